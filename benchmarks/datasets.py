@@ -1,0 +1,97 @@
+"""Loaders for the public data sets. docs/data.md says where each comes from."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.preprocessing import MultiLabelBinarizer
+
+TABULAR = ("adult", "compas", "german", "cmc", "crime", "law", "trump", "wine")
+HPA_SIZES = (1000, 2000, 3000, 4000, 5000, 10000)
+HPA_TRAINING_ROWS = 13_937
+
+_ARCHIVES = {"tmc2007": "tmc2007_500", "coco": "coco2014_labels"}
+# file, column, separator, and the word that stands for no label
+_JOINED = {
+    "hpa": ("hpa_2021_labels", "Label", "|", "18"),
+    "chestxray14": ("chestxray14_labels", "labels", "|", "No Finding"),
+    "planet": ("planet_amazon_labels", "tags", " ", None),
+    "goemotions": ("goemotions", "labels", "|", None),
+}
+
+
+def _table(folder, name):
+    path = Path(folder, "multilabel", f"{_JOINED[name][0]}.csv.gz")
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def _archive(folder, name):
+    return np.load(Path(folder, "multilabel", f"{_ARCHIVES.get(name, name)}.npz"))
+
+
+def label_matrix(folder, name):
+    """Return a multi-label set's labels as a dense 0/1 matrix."""
+    if name not in _JOINED:
+        with _archive(folder, name) as archive:
+            return archive["Y"]
+    _, column, separator, none = _JOINED[name]
+    sets = [set(text.split(separator)) - {none} for text in _table(folder, name)[column]]
+    return MultiLabelBinarizer().fit_transform(sets).astype(np.uint8)
+
+
+def hpa_instance(folder):
+    """Return as many labelled HPA rows as the paper trains on, taking the first."""
+    y = label_matrix(folder, "hpa")
+    return y[y.any(axis=1)][:HPA_TRAINING_ROWS]
+
+
+def features(folder, name):
+    """Return a multi-label set's features: a matrix, or GoEmotions' texts."""
+    if name == "goemotions":
+        return _table(folder, name)["text"].to_numpy(dtype=object)
+    with _archive(folder, name) as archive:
+        if "X" in archive:
+            return archive["X"]
+        parts = archive["X_data"], archive["X_indices"], archive["X_indptr"]
+        return sparse.csr_matrix(parts, shape=archive["X_shape"])
+
+
+def uc_merced(folder, scratch):
+    """Unpack UC Merced into `scratch`, and return its image paths and label frame."""
+    with zipfile.ZipFile(Path(folder, "images", "ucmerced_multilabel_96.zip")) as file:
+        file.extractall(scratch)
+    table = pd.read_csv(Path(scratch, "labels.csv"))
+    paths = [str(Path(scratch, "images", Path(name).name)) for name in table.pop("file")]
+    return np.array(paths, dtype=object), table
+
+
+@dataclass(frozen=True)
+class Tabular:
+    """A tabular set with the DEMV authors' choice of groups and favourable class."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    sensitive: list
+    pos_label: int
+    unprivileged: dict
+
+    @property
+    def fairness(self):
+        """The keyword arguments that metrics and scorers share."""
+        return {"pos_label": self.pos_label, "unprivileged": self.unprivileged}
+
+
+def tabular(folder, name):
+    index = Path(folder, "tabular", "datasets.json").read_text(encoding="utf-8")
+    about = json.loads(index)[name]
+    X = pd.read_csv(Path(folder, "tabular", about["file"]))
+    y = X.pop(about["label"])
+    # One float block: scikit-learn converts a frame of many blocks slowly.
+    X = pd.DataFrame(X.to_numpy(dtype=float), columns=X.columns)
+    return Tabular(
+        X, y, about["sensitive"], about["positive_label"], about["unprivileged"]
+    )

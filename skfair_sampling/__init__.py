@@ -1,0 +1,57 @@
+"""Make training data fairer before a model sees it."""
+
+from importlib import import_module
+
+# typing.TYPE_CHECKING, without the cost of importing typing for `--help`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from skfair_sampling.classifiers import (
+        DEMVClassifierCV,
+        PerLabelThresholdClassifier,
+        ResampledClassifier,
+    )
+    from skfair_sampling.coverage import (
+        CoverageResult,
+        FairerCoverageSampler,
+        fairer_cover,
+        typicality,
+    )
+    from skfair_sampling.demv import DEMVSampler
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "CoverageResult",
+    "DEMVClassifierCV",
+    "DEMVSampler",
+    "FairerCoverageSampler",
+    "PerLabelThresholdClassifier",
+    "ResampledClassifier",
+    "fairer_cover",
+    "typicality",
+]
+
+# Names load on first use, so the command line starts without scikit-learn.
+_HOMES = {
+    "CoverageResult": "coverage",
+    "DEMVClassifierCV": "classifiers",
+    "DEMVSampler": "demv",
+    "FairerCoverageSampler": "coverage",
+    "PerLabelThresholdClassifier": "classifiers",
+    "ResampledClassifier": "classifiers",
+    "fairer_cover": "coverage",
+    "typicality": "coverage",
+}
+_MODULES = ("evaluation", "exceptions", "metrics", "vision")
+
+
+def __getattr__(name: str) -> object:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

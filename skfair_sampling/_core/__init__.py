@@ -1,0 +1,1 @@
+"""What the samplers and metrics share: reading input, counting cells, drawing rows."""

@@ -1,0 +1,42 @@
+"""Array types, and the chunking that keeps passes over many rows in cache."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+IntArray = NDArray[np.integer[Any]]
+FloatArray = NDArray[np.floating[Any]]
+BoolArray = NDArray[np.bool_]
+
+CHUNK_ROWS = 1 << 16
+
+
+def chunks(n: int, size: int = CHUNK_ROWS) -> Iterator[slice]:
+    """Yield slices that cover ``range(n)``, each of at most `size` items."""
+    for start in range(0, n, size):
+        yield slice(start, min(start + size, n))
+
+
+def tally(codes: IntArray, n_codes: int) -> IntArray:
+    """Count each code, without the full-length int64 copy that `bincount` makes."""
+    counts = np.zeros(n_codes, dtype=np.int64)
+    for rows in chunks(len(codes), max(CHUNK_ROWS, n_codes)):
+        counts += np.bincount(codes[rows], minlength=n_codes)
+    return counts
+
+
+def total_by(codes: IntArray, amounts: IntArray, n_codes: int) -> IntArray:
+    """Sum integer `amounts` by code."""
+    totals = np.zeros(n_codes, dtype=np.int64)
+    np.add.at(totals, codes, amounts)
+    return totals
+
+
+def representatives(codes: IntArray, n_codes: int) -> IntArray:
+    """Return the position of one row of each code."""
+    found = np.zeros(n_codes, dtype=np.intp)
+    for rows in chunks(len(codes)):
+        found[codes[rows]] = np.arange(rows.start, rows.stop)
+    return found

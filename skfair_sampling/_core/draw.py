@@ -1,0 +1,108 @@
+"""Draw: pick each cell's quota of rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from skfair_sampling._core.arrays import (
+    CHUNK_ROWS,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    chunks,
+)
+
+_HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's
+
+
+class Plan(NamedTuple):
+    """What a planner decides."""
+
+    quotas: IntArray  # rows to take from each cell; above its size, rows repeat
+    at_random: IntArray | int = 0  # how many of those pay no heed to a priority
+
+
+def split_quotas(
+    quotas: IntArray,
+    sizes: IntArray,
+    parts: Iterable[tuple[IntArray, IntArray]],
+    rng: np.random.Generator,
+) -> Iterator[IntArray]:
+    """Share the quotas between parts of the data, as one uniform draw would.
+
+    Each part is given as its cells and their sizes in it, and gets a quota for each.
+    """
+    copies, wanted = np.divmod(quotas, sizes)
+    later = sizes.copy()
+    for cells, here in parts:
+        later[cells] -= here
+        share = hypergeometric(here, later[cells], wanted[cells], rng)
+        wanted[cells] -= share
+        yield copies[cells] * here + share
+
+
+def hypergeometric(
+    good: IntArray, bad: IntArray, draws: IntArray, rng: np.random.Generator
+) -> IntArray:
+    """Count the good items in draws without replacement, for urns of any size."""
+    taken = np.zeros_like(good)
+    while max(good.max(initial=0), bad.max(initial=0)) >= _HYPERGEOMETRIC_LIMIT:
+        # Toss a coin for each item, and draw from the heads before the tails.
+        good_heads, bad_heads = rng.binomial(good, 0.5), rng.binomial(bad, 0.5)
+        spills = good_heads + bad_heads < draws
+        taken += spills * good_heads
+        draws = draws - spills * (good_heads + bad_heads)
+        good = np.where(spills, good - good_heads, good_heads)
+        bad = np.where(spills, bad - bad_heads, bad_heads)
+    return taken + rng.hypergeometric(good, bad, draws)
+
+
+def draw_rows(
+    codes: IntArray, sizes: IntArray, quotas: IntArray, rng: np.random.Generator
+) -> IntArray:
+    """Return the ascending positions of a uniform draw of each cell's quota.
+
+    A quota above its cell's size takes every row, in numbers of copies that differ by
+    at most one. The rows go by in chunks, which keeps the shuffles in cache.
+    """
+    n_cells = len(sizes)
+    blocks = list(chunks(len(codes), max(CHUNK_ROWS, 4 * n_cells)))
+    local = [np.bincount(codes[rows], minlength=n_cells) for rows in blocks]
+    every = np.arange(n_cells)
+    shares = split_quotas(quotas, sizes, ((every, here) for here in local), rng)
+    drawn = np.empty(quotas.sum(), dtype=np.intp)
+    end = 0
+    for rows, here, share in zip(blocks, local, shares, strict=True):
+        copies, extra = np.divmod(share, np.maximum(here, 1))
+        block = codes[rows]
+        times = _first_of_each(block, rng.permutation(len(block)), here, extra)
+        picked = np.repeat(np.arange(rows.start, rows.stop), copies.take(block) + times)
+        drawn[end : end + len(picked)] = picked
+        end += len(picked)
+    return drawn
+
+
+def draw_by_priority(
+    codes: IntArray,
+    sizes: IntArray,
+    plan: Plan,
+    priority: FloatArray,
+    rng: np.random.Generator,
+) -> IntArray:
+    """Take the plan's random rows, then fill each quota from the highest priority."""
+    shuffled = rng.permutation(len(codes))
+    lucky = _first_of_each(codes, shuffled, sizes, plan.at_random + 0 * sizes)
+    ranked = shuffled[np.lexsort((-priority[shuffled], ~lucky[shuffled]))]
+    return np.flatnonzero(_first_of_each(codes, ranked, sizes, plan.quotas))
+
+
+def _first_of_each(
+    codes: IntArray, order: IntArray, sizes: IntArray, wanted: IntArray
+) -> BoolArray:
+    """Mark the `wanted` rows of each cell that come first in `order`."""
+    by_cell = order.take(np.argsort(codes.take(order), kind="stable"))
+    runs = np.column_stack([wanted, sizes - wanted]).ravel()
+    marked = np.empty(len(codes), dtype=bool)
+    marked[by_cell] = np.repeat(np.tile([True, False], len(sizes)), runs)
+    return marked

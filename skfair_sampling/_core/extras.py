@@ -1,0 +1,27 @@
+"""Checks that an optional part of the package is installed."""
+
+from importlib.util import find_spec
+
+_MODULES = {
+    "plot": ("jinja2", "matplotlib", "pandas", "tqdm"),
+    "cli": ("pyarrow", "rich"),
+    "dask": ("dask", "distributed", "pandas", "pyarrow"),
+    "keras": ("huggingface_hub", "keras", "PIL", "safetensors", "tqdm"),
+}
+
+
+class MissingExtraError(ImportError):
+    """A feature needs an extra that is not installed."""
+
+
+def require(extra: str, feature: str, *modules: str) -> None:
+    """Raise an error with the install command unless `extra` is there.
+
+    Where the feature needs only some of the extra's modules, name them.
+    """
+    missing = [name for name in modules or _MODULES[extra] if find_spec(name) is None]
+    if missing:
+        raise MissingExtraError(
+            f"{feature} needs {', '.join(missing)}. Install the {extra!r} extra: in "
+            f'your clone of skfair_sampling, run pip install ".[{extra}]"'
+        )

@@ -1,0 +1,187 @@
+"""Find the sensitive columns, and number the groups that their values form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skfair_sampling._core.arrays import BoolArray, IntArray, representatives
+from skfair_sampling._core.containers import (
+    as_table,
+    check_rows,
+    column_at,
+    column_names,
+    count_rows,
+    has_rows,
+)
+from skfair_sampling._core.factorize import combine, factorize, kind_of
+from skfair_sampling._core.parameters import is_int, listed, suggest
+
+Columns = list[tuple[Any, Any]]  # (name, values); the name is None where there is none
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The combinations of sensitive values that occur."""
+
+    codes: IntArray  # (n_rows,): the group that each row is in
+    values: list[tuple[Any, ...]]  # for each group, its value in each column
+    names: list[Any]  # of the columns
+
+    @property
+    def labels(self) -> list[Any]:
+        """Each group as users see it: a tuple, or a plain value for one column."""
+        return [value[0] if len(value) == 1 else value for value in self.values]
+
+    def matching(self, unprivileged: Any) -> BoolArray:
+        """Mark the groups that a dict, tuple or plain value describes."""
+        marked = np.ones(len(self.values), dtype=bool)
+        for position, wanted in self._conditions(unprivileged).items():
+            present = [value[position] for value in self.values]
+            known = [value for value in dict.fromkeys(present) if value is not None]
+            wanted = None if wanted != wanted else wanted
+            kinds = set(map(kind_of, known))
+            if wanted is not None and kinds and kind_of(wanted) not in kinds:
+                raise ValueError(
+                    f"unprivileged asks for {wanted!r}, but that column holds "
+                    f"{listed(known)}. Use one of those values."
+                )
+            marked &= [value == wanted for value in present]
+        return marked
+
+    def _conditions(self, unprivileged: Any) -> dict[int, Any]:
+        """Map column positions to the values that `unprivileged` asks for."""
+        if isinstance(unprivileged, Mapping) and unprivileged:
+            for name in unprivileged:
+                if name not in self.names:
+                    way_out = (
+                        "They have no names: pass a tuple with one value for each."
+                        if None in self.names
+                        else suggest(name, self.names)
+                    )
+                    raise ValueError(
+                        f"unprivileged names {name!r}, which is none of the sensitive "
+                        f"columns. {way_out}"
+                    )
+            return {self.names.index(n): value for n, value in unprivileged.items()}
+        several = isinstance(unprivileged, tuple | list | Mapping)
+        values = list(unprivileged) if several else [unprivileged]
+        if len(values) != len(self.names):
+            raise ValueError(
+                f"unprivileged={unprivileged!r} gives {len(values)} values for "
+                f"{len(self.names)} sensitive columns. Pass a dict by column name, or "
+                "a tuple with one value for each column."
+            )
+        return dict(enumerate(values))
+
+
+def find_columns(X: Any, sensitive_columns: Any, sensitive_features: Any) -> Columns:
+    """Return the sensitive columns from whichever source is given; [] for neither."""
+    if sensitive_columns is not None and sensitive_features is not None:
+        raise ValueError(
+            f"Groups were given twice, as sensitive_columns={sensitive_columns!r} and "
+            "as sensitive_features. Pass only one of them."
+        )
+    if sensitive_columns is not None:
+        located = locate_columns(X, sensitive_columns)
+        return [(name, column_at(X, position)) for name, position in located]
+    if sensitive_features is None:
+        return []
+    return split_features(sensitive_features, count_rows(X, "X"), "X")
+
+
+def no_groups_error(owner: str) -> ValueError:
+    """Build the error for `owner`, which needs groups and got none."""
+    return ValueError(
+        f"{owner} got no groups. Either set sensitive_columns to their names or "
+        "positions in X, or pass their values as sensitive_features. A Pipeline, "
+        "cross_val_score or GridSearchCV hands sensitive_features on only after "
+        "sklearn.set_config(enable_metadata_routing=True)."
+    )
+
+
+def locate_columns(X: Any, sensitive_columns: Any) -> list[tuple[Any, int]]:
+    """Return each sensitive column's key and position. An int is a position."""
+    keys = list(sensitive_columns) if has_rows(sensitive_columns) else [sensitive_columns]
+    if not keys:
+        raise no_groups_error("With sensitive_columns=[], it")
+    names = column_names(X)
+    width = len(names) if names is not None else _width(X)
+    located = []
+    for key in keys:
+        if is_int(key):
+            if not -width <= key < width:
+                raise ValueError(
+                    f"sensitive_columns holds position {key}, but X has {width} "
+                    f"columns. An int is always a position: use 0 to {width - 1}."
+                )
+            position = key % width
+            named = names is not None and isinstance(names[position], str)
+            located.append((names[position] if names and named else key, position))
+        elif names is None:
+            raise ValueError(
+                f"sensitive_columns holds {key!r}, but X has no column names. Use "
+                "positions, or pass a data frame and put this step before any encoder "
+                "or scaler."
+            )
+        elif key not in names:
+            raise ValueError(f"X has no column {key!r}. {suggest(key, names)}")
+        elif names.count(key) > 1:
+            raise ValueError(
+                f"X has {names.count(key)} columns named {key!r}. Give its position."
+            )
+        else:
+            located.append((key, names.index(key)))
+    if len({position for _, position in located}) < len(located):
+        raise ValueError(
+            f"sensitive_columns repeats a column: {listed(keys)}. It takes names or "
+            "positions; pass the values themselves as sensitive_features."
+        )
+    return located
+
+
+def _width(X: Any) -> int:
+    if isinstance(X, Sequence) and len(X) and has_rows(X[0]):
+        return len(X[0])
+    shape = X.shape if hasattr(X, "shape") else np.shape(X)
+    if len(shape) != 2:
+        raise ValueError(
+            f"sensitive_columns needs a table, but X has shape {shape}. Pass the "
+            "groups as sensitive_features instead."
+        )
+    return shape[1]
+
+
+def split_features(features: Any, n_rows: int, other: str) -> Columns:
+    """Split ``sensitive_features`` into columns as long as the argument `other`."""
+    if isinstance(features, Mapping):
+        columns = list(features.items())
+    elif not has_rows(features):
+        raise TypeError(
+            f"sensitive_features takes one value for each row; got {features!r}. To "
+            "name a column of X, use sensitive_columns."
+        )
+    else:
+        table = as_table(features)
+        if len(table.shape) == 1:
+            columns = [(getattr(features, "name", None), table)]
+        else:
+            names = column_names(table) or [None] * _width(table)
+            columns = [(name, column_at(table, i)) for i, name in enumerate(names)]
+    if not columns:
+        raise no_groups_error("With an empty sensitive_features, it")
+    for _, column in columns:
+        check_rows(column, "sensitive_features", n_rows, other)
+    return columns
+
+
+def read_groups(columns: Columns) -> Groups:
+    """Number the combinations of values in one or more columns."""
+    factors = [factorize(column) for _, column in columns]
+    codes, n_groups = combine(
+        [codes for codes, _ in factors], [len(values) for _, values in factors]
+    )
+    rows = representatives(codes, n_groups)
+    by_column = [[values[c] for c in own[rows].tolist()] for own, values in factors]
+    return Groups(codes, list(zip(*by_column, strict=True)), [n for n, _ in columns])

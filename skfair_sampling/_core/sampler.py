@@ -1,0 +1,126 @@
+"""The count, plan and draw that both samplers share."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from imblearn.base import BaseSampler
+from sklearn.utils.validation import validate_data
+
+from skfair_sampling._core.arrays import BoolArray, FloatArray
+from skfair_sampling._core.cells import Cells, count_cells
+from skfair_sampling._core.containers import check_rows, count_rows, is_dask, take_rows
+from skfair_sampling._core.draw import Plan, draw_by_priority, draw_rows
+from skfair_sampling._core.groups import find_columns
+from skfair_sampling._core.parameters import make_rng
+
+
+class CellSampler(BaseSampler):
+    """Base of samplers that choose a quota for each cell. A subclass gives `_plan`.
+
+    imbalanced-learn's own validation converts X and refuses multi-label y, so it is
+    bypassed, and X is only ever indexed.
+    """
+
+    _sampling_type = "bypass"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}
+
+    sensitive_columns: Any
+    random_state: Any
+
+    @abstractmethod
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> Plan:
+        """Decide each cell's quota, and store what there is to report."""
+
+    def _select(
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any,
+        priority: FloatArray | None = None,
+        keep: BoolArray | None = None,
+    ) -> None:
+        """Count, plan and draw in memory, which sets ``sample_indices_``."""
+        check_rows(y, "y", count_rows(X, "X"))
+        validate_data(self, X, skip_check_array=True)
+        columns = find_columns(X, self.sensitive_columns, sensitive_features)
+        cells, codes = count_cells(y, columns, keep)
+        rng = make_rng(self.random_state)
+        plan = self._checked_plan(cells, rng)
+        if priority is None:
+            self.sample_indices_ = draw_rows(codes, cells.sizes, plan.quotas, rng)
+        else:
+            self.sample_indices_ = draw_by_priority(
+                codes, cells.sizes, plan, priority, rng
+            )
+
+    def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> Plan:
+        cells.check_labelled()
+        plan = self._plan(cells, rng)
+        counts = cells.label_counts(plan.quotas).tolist()
+        self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
+        return plan
+
+    def _run(
+        self, X: Any, y: Any, sensitive_features: Any, *, resample: bool, **per_row: Any
+    ) -> Any:
+        """Fit on data of any kind. With `resample`, return the new X and y."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None. Pass the labels."
+            )
+        if any(map(is_dask, (X, y, sensitive_features))):
+            return self._run_on_dask(X, y, sensitive_features, per_row)
+        self._select(X, y, sensitive_features, **per_row)
+        if not resample:
+            return None
+        return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
+
+    def _run_on_dask(
+        self, X: Any, y: Any, sensitive_features: Any, per_row: dict[str, Any]
+    ) -> tuple[Any, Any]:
+        from skfair_sampling._core.partitions import resample_partitions
+
+        for name, value in per_row.items():
+            if value is not None:
+                raise ValueError(
+                    f"{name} does not work on Dask collections, whose rows have no "
+                    f"common order. Leave {name} out, or compute the data first."
+                )
+        vars(self).pop("sample_indices_", None)
+        rng = make_rng(self.random_state)
+        resampled = resample_partitions(
+            X,
+            y,
+            self.sensitive_columns,
+            sensitive_features,
+            lambda cells: self._checked_plan(cells, rng).quotas,
+            rng,
+        )
+        validate_data(self, X._meta, skip_check_array=True)
+        return resampled
+
+    def _fit_resample(self, X: Any, y: Any, **params: Any) -> tuple[Any, Any]:
+        return self.fit_resample(X, y, **params)
+
+    def get_metadata_routing(self) -> Any:
+        """Return the routing: ``sensitive_features`` is wanted if no columns are set.
+
+        Returns
+        -------
+        MetadataRequest
+            What this sampler asks of a meta-estimator.
+        """
+        routing = super().get_metadata_routing()
+        if self.sensitive_columns is not None:
+            for request in (routing.fit, routing.fit_resample):
+                request.add_request(param="sensitive_features", alias=False)
+        return routing
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.sampler_tags.sample_indices = True
+        return tags

@@ -1,0 +1,42 @@
+"""How much work a solve may do, and what it says while doing it."""
+
+import math
+import sys
+import time
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Budget:
+    """Limits on one solve.
+
+    Each stage counts its own steps against a default times `work_limit`, so that the
+    result does not depend on the machine's load. Only `time_limit` reads the clock.
+    """
+
+    work_limit: float = 1.0
+    time_limit: float | None = None
+    verbose: bool = False
+    timed_out: bool = False
+    _started: float = field(default_factory=time.monotonic)
+    _last_report: float = -math.inf
+
+    def seconds_left(self) -> float:
+        """Return the time until the limit, which may be infinite."""
+        if self.time_limit is None:
+            return math.inf
+        return self._started + self.time_limit - time.monotonic()
+
+    def expired(self) -> bool:
+        """Tell whether the time is up, and remember it."""
+        self.timed_out = self.timed_out or self.seconds_left() <= 0
+        return self.timed_out
+
+    def report(self, stage: str, *, throttle: bool = False, **figures: float) -> None:
+        """Print a line of progress; with `throttle`, at most one a second."""
+        now = time.monotonic()
+        if not self.verbose or (throttle and now < self._last_report + 1):
+            return
+        self._last_report = now
+        shown = "".join(f"  {name} {value:.10g}" for name, value in figures.items())
+        print(f"[{now - self._started:6.2f} s] {stage:<10}{shown}", file=sys.stderr)

@@ -1,0 +1,5 @@
+"""The Debiaser for Multiple Variables of d'Aloisio et al."""
+
+from skfair_sampling.demv._sampler import DEMVSampler
+
+__all__ = ["DEMVSampler"]

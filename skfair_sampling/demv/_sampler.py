@@ -1,0 +1,184 @@
+"""The DEMV sampler."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.cells import Cells
+from skfair_sampling._core.draw import Plan
+from skfair_sampling._core.groups import no_groups_error
+from skfair_sampling._core.parameters import check_number, listed
+from skfair_sampling._core.sampler import CellSampler
+from skfair_sampling.demv._quotas import expected_sizes, final_sizes
+from skfair_sampling.exceptions import EmptyCellWarning, SmallGroupsWarning
+
+MAX_CELLS = 20_000_000
+MAX_STRENGTH = 100
+
+
+class DEMVSampler(CellSampler):
+    """Resize every (sensitive group, class) cell to its size without bias.
+
+    This is the Debiaser for Multiple Variables [1]_. A cell's expected size is
+    ``n_group * n_class / n``. Larger cells lose random rows, and smaller ones repeat
+    theirs as evenly as possible.
+
+    .. warning::
+       A pipeline does not resample ``sample_weight``. DEMV usually returns as many
+       rows as it got, so the weights would land on the wrong rows with no error. Use
+       :class:`~skfair_sampling.ResampledClassifier` for weighted fits.
+
+    Parameters
+    ----------
+    sensitive_columns : str, int or list of them, default=None
+        Names or positions of the columns of X whose values form the groups. An int
+        is always a position. A missing value is a value of its own. With None, pass
+        ``sensitive_features`` when fitting.
+    strength : float, default=1.0
+        How far each cell moves to its expected size: 0 changes nothing, 1 is full
+        balance, and above 1 over-corrects. At most 100.
+    random_state : int, RandomState instance or None, default=None
+        Decides which rows are dropped or repeated. An int repeats the draw.
+
+    Attributes
+    ----------
+    cells_ : dict of ndarray
+        One entry for each pair of a group and a class, in the columns ``group``,
+        ``class``, ``observed``, ``expected`` and ``final``.
+    sample_indices_ : ndarray of shape (n_new_rows,)
+        Ascending positions of the returned rows. Not set for Dask input.
+    sampling_strategy_ : dict
+        The number of returned rows of each class.
+    n_features_in_ : int
+        Number of columns of X, if it is a table.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    See Also
+    --------
+    DEMVClassifierCV : Chooses the strength by cross-validation.
+
+    References
+    ----------
+    .. [1] G. d'Aloisio, G. Stilo, A. Di Marco and A. D'Angelo, "Enhancing Fairness in
+       Classification Tasks with Multiple Variables: a Data- and Model-Agnostic
+       Approach", BIAS 2022.
+
+    Examples
+    --------
+    >>> from skfair_sampling import DEMVSampler
+    >>> X = [["f"]] * 4 + [["m"]] * 4
+    >>> y = [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> sampler = DEMVSampler(sensitive_columns=0, random_state=0)
+    >>> X_res, y_res = sampler.fit_resample(X, y)
+    >>> sampler.cells_["observed"], sampler.cells_["final"]
+    (array([3, 1, 1, 3]), array([2, 2, 2, 2]))
+    """
+
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__fit_resample: ClassVar = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        sensitive_columns: Any = None,
+        *,
+        strength: float = 1.0,
+        random_state: Any = None,
+    ) -> None:
+        self.sensitive_columns = sensitive_columns
+        self.strength = strength
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+        """Choose the rows without building the resampled data.
+
+        Parameters
+        ----------
+        X, y, sensitive_features
+            As in :meth:`fit_resample`.
+
+        Returns
+        -------
+        self
+            The fitted sampler.
+        """
+        self._run(X, y, sensitive_features, resample=False)
+        return self
+
+    def fit_resample(
+        self, X: Any, y: Any, *, sensitive_features: Any = None
+    ) -> tuple[Any, Any]:
+        """Resample the data.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame, list or Dask collection of n_rows rows
+            Only its sensitive columns are read.
+        y : array-like of shape (n_rows,) or (n_rows, n_classes)
+            Classes, as a vector or one-hot.
+        sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+            The values that form the groups, if ``sensitive_columns`` is None.
+
+        Returns
+        -------
+        X_res, y_res
+            The chosen rows in their original order, in the containers that came in.
+        """
+        return self._run(X, y, sensitive_features, resample=True)
+
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> Plan:
+        check_number("strength", self.strength, 0, MAX_STRENGTH)
+        if not cells.groups:
+            raise no_groups_error(type(self).__name__)
+        if np.any(np.diff(cells.sets.indptr) != 1):
+            raise ValueError(
+                "Multilabel and multioutput targets are not supported: DEMV needs one "
+                "class for each row. To balance labels by group, use "
+                "FairerCoverageSampler(sensitive_columns=...)."
+            )
+        present, cell_class = np.unique(cells.sets.indices, return_inverse=True)
+        classes = [cells.labels[label] for label in present]
+        if len(cells.groups) * len(classes) > MAX_CELLS:
+            raise ValueError(
+                f"{len(cells.groups):,} groups by {len(classes):,} classes is over the "
+                f"limit of {MAX_CELLS:,} cells. Bin the sensitive columns."
+            )
+        observed = np.zeros((len(cells.groups), len(classes)), dtype=np.int64)
+        observed[cells.group, cell_class] = cells.sizes
+        _warn_of_thin_cells(observed, cells.groups, classes)
+        expected = expected_sizes(observed)
+        final = final_sizes(observed, expected, self.strength)
+        self.cells_ = {
+            "group": np.repeat(np.fromiter(cells.groups, object), len(classes)),
+            "class": np.tile(np.fromiter(classes, object), len(cells.groups)),
+            "observed": observed.ravel(),
+            "expected": expected.ravel(),
+            "final": final.ravel(),
+        }
+        return Plan(final[cells.group, cell_class])
+
+
+def _warn_of_thin_cells(
+    observed: IntArray, groups: list[Any], classes: list[Any]
+) -> None:
+    tiny = np.count_nonzero(observed.sum(axis=1) <= 2)
+    if 2 * tiny > len(groups):
+        warnings.warn(
+            f"{tiny} of the {len(groups)} groups hold only a row or two, which is too "
+            "few to balance. Bin columns such as a raw age (pandas.cut), and leave "
+            "out ids.",
+            SmallGroupsWarning,
+            stacklevel=2,
+        )
+    empty = np.argwhere(observed == 0)
+    if len(empty):
+        named = [(groups[group], classes[c]) for group, c in empty[:8]]
+        warnings.warn(
+            f"{len(empty)} empty (group, class) cells have no row to copy, so their "
+            f"groups stay unbalanced: {listed(named)}{', ...' * (len(empty) > 8)}. "
+            "Merge small groups or rare classes.",
+            EmptyCellWarning,
+            stacklevel=2,
+        )
