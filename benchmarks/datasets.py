@@ -39,7 +39,9 @@ def label_matrix(folder, name):
         with _archive(folder, name) as archive:
             return archive["Y"]
     _, column, separator, none = _JOINED[name]
-    sets = [set(text.split(separator)) - {none} for text in _table(folder, name)[column]]
+    sets = [
+        set(text.split(separator)) - {none} for text in _table(folder, name)[column]
+    ]
     return MultiLabelBinarizer().fit_transform(sets).astype(np.uint8)
 
 
@@ -65,7 +67,9 @@ def uc_merced(folder, scratch):
     with zipfile.ZipFile(Path(folder, "images", "ucmerced_multilabel_96.zip")) as file:
         file.extractall(scratch)
     table = pd.read_csv(Path(scratch, "labels.csv"))
-    paths = [str(Path(scratch, "images", Path(name).name)) for name in table.pop("file")]
+    paths = [
+        str(Path(scratch, "images", Path(name).name)) for name in table.pop("file")
+    ]
     return np.array(paths, dtype=object), table
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.arrays import FloatArray, IntArray
 
 
 def library_of(data: Any) -> str:
@@ -113,3 +113,32 @@ def as_table(data: Any) -> Any:
     if sparse.issparse(data) or hasattr(data, "iloc") or column_names(data) is not None:
         return data
     return as_array(data)
+
+
+def read_numbers(data: Any, name: str, n_rows: int, other: str = "X") -> FloatArray:
+    """Return one float for each row of `other`. NaN is refused."""
+    check_rows(data, name, n_rows, other)
+    try:
+        numbers = np.asarray(data, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold a number for each row: {error}.") from error
+    if numbers.size != n_rows:
+        raise ValueError(f"{name} has shape {numbers.shape}; pass one number a row.")
+    if np.isnan(numbers).any():
+        raise ValueError(
+            f"{name} has NaN, in row {np.isnan(numbers).argmax()}. Fill in a number."
+        )
+    return numbers.ravel()
+
+
+def read_weights(sample_weight: Any, n_rows: int, other: str = "X") -> FloatArray:
+    """Return the weight of each row, which is 1 where none are given."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = read_numbers(sample_weight, "sample_weight", n_rows, other)
+    wrong = weights[(weights < 0) | np.isinf(weights)]
+    if len(wrong):
+        raise ValueError(f"sample_weight must be finite and >= 0; found {wrong[0]}.")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero. Give some row a positive weight.")
+    return weights

@@ -58,6 +58,18 @@ def hypergeometric(
     return taken + rng.hypergeometric(good, bad, draws)
 
 
+def random_quotas(sizes: IntArray, k: int, rng: np.random.Generator) -> IntArray:
+    """Count each cell's rows in a uniform draw of k, by halving the list of cells."""
+    totals = [np.pad(sizes, (0, 2 ** len(sizes).bit_length() - len(sizes)))]
+    while len(totals[-1]) > 2:
+        totals.append(totals[-1].reshape(-1, 2).sum(axis=1))
+    quotas = np.array([k])
+    for halves in reversed(totals):
+        first = hypergeometric(halves[::2], halves[1::2], quotas, rng)
+        quotas = np.column_stack([first, quotas - first]).ravel()
+    return quotas[: len(sizes)]
+
+
 def draw_rows(
     codes: IntArray, sizes: IntArray, quotas: IntArray, rng: np.random.Generator
 ) -> IntArray:

@@ -79,7 +79,7 @@ def _by_table(values: NDArray[Any], size: int) -> tuple[IntArray, NDArray[Any]]:
     distinct = np.flatnonzero(present)
     table = np.zeros(size, dtype=_code_type(len(distinct)))
     table[distinct] = np.arange(len(distinct))
-    codes = np.empty(len(values), dtype=table.dtype)
+    codes: IntArray = np.empty(len(values), dtype=table.dtype)
     for rows in chunks(len(values)):
         codes[rows] = table.take(values[rows].astype(np.intp, copy=False))
     return codes, distinct.astype(values.dtype)

@@ -34,6 +34,10 @@ class Groups:
         """Each group as users see it: a tuple, or a plain value for one column."""
         return [value[0] if len(value) == 1 else value for value in self.values]
 
+    def take(self, rows: IntArray) -> "Groups":
+        """Return the groups of some rows. Groups that none of them is in stay."""
+        return Groups(self.codes[rows], self.values, self.names)
+
     def matching(self, unprivileged: Any) -> BoolArray:
         """Mark the groups that a dict, tuple or plain value describes."""
         marked = np.ones(len(self.values), dtype=bool)
@@ -103,7 +107,9 @@ def no_groups_error(owner: str) -> ValueError:
 
 def locate_columns(X: Any, sensitive_columns: Any) -> list[tuple[Any, int]]:
     """Return each sensitive column's key and position. An int is a position."""
-    keys = list(sensitive_columns) if has_rows(sensitive_columns) else [sensitive_columns]
+    keys = (
+        list(sensitive_columns) if has_rows(sensitive_columns) else [sensitive_columns]
+    )
     if not keys:
         raise no_groups_error("With sensitive_columns=[], it")
     names = column_names(X)
@@ -177,7 +183,7 @@ def split_features(features: Any, n_rows: int, other: str) -> Columns:
 
 
 def read_groups(columns: Columns) -> Groups:
-    """Number the combinations of values in one or more columns."""
+    """Code the combinations of values in one or more columns."""
     factors = [factorize(column) for _, column in columns]
     codes, n_groups = combine(
         [codes for codes, _ in factors], [len(values) for _, values in factors]

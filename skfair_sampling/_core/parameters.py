@@ -12,13 +12,13 @@ from sklearn.utils import check_random_state
 
 def is_int(value: Any) -> bool:
     """Tell whether `value` is a whole number and not a boolean."""
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return not isinstance(value, bool) and isinstance(value, Integral)
 
 
 def is_real(value: Any) -> bool:
     """Tell whether `value` is a finite number and not a boolean."""
     return (
-        isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+        not isinstance(value, bool) and isinstance(value, Real) and math.isfinite(value)
     )
 
 

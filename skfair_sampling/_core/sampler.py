@@ -88,7 +88,7 @@ class CellSampler(BaseSampler):
                     f"{name} does not work on Dask collections, whose rows have no "
                     f"common order. Leave {name} out, or compute the data first."
                 )
-        vars(self).pop("sample_indices_", None)
+        self.__dict__.pop("sample_indices_", None)
         rng = make_rng(self.random_state)
         resampled = resample_partitions(
             X,

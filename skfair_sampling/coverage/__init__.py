@@ -1,1 +1,8 @@
+"""Fairer Coverage, after Dantas et al."""
 
+from skfair_sampling.coverage._cover import fairer_cover
+from skfair_sampling.coverage._result import CoverageResult
+from skfair_sampling.coverage._sampler import FairerCoverageSampler
+from skfair_sampling.coverage._typicality import typicality
+
+__all__ = ["CoverageResult", "FairerCoverageSampler", "fairer_cover", "typicality"]

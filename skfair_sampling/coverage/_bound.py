@@ -47,7 +47,9 @@ def certify_linear(problem: Problem, prices: FloatArray, reward: float) -> Certi
     take = cheapest(costs, problem.capacity, problem.k)
     bound = dot(prices, problem.base) + reward * problem.s + dot(costs, take)
     threshold = costs[take > 0].max(initial=costs.min())
-    return Certificate(bound - _rounding_error(problem, prices, reward), costs - threshold)
+    return Certificate(
+        bound - _rounding_error(problem, prices, reward), costs - threshold
+    )
 
 
 def _rounding_error(problem: Problem, prices: FloatArray, reward: float) -> float:

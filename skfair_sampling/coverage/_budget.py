@@ -4,6 +4,9 @@ import math
 import sys
 import time
 from dataclasses import dataclass, field
+from typing import Literal
+
+from skfair_sampling._core.parameters import check_number
 
 
 @dataclass
@@ -20,6 +23,16 @@ class Budget:
     timed_out: bool = False
     _started: float = field(default_factory=time.monotonic)
     _last_report: float = -math.inf
+
+    def __post_init__(self) -> None:
+        check_number("work_limit", self.work_limit, 0)
+        if self.time_limit is not None:
+            check_number("time_limit", self.time_limit, 0)
+
+    @property
+    def spent(self) -> Literal["work_limit", "time_limit"]:
+        """The limit that ends a search with no proof."""
+        return "time_limit" if self.timed_out else "work_limit"
 
     def seconds_left(self) -> float:
         """Return the time until the limit, which may be infinite."""

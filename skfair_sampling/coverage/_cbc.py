@@ -37,7 +37,9 @@ class Program:
     rows: list[tuple[list[int], list[float], str, float]] = field(default_factory=list)
     constant: float = 0.0
 
-    def add(self, low: Any, high: Any, cost: Any = 0, *, integer: bool = False) -> range:
+    def add(
+        self, low: Any, high: Any, cost: Any = 0, *, integer: bool = False
+    ) -> range:
         """Add variables, broadcasting the arguments, and return their positions."""
         start = len(self.variables)
         table = np.column_stack(np.broadcast_arrays(low, high, cost)).astype(float)
@@ -76,7 +78,12 @@ class Outcome:
 
 
 def optimize(
-    program: Program, budget: Budget, *, nodes: int, gap: float, cutoff: float = math.inf
+    program: Program,
+    budget: Budget,
+    *,
+    nodes: int,
+    gap: float,
+    cutoff: float = math.inf,
 ) -> Outcome:
     """Look for the best solution that costs at most `cutoff`, to within `gap`."""
     request = {
@@ -116,7 +123,7 @@ class _Helper:
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process: Any = subprocess.Popen(
+        process: Any = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("_cbc_worker.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -125,7 +132,8 @@ class _Helper:
             start_new_session=True,
             env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
         )
-        pickle.dump([str(entry) for entry in sys.path], self.process.stdin)
+        pickle.dump([str(entry) for entry in sys.path], process.stdin)
+        self.process = process
 
     def ask(self, request: dict[str, Any], budget: Budget) -> Any:
         """Return the answer. If time runs out first, close and return None."""

@@ -43,7 +43,7 @@ def serve() -> None:
     sys.path[:] = pickle.load(sys.stdin.buffer)
     # python-mip can do without NumPy, whose import would double the start-up time.
     sys.modules["numpy"] = None  # type: ignore[assignment]
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         pickle.dump(solve(pickle.load(sys.stdin.buffer)), answers)
         answers.flush()
 

@@ -43,13 +43,12 @@ def prove(
             if problem.allows(only) and objective.value(problem.counts(only)) < value:
                 take, value = only, objective.value(problem.counts(only))
             return take, value - step / 2
-        if rest.sets.nnz + len(free) + 3 * problem.n_labels > largest or budget.expired():
+        size = rest.sets.nnz + 3 * len(free) + objective.size(relaxed_counts)
+        if size > min(largest, work) or budget.expired():
             break
         program, counts = _write(rest)
         is_exact = objective.write(program, counts, guesses)
         budget.report("ILP", variables=len(program.variables), rows=len(program.rows))
-        if program.size > largest:
-            break
         outcome = optimize(
             program,
             budget,

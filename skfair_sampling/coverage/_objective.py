@@ -37,6 +37,9 @@ class Objective(Convex, Protocol):
     def round_up(self, bound: float) -> float:
         """Raise a lower bound to the next value that the objective can take."""
 
+    def size(self, relaxed: FloatArray) -> int:
+        """Estimate the number of coefficients that `write` adds."""
+
     def write(
         self, program: Program, variables: range, guesses: list[FloatArray]
     ) -> Callable[[IntArray], bool]:
@@ -49,3 +52,7 @@ class Objective(Convex, Protocol):
     @property
     def scale(self) -> float:
         """The factor by which `write` multiplies costs, to suit CBC's tolerances."""
+
+    @property
+    def auto_s(self) -> float:
+        """The place in the range of s that ``"auto"`` stands for."""

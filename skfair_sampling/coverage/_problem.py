@@ -57,7 +57,9 @@ class Problem:
         """Return the problem left once `take` is confined, and which sets are in it."""
         free = np.flatnonzero(high > low)
         k, s = self.k - int(low.sum()), -self.surplus(low)
-        return Problem(self.sets[free], (high - low)[free], self.counts(low), k, s), free
+        return Problem(
+            self.sets[free], (high - low)[free], self.counts(low), k, s
+        ), free
 
 
 def cheapest(costs: NDArray[Any], capacity: IntArray, k: int) -> IntArray:
@@ -95,5 +97,3 @@ def level(base: IntArray, capacity: IntArray, k: int) -> IntArray:
     take = np.clip(low - base, 0, capacity)
     can_rise = (base + take == low) & (take < capacity)
     return take + cheapest(-capacity, can_rise.astype(np.int64), k - int(take.sum()))
-
-

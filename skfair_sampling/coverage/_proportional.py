@@ -22,6 +22,7 @@ class Proportional:
     """
 
     scale = 1e5
+    auto_s = 0.0
 
     def __init__(self, n_labels: int) -> None:
         self.offset = OFFSET
@@ -68,6 +69,10 @@ class Proportional:
         """Return the bound as it is."""
         return bound
 
+    def size(self, relaxed: FloatArray) -> int:
+        """Estimate the number of coefficients that `write` adds."""
+        return 4 * _REACH * len(relaxed)
+
     def write(
         self, program: Program, variables: range, guesses: list[FloatArray]
     ) -> Callable[[IntArray], bool]:
@@ -77,18 +82,22 @@ class Proportional:
         for label, count in enumerate(variables):
             low, high = program.variables[count][:2]
             centres = np.rint([guess[label] for guess in guesses])
-            starts = np.unique(np.clip(centres[:, None] + reach, low, max(low, high - 1)))
+            starts = np.unique(
+                np.clip(centres[:, None] + reach, low, max(low, high - 1))
+            )
             slopes = self._slope(starts)
             heights = -np.log1p(starts / self.offset)
             # Each segment's line rules until it meets the next one's.
             leaps = np.diff(starts) > 1
-            meets = starts[1:].copy()
+            meets = starts[1:].astype(float)
             lag = heights[:-1] + slopes[:-1] * np.diff(starts) - heights[1:]
             meets[leaps] += lag[leaps] / np.diff(slopes)[leaps]
             lengths = np.diff([low, *meets, high])
             pieces = program.add(0, lengths, self.scale * slopes)
             program.require((count, *pieces), (1, *-np.ones(len(pieces))), "=", low)
-            program.constant += self.scale * (heights[0] + slopes[0] * (low - starts[0]))
+            program.constant += self.scale * (
+                heights[0] + slopes[0] * (low - starts[0])
+            )
             modelled.append({*starts, *(starts + 1)})
         return lambda counts: all(
             count in exact for count, exact in zip(counts, modelled, strict=True)

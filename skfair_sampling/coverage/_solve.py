@@ -1,5 +1,6 @@
 """The coverage solver: relax, bound, round and swap, prove."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -21,10 +22,12 @@ _PIN_WORK = 1.5e8
 _DIVE_WORK = 6e8
 _QUICK_SWAP_WORK = 1e8
 _LONG_SWAP_WORK = 5e8
+_RESTARTS = 8
 _LARGE = 400_000  # entries, past which the work grows in step with the problem
 # And for CBC, in nodes times coefficients.
 _SHORT_PROOF = 2e6
 _LONG_PROOF = 2e7
+_NEGLIGIBLE = 1e-6  # a gap that is not worth the long proof
 
 
 def solve(
@@ -35,13 +38,14 @@ def solve(
     if take is not None:
         return take, objective.value(problem.counts(take)), True
     solver = _Solver(problem, objective, budget)
-    stages = [
+    stages: list[tuple[str, Callable[[], None]]] = [
         ("swap", solver.swap_briefly),
-        ("ILP", partial(solver.prove, _SHORT_PROOF)),
         ("levels", solver.pin_levels),
+        ("restart", solver.restart),
+        ("ILP", partial(solver.prove, _SHORT_PROOF)),
         *[("dive", solver.dive)] * round(min(budget.work_limit, 1000) + 0.4),
         ("swap", solver.swap_widely),
-        ("ILP", partial(solver.prove, _LONG_PROOF)),
+        ("ILP", solver.prove_at_length),
     ]
     for name, stage in stages:
         if solver.proven or budget.expired():
@@ -90,9 +94,23 @@ class _Solver:
     def pin_levels(self) -> None:
         if isinstance(self.objective, Unfairness):
             bound, self.guide = bound_by_levels(
-                self.problem, self.free, self.budget, self.effort * _PIN_WORK, self.value
+                self.problem,
+                self.free,
+                self.budget,
+                self.effort * _PIN_WORK,
+                self.value,
             )
             self._raise_bound(bound)
+
+    def restart(self) -> None:
+        # Near the optimum, fresh roundings find it sooner than a longer search does.
+        for _ in range(_RESTARTS):
+            if self.proven or self.budget.expired():
+                break
+            take = self._round(self.guide.point.take)
+            self._swap(
+                take, self.breadth, 2 * _QUICK_SWAP_WORK / _RESTARTS, patience=25
+            )
 
     def dive(self) -> None:
         # More work buys more dives, not longer ones.
@@ -113,6 +131,12 @@ class _Solver:
         )
         self._offer(take)
         self._raise_bound(bound)
+
+    def prove_at_length(self) -> None:
+        if self.value - self.bound > _NEGLIGIBLE * abs(self.value) / max(
+            self.effort, 1
+        ):
+            self.prove(_LONG_PROOF)
 
     def _round(self, take: FloatArray) -> IntArray:
         return round_take(self.problem, take, self.guide.certificate.reduced, self.rng)

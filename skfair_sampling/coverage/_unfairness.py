@@ -24,6 +24,7 @@ class Unfairness:
     """
 
     scale = 1.0
+    auto_s = 0.5
 
     def __init__(self, n_labels: int) -> None:
         self.weights = rank_weights(n_labels)
@@ -64,6 +65,12 @@ class Unfairness:
         """Raise a lower bound to the next value that unfairness can take."""
         return self._step * math.ceil(max(bound, 0) / self._step)
 
+    def size(self, relaxed: FloatArray) -> int:
+        """Estimate the number of coefficients that `write` adds."""
+        ordered = np.sort(relaxed)
+        near = np.searchsorted(ordered, ordered + NEAR, side="right")
+        return 5 * int((near - np.arange(1, len(ordered) + 1)).sum())
+
     def write(
         self, program: Program, variables: range, guesses: list[FloatArray]
     ) -> Callable[[IntArray], bool]:
@@ -99,7 +106,9 @@ def _write_tie(program: Program, counts: list[int], excess: list[int]) -> None:
     """
     g = len(counts)
     r = np.arange(1, g)
-    low, high = (sum(program.variables[c][side] for c in counts) // g for side in (0, 1))
+    low, high = (
+        sum(program.variables[c][side] for c in counts) // g for side in (0, 1)
+    )
     (quotient,) = program.add(low, high, integer=True)
     remainder = program.add(np.zeros(g - 1), 1, integer=True)
     program.require(remainder, np.ones(g - 1), "<", 1)

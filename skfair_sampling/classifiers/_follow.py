@@ -1,0 +1,60 @@
+"""Make per-row fit arguments follow their rows."""
+
+from inspect import signature
+from typing import Any
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.containers import count_rows, has_rows, take_rows
+
+
+def per_row_names(params: dict[str, Any], n_rows: int) -> list[str]:
+    """Name the arguments with one entry for each training row.
+
+    Validation data is never one of them, even if it happens to be as long.
+    """
+    return [
+        name
+        for name, value in params.items()
+        if not (name.endswith("_val") or name.rpartition("__")[2].startswith("eval_"))
+        and has_rows(value)
+        and count_rows(value, name) == n_rows
+    ]
+
+
+def follow_rows(params: dict[str, Any], rows: IntArray, n_rows: int) -> dict[str, Any]:
+    """Index every per-row argument by `rows`."""
+    return params | {
+        n: take_rows(params[n], rows) for n in per_row_names(params, n_rows)
+    }
+
+
+def sampler_arguments(sampler: Any) -> list[str]:
+    """Name the arguments that a sampler's ``fit_resample`` takes after X and y."""
+    return list(signature(sampler.fit_resample).parameters)[2:]
+
+
+def resample(
+    sampler: Any, X: Any, y: Any, own: dict[str, Any], followers: dict[str, Any]
+) -> tuple[Any, Any, dict[str, Any]]:
+    """Fit `sampler` with its `own` arguments. Return X, y and `followers`, resampled."""
+    n_rows = count_rows(X, "X")
+    X, y = sampler.fit_resample(X, y, **own)
+    names = per_row_names(followers, n_rows)
+    if not names:
+        return X, y, followers
+    if not hasattr(sampler, "sample_indices_"):
+        raise ValueError(
+            f"{', '.join(names)} cannot follow the rows, because "
+            f"{type(sampler).__name__} has no sample_indices_. Use a sampler that picks "
+            "rows and makes no new ones, or leave the argument out."
+        )
+    return X, y, follow_rows(followers, sampler.sample_indices_, n_rows)
+
+
+def check_sampler(sampler: Any) -> None:
+    """Refuse what is neither a sampler nor None."""
+    if sampler is not None and not hasattr(sampler, "fit_resample"):
+        raise TypeError(
+            f"sampler must have a fit_resample method; got {sampler!r}. Pass a sampler "
+            "such as FairerCoverageSampler(), or None."
+        )

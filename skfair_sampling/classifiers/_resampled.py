@@ -1,0 +1,87 @@
+"""A sampler and a classifier as one, with fit arguments that follow their rows."""
+
+from typing import Any, Self
+
+from sklearn.base import clone
+
+from skfair_sampling._core.containers import check_rows, count_rows
+from skfair_sampling.classifiers._follow import (
+    check_sampler,
+    resample,
+    sampler_arguments,
+)
+from skfair_sampling.classifiers._wrapper import Wrapper
+
+
+class ResampledClassifier(Wrapper):
+    """Resample the training rows, and every per-row fit argument with them.
+
+    A pipeline hands ``sample_weight`` to its last step as it came, so after a sampler
+    the weights belong to other rows, often with no error. This class indexes them by
+    the sampler's ``sample_indices_``.
+
+    Parameters
+    ----------
+    sampler : sampler or None
+        Anything with ``fit_resample``. None resamples nothing, as a baseline in a grid.
+    estimator : classifier
+        The classifier or pipeline to fit on the resampled rows.
+
+    Attributes
+    ----------
+    sampler_ : sampler or None
+        The fitted clone of `sampler`.
+    estimator_ : classifier
+        The fitted clone of `estimator`.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from skfair_sampling import FairerCoverageSampler, ResampledClassifier
+    >>> X, y, weights = [[0], [1], [2], [3]], [0, 0, 0, 1], [1, 1, 1, 3]
+    >>> model = ResampledClassifier(FairerCoverageSampler(k=2), DummyClassifier())
+    >>> model.fit(X, y, sample_weight=weights).estimator_.class_prior_
+    array([0.25, 0.75])
+    """
+
+    def __init__(self, sampler: Any, estimator: Any) -> None:
+        self.sampler = sampler
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Resample, then fit the estimator.
+
+        Parameters
+        ----------
+        X, y : array-like of n_rows rows
+            The training data.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weights for the estimator.
+        **params : dict
+            With metadata routing on, each goes where it is requested. With it off,
+            those that the sampler takes, such as ``sensitive_features``, go to it and
+            the rest to the estimator. Whatever has n_rows entries follows its rows,
+            except validation data (``*_val`` and ``eval_*``).
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        check_sampler(self.sampler)
+        if sample_weight is not None:
+            check_rows(sample_weight, "sample_weight", count_rows(X, "X"))
+        sampler = None if self.sampler is None else clone(self.sampler)
+        claimed = [] if sampler is None else sampler_arguments(sampler)
+        routed = self._route(sample_weight, params, sampler=claimed)
+        fit_params = routed["estimator"]
+        if sampler is not None:
+            X, y, fit_params = resample(sampler, X, y, routed["sampler"], fit_params)
+        self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
+        self.sampler_ = sampler
+        return self
+
+    def _helpers(self) -> dict[str, tuple[Any, str]]:
+        return (
+            {} if self.sampler is None else {"sampler": (self.sampler, "fit_resample")}
+        )

@@ -1,0 +1,71 @@
+"""The record of a solve."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from skfair_sampling._core.arrays import IntArray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CoverageResult:
+    """What a choice of rows achieves, and how far from the best it can be.
+
+    Attributes
+    ----------
+    status : {"optimal", "feasible"}
+        ``"optimal"`` only when it is proven that no choice is better. For the
+        proportional objective, that proof and its bound hold to one part in 10**9.
+    objective_value : float
+        The value that was minimised. For the paper's objective it is `unfairness`.
+    bound : float
+        No choice has a lower objective value.
+    gap : float
+        ``(objective_value - bound) / abs(objective_value)``, or 0 if they are equal.
+    unfairness : int
+        The sum of ``|X_c - X_d|`` over pairs of the labels that the data has. With
+        groups, it is over pairs of the (label, group) counts.
+    label_counts : ndarray of shape (n_labels,)
+        Chosen rows of each label. In :func:`fairer_cover`, covered elements.
+    available_counts : ndarray of shape (n_labels,)
+        The same counts in the whole input.
+    labels : tuple
+        The labels, classes or colours, in the order of the counts.
+    group_counts : dict of ndarray
+        For each group, its part of `label_counts`. Empty without groups.
+    indices : ndarray or None
+        Ascending positions of the chosen rows or subsets. None for Dask input.
+    stopped_by : {"work_limit", "time_limit"} or None
+        The limit that ended the search before a proof.
+
+    Examples
+    --------
+    >>> from skfair_sampling import FairerCoverageSampler
+    >>> y = ["a", "a", "a", "b"]
+    >>> result = FairerCoverageSampler(k=3).fit(y, y).result_
+    >>> result.status, result.unfairness, result.label_counts
+    ('optimal', 1, array([2, 1]))
+    """
+
+    status: Literal["optimal", "feasible"]
+    objective_value: float
+    bound: float
+    gap: float = field(init=False)
+    unfairness: int
+    label_counts: IntArray
+    available_counts: IntArray = field(repr=False)
+    labels: tuple[Any, ...] = field(repr=False)
+    group_counts: dict[Any, IntArray] = field(default_factory=dict, repr=False)
+    indices: IntArray | None = field(default=None, repr=False)
+    stopped_by: Literal["work_limit", "time_limit"] | None = None
+
+    def __post_init__(self) -> None:
+        distance = self.objective_value - self.bound
+        gap = distance / abs(self.objective_value) if distance else 0.0
+        object.__setattr__(self, "gap", gap)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                frozen = value.view()
+                frozen.flags.writeable = False
+                object.__setattr__(self, name, frozen)

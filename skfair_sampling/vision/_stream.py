@@ -1,0 +1,109 @@
+"""Stream batches of images, decoding the next few while the network works."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from joblib import cpu_count
+
+from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
+from skfair_sampling._core.containers import count_rows, library_of
+from skfair_sampling._core.parameters import listed
+from skfair_sampling.vision._images import Reader, is_path
+
+_MOST_THREADS = 12
+N_FLIPS = 4  # none, top to bottom, left to right, both
+
+
+class Source(Protocol):
+    """Rows that can be fed to a network."""
+
+    def __len__(self) -> int: ...
+
+    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
+        """Yield the rows at the positions in `order`, each with its flip."""
+
+
+def read_items(X: Any, name: str = "X") -> Any:
+    """Return X as a sequence of images or paths, having checked that files exist."""
+    if is_path(X):
+        raise TypeError(
+            f"{name} must be a sequence of images or paths; got the one path {X!r}. "
+            "List the files, in the order of the labels."
+        )
+    if not count_rows(X, name):
+        raise ValueError(f"{name} is empty. Pass at least one image.")
+    if library_of(X) in ("pandas", "polars", "pyarrow"):
+        X = np.asarray(X)
+    if isinstance(X, np.ndarray) and X.shape[1:] == (1,):
+        X = X[:, 0]
+    if len(getattr(X, "shape", ())) < 3:
+        missing = [os.fspath(i) for i in X if is_path(i) and not Path(i).is_file()]
+        if missing:
+            raise FileNotFoundError(
+                f"{len(missing)} of the images in {name} do not exist: {listed(missing)}."
+                f" Relative paths start from {Path.cwd()}. Fix them, or drop their rows."
+            )
+    return X
+
+
+@dataclass(frozen=True)
+class Images:
+    """Some rows of a sequence of images or paths."""
+
+    items: Any
+    rows: IntArray
+    reader: Reader
+    batch_size: int
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
+        """Yield the rows at the positions in `order`, each with its flip."""
+        threads = min(cpu_count(), _MOST_THREADS)
+        ahead: deque[Future[FloatArray]] = deque()
+        pool = ThreadPoolExecutor(threads)
+        try:
+            for part in chunks(len(order), self.batch_size):
+                ahead.append(pool.submit(self._load, order[part], flips[part]))
+                if len(ahead) > threads:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _load(self, positions: IntArray, flips: IntArray) -> FloatArray:
+        size = self.reader.image_size
+        batch = np.empty((len(positions), size, size, 3), dtype=np.float32)
+        for slot, row, flip in zip(batch, self.rows[positions], flips, strict=True):
+            image = self.reader.read(self.items[row], row)
+            slot[:] = image[:: -1 if flip & 1 else 1, :: -1 if flip & 2 else 1]
+        return batch
+
+
+@dataclass(frozen=True)
+class Features:
+    """Frozen features, which stand in for their images."""
+
+    by_flip: FloatArray  # (1 or N_FLIPS, n_rows, n_features)
+    batch_size: int
+
+    def __len__(self) -> int:
+        return self.by_flip.shape[1]
+
+    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
+        """Yield the rows at the positions in `order`, each with its flip."""
+        for part in chunks(len(order), self.batch_size):
+            yield self.by_flip[flips[part], order[part]]
+
+
+def in_order(source: Source, flip: int = 0) -> Iterator[FloatArray]:
+    """Yield every row once."""
+    return source.batches(np.arange(len(source)), np.full(len(source), flip))
