@@ -12,7 +12,7 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path. What is written there replaces `path` if nothing fails."""
+    """Yield a scratch path. A file or folder made there replaces `path` if all goes well."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(
@@ -21,6 +21,10 @@ def atomic(path: PathLike) -> Iterator[Path]:
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
     try:
         yield scratch / target.name
+        if (scratch / target.name).is_dir() and target.exists():
+            target.rename(
+                scratch / f"{target.name}.old"
+            )  # a folder cannot replace in one step
         (scratch / target.name).replace(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -63,8 +63,8 @@ class DEMVClassifierCV(Wrapper):
     max_accuracy_drop : float, default=0.02
         The accuracy that parity may cost.
     strengths : "auto" or array-like, default="auto"
-        The strengths to try besides 0. ``"auto"`` tries 1, 2, 3 and 5 until the bias
-        reverses or the budget is spent, then up to four more in between.
+        The strengths to try besides 0. ``"auto"`` tries 1, then up to six more, as
+        high as 5, where the results so far promise a gain of at least 0.01.
     cv : int, splitter or iterable, default=3
         The inner folds. An int gives shuffled, stratified ones.
     n_jobs : int, default=None

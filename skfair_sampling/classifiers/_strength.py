@@ -1,6 +1,6 @@
 """The search for DEMV's strength, given a way to evaluate one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,13 @@ from scipy.stats import chi2_contingency
 
 from skfair_sampling._core.arrays import FloatArray
 
-PARITY = 0.005  # a disparity, or a gain in it, that is too small to pursue
 NOISE = (
     0.01  # the p-value above which a difference between groups is put down to chance
 )
-_OUTWARD = (1.0, 2.0, 3.0, 5.0)
-_REFINEMENTS = 4
-_FINEST = 0.02
+_NEGLIGIBLE = 0.01  # a disparity, or a gain in it, that is too small to pursue
+_MOST_TRIALS = 8
+_STRONGEST = 5.0
+_FINEST = 0.045
 
 
 class Trial(NamedTuple):
@@ -34,11 +34,13 @@ class Trial(NamedTuple):
     @property
     def is_biased(self) -> bool:
         """Whether the disparity is both large enough to matter and beyond noise."""
+        # Chance enters twice, through the rows scored and through the rows trained on.
+        # Halving the counts allows for that.
         p_values = [
-            p_value(np.column_stack([rates, 1 - rates]) * self.sizes)
+            p_value(np.column_stack([rates, 1 - rates]) * self.sizes / 2)
             for rates in self.rates.T
         ]
-        return self.disparity > 2 * PARITY and min(p_values) * len(p_values) < NOISE
+        return self.disparity > _NEGLIGIBLE and min(p_values) * len(p_values) < NOISE
 
 
 def p_value(counts: FloatArray) -> float:
@@ -55,40 +57,38 @@ def fairest(trials: list[Trial], floor: float) -> Trial:
 
 def explore(
     evaluate: Callable[[float], Trial], untreated: Trial, floor: float
-) -> Iterator[Trial]:
-    """Step outwards until the bias reverses or the budget is spent, then refine.
+) -> list[Trial]:
+    """Try strength 1, then whichever strength the trials so far make most promising.
 
     Disparity is not monotonic in the strength, so no step assumes that it is. Group
     rates and accuracy vary smoothly, so they are what is interpolated.
     """
-    trials = [untreated]
+    trials = [untreated, evaluate(1.0)]
     lean = untreated.rates - untreated.rates.mean(axis=0)
-    for strength in _OUTWARD:
-        trials.append(last := evaluate(strength))
-        yield last
-        reversed_ = np.sum(lean * last.rates) < 0
-        if reversed_ or last.accuracy < floor or last.disparity < PARITY:
-            break
-    for _ in range(_REFINEMENTS):
-        guess, promised = _interpolate(trials, floor)
-        if (
-            promised > fairest(trials, floor).disparity - 2 * PARITY
-            or min(abs(guess - trial.strength) for trial in trials) < _FINEST
-        ):
-            return
-        trials.append(last := evaluate(guess))
-        yield last
+    while len(trials) < _MOST_TRIALS:
+        last, best = trials[-1], fairest(trials, floor)
+        reach = last.strength
+        if last.accuracy >= floor and np.sum(lean * last.rates) > 0:  # not yet reversed
+            reach = min(2 * reach, _STRONGEST)
+        guess, promised = _most_promising(trials, floor, reach)
+        if promised > best.disparity - _NEGLIGIBLE:
+            if reach == last.strength or not best.is_biased:
+                break
+            guess = reach  # no gain is in sight, but one may lie beyond a rise
+        trials = sorted([*trials, evaluate(guess)], key=lambda trial: trial.strength)
+    return trials[1:]
 
 
-def _interpolate(trials: list[Trial], floor: float) -> tuple[float, float]:
-    """Return the most promising strength, and the disparity expected of it."""
-    strengths, accuracies, rates, _ = zip(
-        *sorted(trials, key=lambda t: t.strength), strict=True
+def _most_promising(
+    trials: list[Trial], floor: float, reach: float
+) -> tuple[float, float]:
+    """Return the best untried strength up to `reach`, and its expected disparity."""
+    strengths, accuracies, rates, _ = zip(*trials, strict=True)
+    grid = np.arange(round(100 * reach) + 1) / 100
+    spread = np.ptp(make_interp_spline(strengths, rates, k=1)(grid), axis=1).max(axis=1)
+    spread[make_interp_spline(strengths, accuracies, k=1)(grid) < floor - 1e-12] = (
+        np.inf
     )
-    grid = np.arange(round(100 * strengths[-1]) + 1) / 100
-    disparity = np.ptp(make_interp_spline(strengths, rates, k=1)(grid), axis=1).max(
-        axis=1
-    )
-    disparity[np.interp(grid, strengths, accuracies) < floor - 1e-12] = np.inf
-    best = np.argmin(disparity)
-    return float(grid[best]), float(disparity[best])
+    for trial in trials:
+        spread[np.abs(grid - trial.strength) < _FINEST] = np.inf
+    return float(grid[np.argmin(spread)]), float(spread.min())

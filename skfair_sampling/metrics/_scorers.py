@@ -83,7 +83,9 @@ class Scorer:
         if not self.by_group:
             return float(_OVERALL[self.name](y, y_pred, sample_weight=sample_weight))
         by_error = self.name == "neg_zero_one_loss_difference"
-        focus: tuple[Any, Any] = (None, None) if by_error else (self.pos_label, self.unprivileged)
+        focus: tuple[Any, Any] = (
+            (None, None) if by_error else (self.pos_label, self.unprivileged)
+        )
         table = tabulate(y, y_pred, groups, *focus, sample_weight, classes)
         return _BY_GROUP[self.name](table)
 
@@ -107,6 +109,11 @@ class Scorer:
         for name, alias in (requests | self._requests).items():
             routing.score.add_request(param=name, alias=alias)
         return routing
+
+    def requested(self, name: str, metadata: dict[str, Any]) -> Any:
+        """Return the entry of `metadata` that routing would pass as `name`."""
+        alias = self.get_metadata_routing().score.requests.get(name)
+        return metadata.get(name if alias is True else alias)
 
     def _accept_sample_weight(self) -> bool:
         # GridSearchCV asks this of each scorer in a dict.

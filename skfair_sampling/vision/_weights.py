@@ -67,7 +67,9 @@ def random_weights(
     """Initialise as He et al. do, with each residual branch starting small."""
     weights: Weights = {}
 
-    def add(conv: str, norm: str, out: int, into: int, side: int, gain: float = 1) -> None:
+    def add(
+        conv: str, norm: str, out: int, into: int, side: int, gain: float = 1
+    ) -> None:
         kernel = rng.standard_normal((out, into, side, side), dtype=np.float32)
         weights[f"{conv}.weight"] = kernel * math.sqrt(2 / (into * side**2))
         for part, value in zip(NORM_PARTS, (gain, 0, 0, 1), strict=True):

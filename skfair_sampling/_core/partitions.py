@@ -1,0 +1,185 @@
+"""Count and draw over Dask partitions. Only the cells ever reach the client.
+
+The tasks are added to the collections' graphs as they stand. Dask's optimiser may merge
+partitions differently for counting and for drawing, which would misplace the quotas.
+"""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.core import flatten
+from dask.delayed import Delayed
+from scipy import sparse
+
+from skfair_sampling._core.arrays import IntArray, representatives, total_by
+from skfair_sampling._core.cells import Cells, count_cells
+from skfair_sampling._core.containers import check_rows, count_rows, is_dask, take_rows
+from skfair_sampling._core.draw import draw_rows, split_quotas
+from skfair_sampling._core.groups import Columns, find_columns, locate_columns
+
+_NOTHING = np.zeros(0, dtype=np.int64)
+
+
+class _Summary(NamedTuple):
+    """A partition's cells: the size of each, and one row that stands for it."""
+
+    sizes: IntArray
+    y: Any
+    columns: Columns
+
+
+def resample_partitions(
+    X: Any,
+    y: Any,
+    sensitive_columns: Any,
+    sensitive_features: Any,
+    plan: Callable[[Cells], IntArray],
+    rng: np.random.Generator,
+) -> tuple[Any, Any]:
+    """Count now, call `plan`, and return X and y with a lazy draw of its quotas."""
+    given = {"X": X, "y": y, "sensitive_features": sensitive_features}
+    inputs = _aligned({name: data for name, data in given.items() if data is not None})
+    if sensitive_columns is not None:
+        locate_columns(
+            inputs[0]._meta if hasattr(X, "columns") else X, sensitive_columns
+        )
+    graph = {
+        key: task for data in inputs for key, task in data.__dask_graph__().items()
+    }
+    keys = list(zip(*(flatten(data.__dask_keys__()) for data in inputs), strict=True))
+    token = uuid.uuid4().hex
+
+    count = partial(_summarise, sensitive_columns)
+    counts = {(f"count-{token}", i): (count, *own) for i, own in enumerate(keys)}
+    gather = {f"cells-{token}": (list, list(counts))}
+    summaries = Delayed(f"cells-{token}", graph | counts | gather).compute()
+    cells, places = _merge(summaries)
+    parts = zip(places, (summary.sizes for summary in summaries), strict=True)
+    shares = list(split_quotas(plan(cells), cells.sizes, parts, rng))
+
+    rows = [(f"draw-{token}", i) for i in range(len(keys))]
+    for key, own, summary, share in zip(rows, keys, summaries, shares, strict=True):
+        seed = int(rng.integers(2**63))
+        graph[key] = (
+            partial(_draw, sensitive_columns, summary.sizes, share, seed),
+            *own,
+        )
+    lengths = tuple(int(share.sum()) for share in shares)
+    X, y = (
+        _taken(data, f"resampled-{i}-{token}", graph, rows, lengths)
+        for i, data in enumerate(inputs[:2])
+    )
+    return X, y
+
+
+def _aligned(inputs: dict[str, Any]) -> list[Any]:
+    """Check that the collections match, and give arrays one block a partition."""
+    aligned: list[Any] = []
+    for name, data in inputs.items():
+        if not is_dask(data) or not hasattr(data, "_meta"):
+            raise TypeError(
+                f"{name} is of type {type(data).__name__}, but with Dask all of "
+                f"{', '.join(inputs)} must be Dask frames or arrays. Convert it with "
+                "dask.dataframe.from_pandas or dask.array.from_array."
+            )
+        if isinstance(data, da.Array):
+            chunks: dict[int, Any] = dict.fromkeys(range(1, data.ndim), -1)
+            if (
+                aligned
+                and isinstance(aligned[0], da.Array)
+                and data.shape[0] == aligned[0].shape[0]
+            ):
+                chunks[0] = aligned[0].chunks[0]
+            data = data.rechunk(chunks) if chunks else data
+        aligned.append(data)
+        if data.npartitions != aligned[0].npartitions:
+            raise ValueError(
+                f"{name} has {data.npartitions} partitions but X has "
+                f"{aligned[0].npartitions}. Partition them alike, or take both from one frame."
+            )
+    return aligned
+
+
+def _count(
+    sensitive_columns: Any, X: Any, y: Any, sensitive_features: Any = None
+) -> tuple[IntArray, IntArray, Columns]:
+    """Return one partition's cell sizes, each row's cell, and its sensitive columns."""
+    check_rows(y, "A partition of y", count_rows(X, "X"), "that of X")
+    if not count_rows(X, "X"):
+        return _NOTHING, _NOTHING, []
+    columns = find_columns(X, sensitive_columns, sensitive_features)
+    cells, codes = count_cells(y, columns)
+    return cells.sizes, codes, columns
+
+
+def _summarise(sensitive_columns: Any, X: Any, y: Any, *features: Any) -> _Summary:
+    sizes, codes, columns = _count(sensitive_columns, X, y, *features)
+    rows = representatives(codes, len(sizes))
+    return _Summary(
+        sizes, take_rows(y, rows), [(n, take_rows(c, rows)) for n, c in columns]
+    )
+
+
+def _merge(summaries: list[_Summary]) -> tuple[Cells, list[IntArray]]:
+    """Return the cells of all the data, and where each partition's are among them."""
+    filled = [summary for summary in summaries if len(summary.sizes)]
+    if not filled:
+        raise ValueError("y is empty: it has 0 samples. Pass at least two rows.")
+    columns = [
+        (name, _stack([summary.columns[i][1] for summary in filled]))
+        for i, (name, _) in enumerate(filled[0].columns)
+    ]
+    cells, codes = count_cells(_stack([summary.y for summary in filled]), columns)
+    sizes = total_by(codes, np.concatenate([s.sizes for s in filled]), len(cells.sizes))
+    ends = np.cumsum([len(summary.sizes) for summary in summaries])
+    return replace(cells, sizes=sizes), np.split(codes, ends[:-1])
+
+
+def _stack(parts: list[Any]) -> Any:
+    if hasattr(parts[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
+    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
+def _draw(
+    sensitive_columns: Any, counted: IntArray, quotas: IntArray, seed: int, *data: Any
+) -> IntArray:
+    sizes, codes, _ = _count(sensitive_columns, *data)
+    if not np.array_equal(sizes, counted):
+        raise RuntimeError(
+            "A partition changed between counting and drawing. Persist the data or "
+            "write it to files, then resample again."
+        )
+    return (
+        draw_rows(codes, sizes, quotas, np.random.default_rng(seed))
+        if len(sizes)
+        else _NOTHING
+    )
+
+
+def _taken(
+    data: Any,
+    name: str,
+    graph: dict[Any, Any],
+    rows: list[Any],
+    lengths: tuple[int, ...],
+) -> Any:
+    """Return a collection like `data` that holds the drawn rows of each partition."""
+    tasks = {
+        (name, *key[1:]): (take_rows, key, drawn)
+        for key, drawn in zip(flatten(data.__dask_keys__()), rows, strict=True)
+    }
+    if isinstance(data, da.Array):
+        return da.Array(
+            graph | tasks, name, (lengths, *data.chunks[1:]), meta=data._meta
+        )
+    import dask.dataframe as dd
+
+    return dd.from_graph(graph | tasks, data._meta, data.divisions, list(tasks), name)

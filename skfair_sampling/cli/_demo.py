@@ -1,0 +1,103 @@
+"""The command `demo`: the three main uses, on generated data and with no extra."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from imblearn.pipeline import Pipeline
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
+
+from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling.metrics import macro_f1, make_fairness_scorer
+
+
+def run(options: Namespace) -> int:
+    """Print what each sampler changes."""
+    rng = np.random.default_rng(0)
+    X, y = _rare_labels(rng)
+    pipeline = Pipeline(
+        [
+            ("sampler", FairerCoverageSampler(k=400, random_state=0)),
+            ("model", OneVsRestClassifier(LogisticRegression())),
+        ]
+    )
+    _coverage(pipeline, X, y)
+    _demv(*_biased_hiring(rng))
+    _search(pipeline, X, y)
+    return 0
+
+
+def _rare_labels(rng: np.random.Generator, n: int = 6000) -> tuple[Any, Any]:
+    y = rng.random((n, 6)) < [0.6, 0.35, 0.15, 0.06, 0.03, 0.02]
+    return 0.55 * y @ rng.normal(size=(6, 30)) + rng.normal(size=(n, 30)), y.astype(int)
+
+
+def _biased_hiring(rng: np.random.Generator, n: int = 6000) -> tuple[Any, Any]:
+    group, skill = rng.integers(2, size=n), rng.normal(size=(n, 3))
+    hired = skill.sum(axis=1) + group + rng.normal(size=n) > 0.8
+    return np.column_stack([group, skill]), hired.astype(int)
+
+
+def _coverage(pipeline: Any, X: Any, y: Any) -> None:
+    print("1. FairerCoverageSampler in a Pipeline: train on 400 of 4,000 rows\n")
+    _row("", [*(f"label {name}" for name in "ABCDEF"), "macro F1"])
+    _row("all rows", y[:4000].sum(axis=0))
+    for name, share in (("before: at random", 1.0), ("after: fairer", 0.0)):
+        pipeline.set_params(sampler__random_share=share).fit(X[:4000], y[:4000])
+        result = pipeline["sampler"].result_
+        score = macro_f1(y[4000:], pipeline.predict(X[4000:]))
+        _row(name, [*result.label_counts, f"{score:.3f}"])
+    print(
+        f"\n   Unfairness {result.unfairness}, status {result.status}, gap {result.gap:.0%}."
+    )
+
+
+def _demv(X: Any, y: Any) -> None:
+    print("\n2. DEMVSampler with cross_val_score: hiring that favours one group\n")
+    _row("", ["parity", "macro F1"])
+    scorers = [
+        make_fairness_scorer(n, 0) for n in ("neg_statistical_parity", "macro_f1")
+    ]
+    for name, strength in (
+        ("before", 0),
+        ("after: strength 1", 1),
+        ("after: strength 2", 2),
+    ):
+        sampler = DEMVSampler(0, strength=strength, random_state=0)
+        pipeline = Pipeline([("sampler", sampler), ("model", LogisticRegression())])
+        scores = [
+            cross_val_score(pipeline, X, y, scoring=s, error_score="raise")
+            for s in scorers
+        ]
+        _row(name, [f"{abs(score.mean()):.3f}" for score in scores])
+    print("\n   Parity is the gap between the groups' predicted rates; 0 is fair.")
+
+
+def _search(pipeline: Any, X: Any, y: Any) -> None:
+    print("\n3. GridSearchCV over k and s: macro F1\n")
+    sizes, floors = [400, 0.2, 1.0], [0.2, "auto", 0.8]
+    search = GridSearchCV(
+        pipeline,
+        {"sampler__k": sizes, "sampler__s": floors},
+        scoring=make_fairness_scorer("macro_f1"),
+        cv=3,
+        error_score="raise",
+    ).fit(X, y)
+    _row("", [f"s={s}" for s in floors])
+    for k, scores in zip(
+        sizes, search.cv_results_["mean_test_score"].reshape(3, 3), strict=True
+    ):
+        _row(f"k={k}" + " (all rows)" * (k == 1), [f"{score:.3f}" for score in scores])
+    print(
+        "\n   Sampling does not always help. Check on your data with evaluation.compare."
+    )
+
+
+def _row(name: str, cells: Iterable[Any]) -> None:
+    print(
+        f"   {name:<18}"
+        + "".join(f"{cell:>8}" if len(str(cell)) < 8 else f" {cell}" for cell in cells)
+    )

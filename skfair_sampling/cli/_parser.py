@@ -1,0 +1,225 @@
+"""The commands and their options."""
+
+import argparse
+
+from skfair_sampling import __version__
+
+_SEVERAL = "Name several with spaces or commas, or a run of them as FIRST..LAST."
+THRESHOLDS = {
+    "max_statistical_parity": "the size of statistical parity is above X",
+    "min_disparate_impact": "disparate impact, or its inverse, is below X",
+    "max_equal_opportunity": "the size of equal opportunity is above X",
+    "max_equalized_odds": "equalized odds is above X",
+}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Build the parser."""
+    parser = argparse.ArgumentParser(
+        prog="skfair-sampling",
+        description="Make training data fairer before a model sees it.",
+        epilog="example: skfair-sampling select --help",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example:\n  skfair-sampling {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    command("demo", "show both samplers at work on generated data", "")
+    _select(
+        command(
+            "select",
+            "choose k rows whose label counts are as equal as possible",
+            "train.csv --labels Label --k 3000 --seed 0 -o subset.csv",
+        )
+    )
+    _debias(
+        command(
+            "debias",
+            "resize each group and class to the size it would have without bias",
+            "people.csv --label hired --sensitive sex --seed 0 -o fair.csv",
+        )
+    )
+    _audit(
+        command(
+            "audit",
+            "measure how labels or predictions differ between groups",
+            "predictions.csv --label hired --prediction predicted --sensitive sex",
+        )
+    )
+    return parser
+
+
+def _select(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _columns(
+        parser,
+        "--labels",
+        f"one column of joined or listed labels, or several of 0 and 1. {_SEVERAL}",
+        required=True,
+    )
+    add("--label-sep", metavar="TEXT", help="what joins labels (default: | or spaces)")
+    add(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="LABEL",
+        help="labels to leave out of the balance, such as 'No Finding'",
+    )
+    add("-k", "--k", type=number, default=0.5, help="rows, or a share (default: 0.5)")
+    add(
+        "-s",
+        "--s",
+        type=auto_or_number,
+        default="auto",
+        help="the fewest labels in total: a number, or from 0.0 to 1.0 a place in their "
+        "feasible range (default: auto)",
+    )
+    add(
+        "--objective",
+        choices=["unfairness", "proportional"],
+        default="unfairness",
+        help="what to minimise (default: the paper's unfairness)",
+    )
+    add(
+        "--random-share",
+        type=float,
+        default=0.0,
+        metavar="SHARE",
+        help="the share of the rows that is a plain random draw (default: 0)",
+    )
+    _columns(parser, "--sensitive", "balance each label within the groups of these")
+    add(
+        "--priority",
+        metavar="COLUMN",
+        help="among equal rows, take the highest of this",
+    )
+    add("--keep", metavar="COLUMN", help="a column with 1 for rows that must be chosen")
+    add(
+        "--work-limit",
+        type=float,
+        default=1.0,
+        metavar="FACTOR",
+        help="scale the solver's effort (default: 1)",
+    )
+    add("--time-limit", type=float, metavar="SECONDS", help="stop the solver by then")
+    add("-v", "--verbose", action="store_true", help="print the solver's progress")
+    _resampling(parser)
+    _files(parser)
+
+
+def _debias(parser: argparse.ArgumentParser) -> None:
+    _classes_and_groups(parser)
+    parser.add_argument(
+        "--strength",
+        type=float,
+        default=1.0,
+        help="0 changes nothing, 1 balances, more over-corrects (default: 1)",
+    )
+    _resampling(parser)
+    _files(parser)
+
+
+def _audit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _classes_and_groups(parser)
+    add(
+        "--prediction",
+        metavar="COLUMN",
+        help="predicted classes; else audit the labels",
+    )
+    add(
+        "--pos-label",
+        metavar="CLASS",
+        help="the favourable class (default: 1 or true, or else the worst class)",
+    )
+    add(
+        "--unprivileged",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN=VALUE",
+        help="set this group against everyone else (default: compare all groups)",
+    )
+    group = parser.add_argument_group(
+        "exit with status 1 if a metric is undefined, or if"
+    )
+    for name, text in THRESHOLDS.items():
+        group.add_argument(
+            f"--{name.replace('_', '-')}", type=float, metavar="X", help=text
+        )
+    _files(parser)
+
+
+def _columns(
+    parser: argparse.ArgumentParser, flag: str, text: str, required: bool = False
+) -> None:
+    parser.add_argument(
+        flag,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        required=required,
+        help=text,
+    )
+
+
+def _classes_and_groups(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--label", required=True, metavar="COLUMN", help="true classes")
+    _columns(parser, "--sensitive", f"the values that form groups. {_SEVERAL}", True)
+
+
+def _resampling(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--seed", type=int, help="repeat a draw (default: a new seed, which is printed)"
+    )
+    add(
+        "-o",
+        "--output",
+        metavar="PATH",
+        help="a .csv, .tsv (either with .gz) or .parquet file, or a folder if the input "
+        "is one; without it no rows are written",
+    )
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="the Dask scheduler for a folder (default: a cluster on this machine)",
+    )
+
+
+def _files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input",
+        help="a CSV or TSV (gzip too) or Parquet file, or a folder of Parquet files",
+    )
+    add = parser.add_argument_group("reading and reporting").add_argument
+    add("--sep", help="the character between cells (default: the one in the header)")
+    add("--encoding", default="utf-8", help="of a text file (default: utf-8)")
+    add("--no-quoting", action="store_true", help='read " as an ordinary character')
+    add(
+        "--case",
+        choices=["merge", "keep"],
+        help="whether values such as Male and male are one or two (default: stop and ask)",
+    )
+    add("--json", action="store_true", help="print the result as JSON")
+    add("--report", metavar="FILE.html", help="also write a report with plots")
+    add("--force", action="store_true", help="replace output that exists")
+
+
+def number(text: str) -> float:
+    """Read an int or a float, which mean different things."""
+    return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
+
+
+def auto_or_number(text: str) -> float | str:
+    """Read "auto", an int or a float."""
+    return "auto" if text.strip().lower() == "auto" else number(text)

@@ -1,0 +1,56 @@
+"""Run a sampler from a file to a file."""
+
+import secrets
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skfair_sampling._core.extras import require
+from skfair_sampling._core.parameters import check_number
+from skfair_sampling.cli._names import Wanted
+from skfair_sampling.cli._output import stage
+from skfair_sampling.cli._source import Column, read_source
+from skfair_sampling.cli._values import Where
+from skfair_sampling.cli._writing import check_destinations, write_table
+
+# For each argument of the sampler's fit, a function that reads it from a table.
+Readers = dict[str, Callable[[Any], Any]]
+Interpret = Callable[[Callable[[str], list[Column]], Where], Readers]
+
+
+def seed_of(options: Namespace) -> int:
+    """Return the user's seed, or a new one that the result will state."""
+    seed = secrets.randbelow(2**31) if options.seed is None else options.seed
+    check_number("--seed", seed, 0, 2**32 - 1, integer=True)
+    return seed
+
+
+def resample(
+    sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace
+) -> int:
+    """Fit `sampler`, write the rows that it picks, and return how many the input has."""
+    check_destinations(options)
+    if Path(options.input).is_dir():
+        require("dask", "A folder of Parquet files")
+        from skfair_sampling.cli._cluster import resample_folder
+
+        return resample_folder(sampler, wanted, interpret, options)
+    if options.scheduler:
+        raise ValueError(
+            f"--scheduler needs a folder of Parquet files, and {options.input} is none. "
+            "Leave it out."
+        )
+    with stage("Reading"):
+        source = read_source(wanted, options)
+        readers = interpret(source.columns, source.where)
+        arguments = {name: read(source.table) for name, read in readers.items()}
+    with stage("Choosing rows"):
+        sampler.fit(np.empty((len(source.table), 0)), **arguments)
+    if options.output:
+        with stage("Writing"):
+            chosen = source.table.take(sampler.sample_indices_)
+            write_table(chosen, Path(options.output), source.verbatim)
+    return len(source.table)

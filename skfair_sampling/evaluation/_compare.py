@@ -1,0 +1,220 @@
+"""Cross-validate several estimators on the same folds."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv, cross_validate
+from sklearn.utils.parallel import Parallel, delayed
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.containers import check_rows, count_rows, take_rows
+from skfair_sampling._core.extras import require
+from skfair_sampling._core.parameters import suggest
+from skfair_sampling.evaluation._canvas import Display, fitted_parts
+from skfair_sampling.evaluation._comparison import Comparison
+from skfair_sampling.evaluation._group_displays import CellsDisplay
+from skfair_sampling.evaluation._label_displays import LabelCountsDisplay
+from skfair_sampling.evaluation._pooling import pool
+
+_QUIET_SECONDS = 3
+
+
+class _Fold(NamedTuple):
+    scores: dict[str, float]
+    seconds: float
+    predictions: Any
+    resampling: Display | None
+
+
+def compare(
+    estimators: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    *,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    baseline: str | None = None,
+    groups: Any = None,
+    params: Mapping[str, Any] | None = None,
+    verbose: bool = True,
+) -> Comparison:
+    """Cross-validate named estimators on the same folds, and compare them.
+
+    The scores are those of ``cross_val_score``. Each scorer from
+    :mod:`skfair_sampling.metrics` is also applied to the pooled out-of-fold predictions,
+    because a mean of per-fold disparities has a floor of noise.
+
+    Parameters
+    ----------
+    estimators : dict of estimators
+        The estimators or pipelines, by name.
+    X, y : array-like of n_rows rows
+        The data.
+    scoring : str, callable, list or dict, default=None
+        As in ``cross_validate``, for example ``fairness_scorers("sex")``.
+    cv : int, splitter or iterable, default=None
+        As in ``cross_validate``. It is split once, so even unseeded folds are shared.
+    n_jobs : int, default=None
+        The number of fits to run at once.
+    baseline : str, default=None
+        The estimator that differences are taken from. None is the first.
+    groups : array-like of shape (n_rows,), default=None
+        For splitters such as ``GroupKFold``. These are not the sensitive groups.
+    params : dict, default=None
+        As in ``cross_validate``, for example ``sensitive_features`` with routing on.
+    verbose : bool, default=True
+        Whether a run of more than a few seconds shows a progress bar.
+
+    Returns
+    -------
+    Comparison
+        Scores, intervals, differences and pooled metrics.
+
+    Raises
+    ------
+    RuntimeError
+        If an estimator or scorer fails. It names the estimator and the split.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skfair_sampling.evaluation import compare
+    >>> models = {"guess": DummyClassifier(), "bayes": GaussianNB()}
+    >>> result = compare(models, *load_iris(return_X_y=True), scoring="accuracy")
+    >>> result.differences.round(2)
+      estimator    metric  mean   std   low  high  splits
+    0     bayes  accuracy  0.62  0.03  0.56  0.68       5
+    """
+    require("plot", "compare", "pandas", "tqdm")
+    import pandas as pd
+    from tqdm import tqdm
+
+    if not isinstance(estimators, Mapping) or not estimators:
+        raise TypeError(
+            "estimators must be a dict such as {'plain': model, 'fair': pipeline}; got "
+            f"{estimators!r:.80}."
+        )
+    baseline = next(iter(estimators)) if baseline is None else baseline
+    if baseline not in estimators:
+        raise ValueError(
+            f"There is no estimator {baseline!r}. {suggest(baseline, estimators)}"
+        )
+    check_rows(y, "y", count_rows(X, "X"))
+    params = dict(params or {})
+    groups = params.pop("groups", groups)
+    classifiers = all(map(is_classifier, estimators.values()))
+    splitter = check_cv(cv, y, classifier=classifiers)
+    splits = [tuple(map(np.asarray, split)) for split in splitter.split(X, y, groups)]
+    if not isinstance(scoring, Mapping) and hasattr(scoring, "name"):
+        scoring = {scoring.name: scoring}
+    elif isinstance(scoring, str):
+        scoring = [scoring]
+
+    # Split by split, so that an estimator that cannot fit fails at the start.
+    jobs = [(name, i) for i in range(len(splits)) for name in estimators]
+    results = Parallel(n_jobs, return_as="generator")(
+        delayed(_run_fold)(name, estimators[name], X, y, scoring, i, splits[i], params)
+        for name, i in jobs
+    )
+    bar = tqdm(
+        results,
+        "compare",
+        len(jobs),
+        unit="fit",
+        delay=_QUIET_SECONDS,
+        disable=not verbose,
+    )
+    done = dict(zip(jobs, bar, strict=True))
+    folds = {name: [done[name, i] for i in range(len(splits))] for name in estimators}
+    scores = [
+        (name, i, metric, value)
+        for name, own in folds.items()
+        for i, fold in enumerate(own)
+        for metric, value in fold.scores.items()
+    ]
+    predictions = {name: [f.predictions for f in own] for name, own in folds.items()}
+    routed = params if get_config()["enable_metadata_routing"] else {}
+    rows = np.concatenate([test for _, test in splits])
+    return Comparison(
+        scores=pd.DataFrame(scores, columns=["estimator", "split", "metric", "value"]),
+        **pool(predictions if classifiers else {}, rows, X, y, scoring, routed),
+        baseline=baseline,
+        fit_seconds={name: sum(f.seconds for f in own) for name, own in folds.items()},
+        _test_to_train=len(rows) / sum(len(train) for train, _ in splits),
+        _resampling={
+            n: own[0].resampling for n, own in folds.items() if own[0].resampling
+        },
+        _settings=_settings(estimators, splitter, len(splits), count_rows(X, "X")),
+    )
+
+
+def _run_fold(
+    name: str,
+    estimator: Any,
+    X: Any,
+    y: Any,
+    scoring: Any,
+    number: int,
+    split: tuple[IntArray, ...],
+    params: dict[str, Any],
+) -> _Fold:
+    try:
+        result = cross_validate(
+            estimator,
+            X,
+            y,
+            scoring=scoring,
+            cv=[split],
+            params=params,
+            error_score="raise",
+            return_estimator=True,
+        )
+        fitted = result["estimator"][0]
+        predictions = (
+            fitted.predict(take_rows(X, split[1])) if is_classifier(fitted) else None
+        )
+    except Exception as error:
+        raise RuntimeError(
+            f"The estimator {name!r} failed on split {number}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    scores = {k[5:]: float(v[0]) for k, v in result.items() if k.startswith("test_")}
+    return _Fold(scores, result["fit_time"][0], predictions, _resampling(fitted))
+
+
+def _resampling(fitted: Any) -> Display | None:
+    """Return what one of our samplers inside `fitted` did."""
+    for part in fitted_parts(fitted):
+        if hasattr(part, "cells_"):
+            return CellsDisplay(part.cells_)
+        if hasattr(result := getattr(part, "result_", None), "label_counts"):
+            return LabelCountsDisplay(
+                result.labels, result.available_counts, result.label_counts
+            )
+    return None
+
+
+def _settings(
+    estimators: Mapping[str, Any], splitter: Any, n_splits: int, n_rows: int
+) -> list[tuple[str, str]]:
+    """Describe the run, with every seed, so that it can be repeated."""
+    folds = (
+        "given by hand"
+        if hasattr(splitter, "cv") and isinstance(splitter.cv, list)
+        else splitter
+    )
+    settings = [("Rows", f"{n_rows:,}"), ("Splits", f"{n_splits}, {folds}")]
+    for name, estimator in estimators.items():
+        params = estimator.get_params().items()
+        seeds = [
+            f"{key}={seed}" for key, seed in params if key.endswith("random_state")
+        ]
+        settings.append((f"Estimator {name}", " ".join(repr(estimator).split())))
+        settings.append((f"Seeds of {name}", ", ".join(seeds) or "none"))
+    return settings
