@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         CoverageResult,
         FairerCoverageSampler,
         fairer_cover,
+        herding,
         typicality,
     )
     from skfair_sampling.demv import DEMVSampler
@@ -28,6 +29,7 @@ __all__ = [
     "PerLabelThresholdClassifier",
     "ResampledClassifier",
     "fairer_cover",
+    "herding",
     "typicality",
 ]
 
@@ -40,6 +42,7 @@ _HOMES = {
     "PerLabelThresholdClassifier": "classifiers",
     "ResampledClassifier": "classifiers",
     "fairer_cover": "coverage",
+    "herding": "coverage",
     "typicality": "coverage",
 }
 _MODULES = ("evaluation", "exceptions", "metrics", "vision")

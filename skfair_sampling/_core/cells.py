@@ -22,6 +22,7 @@ class Cells:
     kept: BoolArray  # (n_cells,): whether all the cell's rows must be chosen
     labels: list[Any]
     groups: list[Any]  # empty if no groups were given
+    ranked: bool = False  # whether a priority, and not chance, picks a cell's rows
 
     def label_counts(self, quotas: IntArray) -> IntArray:
         """Count the rows of each label, given the rows taken from each cell."""

@@ -54,6 +54,17 @@ def check_rows(data: Any, name: str, n_rows: int, other: str = "X") -> None:
         )
 
 
+def check_target(X: Any, y: Any) -> int:
+    """Refuse a y that is missing or not as long as X. Return the number of rows."""
+    if y is None:
+        raise ValueError(
+            "fit requires y to be passed, but the target y is None. Pass the labels."
+        )
+    n_rows = count_rows(X, "X")
+    check_rows(y, "y", n_rows)
+    return n_rows
+
+
 def take_rows(data: Any, rows: IntArray) -> Any:
     """Return the given rows of `data`, in the kind of container it came in."""
     if sparse.issparse(data):

@@ -1,7 +1,6 @@
 """Draw: pick each cell's quota of rows."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +13,6 @@ from skfair_sampling._core.arrays import (
 )
 
 _HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's
-
-
-class Plan(NamedTuple):
-    """What a planner decides."""
-
-    quotas: IntArray  # rows to take from each cell; above its size, rows repeat
-    at_random: IntArray | int = 0  # how many of those pay no heed to a priority
 
 
 def split_quotas(
@@ -70,6 +62,13 @@ def random_quotas(sizes: IntArray, k: int, rng: np.random.Generator) -> IntArray
     return quotas[: len(sizes)]
 
 
+def proportional_quotas(sizes: IntArray, k: int, rng: np.random.Generator) -> IntArray:
+    """Give each cell its share of k, rounded up or down at random."""
+    total = max(int(sizes.sum()), 1)
+    passed = (np.cumsum(sizes) * k + rng.integers(total)) // total
+    return np.diff(passed, prepend=0)
+
+
 def draw_rows(
     codes: IntArray, sizes: IntArray, quotas: IntArray, rng: np.random.Generator
 ) -> IntArray:
@@ -98,15 +97,14 @@ def draw_rows(
 def draw_by_priority(
     codes: IntArray,
     sizes: IntArray,
-    plan: Plan,
+    quotas: IntArray,
     priority: FloatArray,
     rng: np.random.Generator,
 ) -> IntArray:
-    """Take the plan's random rows, then fill each quota from the highest priority."""
+    """Fill each cell's quota from its highest priority, breaking ties at random."""
     shuffled = rng.permutation(len(codes))
-    lucky = _first_of_each(codes, shuffled, sizes, plan.at_random + 0 * sizes)
-    ranked = shuffled[np.lexsort((-priority[shuffled], ~lucky[shuffled]))]
-    return np.flatnonzero(_first_of_each(codes, ranked, sizes, plan.quotas))
+    ranked = shuffled[np.argsort(-priority[shuffled], kind="stable")]
+    return np.flatnonzero(_first_of_each(codes, ranked, sizes, quotas))
 
 
 def _first_of_each(

@@ -29,8 +29,8 @@ def factorize(column: Any) -> tuple[IntArray, list[Any]]:
             first = [seen.setdefault(value, len(seen)) for value in values.tolist()]
         except TypeError as error:
             raise TypeError(
-                f"Classes and groups must be plain values such as numbers or text "
-                f"({error}). Turn lists of labels into 0/1 columns with "
+                f"Each class or group in an argument must be a string, a number or another "
+                f"plain value ({error}). Turn lists of labels into 0/1 columns with "
                 "sklearn.preprocessing.MultiLabelBinarizer."
             ) from error
         return _in_order(np.array(first, dtype=np.intp), list(seen))

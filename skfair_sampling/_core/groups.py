@@ -114,6 +114,11 @@ def locate_columns(X: Any, sensitive_columns: Any) -> list[tuple[Any, int]]:
         raise no_groups_error("With sensitive_columns=[], it")
     names = column_names(X)
     width = len(names) if names is not None else _width(X)
+    if not width:
+        raise ValueError(
+            f"X has 0 feature(s) (shape=({count_rows(X, 'X')}, 0)) while a minimum of 1 "
+            "is required for sensitive_columns. Pass sensitive_features instead."
+        )
     located = []
     for key in keys:
         if is_int(key):
@@ -150,7 +155,7 @@ def locate_columns(X: Any, sensitive_columns: Any) -> list[tuple[Any, int]]:
 def _width(X: Any) -> int:
     if isinstance(X, Sequence) and len(X) and has_rows(X[0]):
         return len(X[0])
-    shape = X.shape if hasattr(X, "shape") else np.shape(X)
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
     if len(shape) != 2:
         raise ValueError(
             f"sensitive_columns needs a table, but X has shape {shape}. Pass the "

@@ -1,16 +1,17 @@
 """The count, plan and draw that both samplers share."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from imblearn.base import BaseSampler
 from sklearn.utils.validation import validate_data
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.cells import Cells, count_cells
-from skfair_sampling._core.containers import check_rows, count_rows, is_dask, take_rows
-from skfair_sampling._core.draw import Plan, draw_by_priority, draw_rows
+from skfair_sampling._core.containers import check_target, is_dask, take_rows
+from skfair_sampling._core.draw import draw_by_priority, draw_rows
 from skfair_sampling._core.groups import find_columns
 from skfair_sampling._core.parameters import make_rng
 
@@ -29,7 +30,7 @@ class CellSampler(BaseSampler):
     random_state: Any
 
     @abstractmethod
-    def _plan(self, cells: Cells, rng: np.random.Generator) -> Plan:
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         """Decide each cell's quota, and store what there is to report."""
 
     def _select(
@@ -41,37 +42,32 @@ class CellSampler(BaseSampler):
         keep: BoolArray | None = None,
     ) -> None:
         """Count, plan and draw in memory, which sets ``sample_indices_``."""
-        check_rows(y, "y", count_rows(X, "X"))
         validate_data(self, X, skip_check_array=True)
         columns = find_columns(X, self.sensitive_columns, sensitive_features)
         cells, codes = count_cells(y, columns, keep)
         rng = make_rng(self.random_state)
-        plan = self._checked_plan(cells, rng)
+        quotas = self._checked_plan(replace(cells, ranked=priority is not None), rng)
         if priority is None:
-            self.sample_indices_ = draw_rows(codes, cells.sizes, plan.quotas, rng)
+            self.sample_indices_ = draw_rows(codes, cells.sizes, quotas, rng)
         else:
             self.sample_indices_ = draw_by_priority(
-                codes, cells.sizes, plan, priority, rng
+                codes, cells.sizes, quotas, priority, rng
             )
 
-    def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> Plan:
+    def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         cells.check_labelled()
-        plan = self._plan(cells, rng)
-        counts = cells.label_counts(plan.quotas).tolist()
+        quotas = self._plan(cells, rng)
+        counts = cells.label_counts(quotas).tolist()
         self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
-        return plan
+        return quotas
 
     def _run(
         self, X: Any, y: Any, sensitive_features: Any, *, resample: bool, **per_row: Any
     ) -> Any:
         """Fit on data of any kind. With `resample`, return the new X and y."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is "
-                "None. Pass the labels."
-            )
-        if any(map(is_dask, (X, y, sensitive_features))):
+        if y is not None and any(map(is_dask, (X, y, sensitive_features))):
             return self._run_on_dask(X, y, sensitive_features, per_row)
+        check_target(X, y)
         self._select(X, y, sensitive_features, **per_row)
         if not resample:
             return None
@@ -95,7 +91,7 @@ class CellSampler(BaseSampler):
             y,
             self.sensitive_columns,
             sensitive_features,
-            lambda cells: self._checked_plan(cells, rng).quotas,
+            lambda cells: self._checked_plan(cells, rng),
             rng,
         )
         validate_data(self, X._meta, skip_check_array=True)

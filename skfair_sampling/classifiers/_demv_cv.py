@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import (
-    check_rows,
-    count_rows,
+    check_target,
     has_rows,
     read_weights,
     take_rows,
@@ -154,7 +154,8 @@ class DEMVClassifierCV(Wrapper):
         """
         check_number("max_accuracy_drop", self.max_accuracy_drop, 0, 1)
         grid = self._grid()
-        check_rows(y, "y", count_rows(X, "X"))
+        check_target(X, y)
+        check_classification_targets(y)
         routed = self._route(sample_weight, params, splitter=["groups"])
         seed = int(make_rng(self.random_state).integers(2**32))
         evaluate, dependent = self._evaluator(
@@ -219,6 +220,8 @@ class DEMVClassifierCV(Wrapper):
                 f"y has {len(labels.names)} columns, but DEMV needs one class for each "
                 "row. Pass a vector of classes."
             )
+        if len(labels.names) < 2:
+            raise ValueError(f"y has only one class, {labels.names}. Pass two or more.")
         weights = read_weights(sample_weight, len(labels.codes))
         focus = self.pos_label, self.unprivileged
         given = tabulate(y, y, groups, *focus, weights)

@@ -10,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.containers import (
-    check_rows,
+    check_target,
     count_rows,
     read_weights,
     take_rows,
@@ -104,8 +104,7 @@ class PerLabelThresholdClassifier(Wrapper):
         self
             The fitted classifier.
         """
-        n_rows = count_rows(X, "X")
-        check_rows(y, "y", n_rows)
+        n_rows = check_target(X, y)
         labels = _read_target(y)
         weights = read_weights(sample_weight, n_rows)
         probabilities = _response_of(self.estimator) == "predict_proba"

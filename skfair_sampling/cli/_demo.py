@@ -10,7 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
-from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling import (
+    DEMVSampler,
+    FairerCoverageSampler,
+    PerLabelThresholdClassifier,
+)
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
 
 
@@ -18,21 +22,16 @@ def run(options: Namespace) -> int:
     """Print what each sampler changes."""
     rng = np.random.default_rng(0)
     X, y = _rare_labels(rng)
-    pipeline = Pipeline(
-        [
-            ("sampler", FairerCoverageSampler(k=400, random_state=0)),
-            ("model", OneVsRestClassifier(LogisticRegression())),
-        ]
-    )
-    _coverage(pipeline, X, y)
+    _coverage(X, y)
     _demv(*_biased_hiring(rng))
-    _search(pipeline, X, y)
+    _search(X, y)
     return 0
 
 
-def _rare_labels(rng: np.random.Generator, n: int = 6000) -> tuple[Any, Any]:
-    y = rng.random((n, 6)) < [0.6, 0.35, 0.15, 0.06, 0.03, 0.02]
-    return 0.55 * y @ rng.normal(size=(6, 30)) + rng.normal(size=(n, 30)), y.astype(int)
+def _rare_labels(rng: np.random.Generator, n: int = 9000) -> tuple[Any, Any]:
+    shares = np.array([0.6, 0.26, 0.08, 0.03, 0.015, 0.015])
+    y = (rng.multinomial(1, shares, n) + (rng.random((n, 6)) < shares / 5)).clip(max=1)
+    return 0.3 * y @ rng.normal(size=(6, 60)) + rng.normal(size=(n, 60)), y
 
 
 def _biased_hiring(rng: np.random.Generator, n: int = 6000) -> tuple[Any, Any]:
@@ -41,14 +40,22 @@ def _biased_hiring(rng: np.random.Generator, n: int = 6000) -> tuple[Any, Any]:
     return np.column_stack([group, skill]), hired.astype(int)
 
 
-def _coverage(pipeline: Any, X: Any, y: Any) -> None:
-    print("1. FairerCoverageSampler in a Pipeline: train on 400 of 4,000 rows\n")
+def _multi_label_model(**params: Any) -> PerLabelThresholdClassifier:
+    """Thresholds are tuned around the pipeline, on rows that were not resampled."""
+    sampler = FairerCoverageSampler(k=300, random_state=0, **params)
+    model = OneVsRestClassifier(LogisticRegression(C=0.1))
+    pipeline = Pipeline([("sampler", sampler), ("model", model)])
+    return PerLabelThresholdClassifier(pipeline, cv=0.25, random_state=0)
+
+
+def _coverage(X: Any, y: Any) -> None:
+    print("1. FairerCoverageSampler in a Pipeline: train on 300 of 6,000 rows\n")
     _row("", [*(f"label {name}" for name in "ABCDEF"), "macro F1"])
-    _row("all rows", y[:4000].sum(axis=0))
+    _row("all rows", y[:6000].sum(axis=0))
     for name, share in (("before: at random", 1.0), ("after: fairer", 0.0)):
-        pipeline.set_params(sampler__random_share=share).fit(X[:4000], y[:4000])
-        result = pipeline["sampler"].result_
-        score = macro_f1(y[4000:], pipeline.predict(X[4000:]))
+        model = _multi_label_model(random_share=share).fit(X[:6000], y[:6000])
+        result = model.estimator_["sampler"].result_
+        score = macro_f1(y[6000:], model.predict(X[6000:]))
         _row(name, [*result.label_counts, f"{score:.3f}"])
     print(
         f"\n   Unfairness {result.unfairness}, status {result.status}, gap {result.gap:.0%}."
@@ -76,12 +83,12 @@ def _demv(X: Any, y: Any) -> None:
     print("\n   Parity is the gap between the groups' predicted rates; 0 is fair.")
 
 
-def _search(pipeline: Any, X: Any, y: Any) -> None:
+def _search(X: Any, y: Any) -> None:
     print("\n3. GridSearchCV over k and s: macro F1\n")
-    sizes, floors = [400, 0.2, 1.0], [0.2, "auto", 0.8]
+    sizes, floors = [300, 0.2, 1.0], [0.0, "auto", 1.0]
     search = GridSearchCV(
-        pipeline,
-        {"sampler__k": sizes, "sampler__s": floors},
+        _multi_label_model(),
+        {"estimator__sampler__k": sizes, "estimator__sampler__s": floors},
         scoring=make_fairness_scorer("macro_f1"),
         cv=3,
         error_score="raise",
@@ -97,7 +104,4 @@ def _search(pipeline: Any, X: Any, y: Any) -> None:
 
 
 def _row(name: str, cells: Iterable[Any]) -> None:
-    print(
-        f"   {name:<18}"
-        + "".join(f"{cell:>8}" if len(str(cell)) < 8 else f" {cell}" for cell in cells)
-    )
+    print(f"   {name:<18}" + "".join(f"{cell:>9}" for cell in cells))

@@ -3,6 +3,12 @@
 from skfair_sampling.coverage._cover import fairer_cover
 from skfair_sampling.coverage._result import CoverageResult
 from skfair_sampling.coverage._sampler import FairerCoverageSampler
-from skfair_sampling.coverage._typicality import typicality
+from skfair_sampling.coverage._priorities import herding, typicality
 
-__all__ = ["CoverageResult", "FairerCoverageSampler", "fairer_cover", "typicality"]
+__all__ = [
+    "CoverageResult",
+    "FairerCoverageSampler",
+    "fairer_cover",
+    "herding",
+    "typicality",
+]

@@ -81,10 +81,8 @@ def fairer_cover(
         # No shared element and no repeated colour: this is a multi-label data set.
         cells, codes = count_cells(rows, [])
         rng = np.random.default_rng(0)
-        plan, _, result = plan_coverage(cells, k, s, "unfairness", 0, budget, rng)
-        result = replace(
-            result, indices=draw_rows(codes, cells.sizes, plan.quotas, rng)
-        )
+        quotas, _, result = plan_coverage(cells, k, s, "unfairness", 0, budget, rng)
+        result = replace(result, indices=draw_rows(codes, cells.sizes, quotas, rng))
     else:
         result = solve_cover(family, int(k), int(s), budget)
     counts = np.zeros((2, len(names)), dtype=np.int64)

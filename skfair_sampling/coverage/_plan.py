@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.cells import Cells
-from skfair_sampling._core.draw import Plan, random_quotas
+from skfair_sampling._core.draw import proportional_quotas, random_quotas
 from skfair_sampling.coverage._budget import Budget
 from skfair_sampling.coverage._problem import Problem, label_range
 from skfair_sampling.coverage._proportional import Proportional
@@ -27,7 +27,7 @@ MAX_SETS = 2_000_000
 class Coverage(NamedTuple):
     """A plan, the s that it meets, and how good it is."""
 
-    plan: Plan
+    quotas: IntArray
     s: int
     result: CoverageResult
 
@@ -51,8 +51,9 @@ def plan_coverage(
             "Raise k or keep fewer."
         )
     n_random = round(share_of(random_share, k - int(kept.sum())))
-    at_random = random_quotas(cells.sizes - kept, n_random, rng)
-    quotas = kept + at_random
+    # A priority picks the rows anyway, so chance in their label sets would be pure noise.
+    allot = proportional_quotas if cells.ranked else random_quotas
+    quotas = kept + allot(cells.sizes - kept, n_random, rng)
 
     # Unlabelled rows are alike in every group, so the solver sees them as one set.
     spare = cells.sizes - quotas
@@ -87,7 +88,7 @@ def plan_coverage(
         group_counts=_group_counts(cells, quotas),
         stopped_by=None if proven else budget.spent,
     )
-    return Coverage(Plan(quotas, at_random), s, result)
+    return Coverage(quotas, s, result)
 
 
 def _targets(cells: Cells) -> sparse.csr_array:

@@ -11,7 +11,6 @@ from skfair_sampling.coverage._cbc import Program
 
 _EPS = float(np.finfo(float).eps)
 _REACH = 4  # counts this far from a guess are modelled exactly
-OFFSET = 1.0
 
 
 class Proportional:
@@ -25,17 +24,17 @@ class Proportional:
     auto_s = 0.0
 
     def __init__(self, n_labels: int) -> None:
-        self.offset = OFFSET
+        """Take what every objective is given. This one is the same for any number."""
 
     def _slope(self, counts: NDArray[Any]) -> FloatArray:
         """Return the change from each count to the next."""
-        return -np.log1p(1 / (self.offset + np.maximum(counts, 0)))
+        return -np.log1p(1 / (1 + np.maximum(counts, 0)))
 
     def value(self, counts: NDArray[Any]) -> Any:
         """Evaluate along the last axis."""
         whole = np.floor(np.maximum(counts, 0))
         rest = (counts - whole) * self._slope(whole)
-        return (rest - np.log1p(whole / self.offset)).sum(axis=-1)
+        return (rest - np.log1p(whole)).sum(axis=-1)
 
     def marginals(self, counts: IntArray) -> tuple[FloatArray, FloatArray]:
         """Return the change if each count alone went up by one, and down by one."""
@@ -43,18 +42,18 @@ class Proportional:
 
     def prox(self, point: FloatArray, step: float) -> FloatArray:
         """Solve for the smooth logarithm, then on the two segments beside that."""
-        shifted = point + self.offset
-        smooth = (shifted + np.sqrt(shifted**2 + 4 * step)) / 2 - self.offset
+        shifted = point + 1
+        smooth = (shifted + np.sqrt(shifted**2 + 4 * step)) / 2 - 1
         corner = np.maximum(np.rint(smooth), 0)
         above, below = (point - step * self._slope(corner - i) for i in (0, 1))
         return np.clip(corner, above, below)
 
     def slack(self, prices: FloatArray, ceiling: IntArray) -> float:
         """Minimise label by label, at the integers beside the smooth minimum."""
-        smooth = -1 / np.minimum(prices, -1e-300) - self.offset
+        smooth = -1 / np.minimum(prices, -1e-300) - 1
         counts = np.clip(np.floor(smooth) + np.array([[0], [1]]), 0, ceiling)
-        terms = (-np.log1p(counts / self.offset) - prices * counts).min(axis=0)
-        error = (len(terms) + 8) * _EPS * np.log1p(ceiling / self.offset).sum()
+        terms = (-np.log1p(counts) - prices * counts).min(axis=0)
+        error = (len(terms) + 8) * _EPS * np.log1p(ceiling).sum()
         return float(terms.sum() - error)
 
     def precision(self, value: float) -> float:
@@ -86,7 +85,7 @@ class Proportional:
                 np.clip(centres[:, None] + reach, low, max(low, high - 1))
             )
             slopes = self._slope(starts)
-            heights = -np.log1p(starts / self.offset)
+            heights = -np.log1p(starts)
             # Each segment's line rules until it meets the next one's.
             leaps = np.diff(starts) > 1
             meets = starts[1:].astype(float)

@@ -7,10 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skfair_sampling._core.arrays import BoolArray
+from skfair_sampling._core.arrays import BoolArray, IntArray
 from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.containers import count_rows, has_rows, read_numbers
-from skfair_sampling._core.draw import Plan
 from skfair_sampling._core.parameters import check_choice, check_number, listed
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling.coverage._budget import Budget
@@ -48,8 +47,9 @@ class FairerCoverageSampler(CellSampler):
         balance the total. The range of s, the status and the bound are given that draw.
     priority : callable, default=None
         A function of ``(X, y)`` that scores each row, such as
-        :func:`~skfair_sampling.typicality`. Of rows with the same labels, those that
-        score highest are taken. It never changes the label counts.
+        :func:`~skfair_sampling.herding`. Of rows with the same labels, those that
+        score highest are taken. It also picks the rows of the random share, which then
+        has each label set in proportion to the data.
     sensitive_columns : str, int or list of them, default=None
         Names or positions of columns of X. With these, or with ``sensitive_features``
         when fitting, the counts to balance are those of (label, group) pairs.
@@ -230,12 +230,12 @@ class FairerCoverageSampler(CellSampler):
         super()._select(X, y, sensitive_features, priority, mask)
         self.result_: Any = replace(self.result_, indices=self.sample_indices_)
 
-    def _plan(self, cells: Cells, rng: np.random.Generator) -> Plan:
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         check_choice("objective", self.objective, OBJECTIVES)
         check_number("random_share", self.random_share, 0, 1)
         budget = Budget(self.work_limit, self.time_limit, self.verbose)
         k = resolve_k(self.k, int(cells.sizes.sum()))
-        plan, self.s_, self.result_ = plan_coverage(
+        quotas, self.s_, self.result_ = plan_coverage(
             cells, k, self.s, self.objective, self.random_share, budget, rng
         )
         self.k_ = k
@@ -248,7 +248,7 @@ class FairerCoverageSampler(CellSampler):
                 UncoveredLabelWarning,
                 stacklevel=2,
             )
-        return plan
+        return quotas
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -34,7 +34,7 @@ def solve(
     problem: Problem, objective: Objective, budget: Budget
 ) -> tuple[IntArray, float, bool]:
     """Return the rows to take of each set, a lower bound, and whether it is a proof."""
-    take = _closed_form(problem)
+    take = _closed_form(problem, objective)
     if take is not None:
         return take, objective.value(problem.counts(take)), True
     solver = _Solver(problem, objective, budget)
@@ -55,7 +55,7 @@ def solve(
     return solver.take, min(solver.bound, solver.value), solver.proven
 
 
-def _closed_form(problem: Problem) -> IntArray | None:
+def _closed_form(problem: Problem, objective: Objective) -> IntArray | None:
     """Solve the cases that need no search."""
     if problem.k == 0:
         return np.zeros_like(problem.capacity)
@@ -63,6 +63,10 @@ def _closed_form(problem: Problem) -> IntArray | None:
         return problem.capacity
     if np.all(problem.widths == 1):
         return level(problem.base[problem.sets.indices], problem.capacity, problem.k)
+    if isinstance(objective, Unfairness) and not np.ptp(problem.base):
+        # Rows with no label, if s allows them, leave all counts equal.
+        blank = problem.k * (problem.widths == 0)
+        return blank if problem.allows(blank) else None
     return None
 
 

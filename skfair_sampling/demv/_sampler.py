@@ -7,7 +7,6 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.cells import Cells
-from skfair_sampling._core.draw import Plan
 from skfair_sampling._core.groups import no_groups_error
 from skfair_sampling._core.parameters import check_number, listed
 from skfair_sampling._core.sampler import CellSampler
@@ -128,7 +127,7 @@ class DEMVSampler(CellSampler):
         """
         return self._run(X, y, sensitive_features, resample=True)
 
-    def _plan(self, cells: Cells, rng: np.random.Generator) -> Plan:
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         check_number("strength", self.strength, 0, MAX_STRENGTH)
         if not cells.groups:
             raise no_groups_error(type(self).__name__)
@@ -157,7 +156,7 @@ class DEMVSampler(CellSampler):
             "expected": expected.ravel(),
             "final": final.ravel(),
         }
-        return Plan(final[cells.group, cell_class])
+        return final[cells.group, cell_class]
 
 
 def _warn_of_thin_cells(

@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv, cross_validate
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import check_rows, count_rows, take_rows
+from skfair_sampling._core.containers import check_target, take_rows
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.parameters import suggest
 from skfair_sampling.evaluation._canvas import Display, fitted_parts
@@ -105,7 +105,7 @@ def compare(
         raise ValueError(
             f"There is no estimator {baseline!r}. {suggest(baseline, estimators)}"
         )
-    check_rows(y, "y", count_rows(X, "X"))
+    n_rows = check_target(X, y)
     params = dict(params or {})
     groups = params.pop("groups", groups)
     classifiers = all(map(is_classifier, estimators.values()))
@@ -150,7 +150,7 @@ def compare(
         _resampling={
             n: own[0].resampling for n, own in folds.items() if own[0].resampling
         },
-        _settings=_settings(estimators, splitter, len(splits), count_rows(X, "X")),
+        _settings=_settings(estimators, splitter, len(splits), n_rows),
     )
 
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.containers import check_rows, read_weights
+from skfair_sampling._core.containers import check_target, read_weights
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.parameters import check_number, make_rng
@@ -191,7 +191,7 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
         candidates = read_candidates(self.thresholds)
         reader = Reader(self.image_size, self.channel, self.bit_depth)
         images = all_images(X, reader, self.batch_size)
-        check_rows(y, "y", len(images))
+        check_target(X, y)
         labels, weights = read_labels(y), read_weights(sample_weight, len(images))
         if len(labels.names) < 2:
             raise ValueError(

@@ -1,0 +1,146 @@
+"""Measure ResNet50Classifier's scores and throughput: python -m benchmarks.images DATA."""
+
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+from benchmarks import datasets, harness
+from skfair_sampling import FairerCoverageSampler
+from skfair_sampling.metrics import macro_f1
+from skfair_sampling.vision import ResNet50Classifier, _training
+from skfair_sampling.vision._backend import import_keras
+from skfair_sampling.vision._features import all_images, run
+from skfair_sampling.vision._images import Reader
+from skfair_sampling.vision._resnet import Network
+from skfair_sampling.vision._stream import in_order
+from skfair_sampling.vision._weights import backbone_weights
+
+BATCH = 16
+
+
+def _split(paths, y, quick):
+    step = 10 if quick else 1
+    return train_test_split(paths[::step], y[::step], test_size=0.2, random_state=0)
+
+
+def _row(name, model, X_train, X_test, y_train, y_test):
+    _, seconds = harness.timed(model.fit, X_train, y_train)
+    losses = model.history_["val_loss"]
+    return {
+        "model": name,
+        "test macro F1": macro_f1(y_test, model.predict(X_test)),
+        "epochs": len(losses),
+        "validation loss": f"{losses[0]:.3f} to {min(losses):.3f}",
+        "seconds": round(seconds),
+    }
+
+
+def frozen(folder, paths, y, quick):
+    samplers = {
+        "frozen, all rows": None,
+        "frozen, k=1000": FairerCoverageSampler(100 if quick else 1000),
+    }
+    rows = []
+    for name, sampler in samplers.items():
+        model = ResNet50Classifier(
+            image_size=32 if quick else 96,
+            fine_tune=False,
+            sampler=sampler,
+            random_state=0,
+        )
+        rows.append(_row(name, model, *_split(paths, y, quick)))
+    harness.show("UC Merced, shuffled and split 80/20", rows)
+
+
+def fine_tuned(folder, paths, y, quick):
+    model = ResNet50Classifier(
+        image_size=32 if quick else 96, epochs=2 if quick else 4, random_state=0
+    )
+    harness.show(
+        "The same split", [_row("fine-tuned", model, *_split(paths, y, quick))]
+    )
+
+
+def hpa_samples(folder, paths, y, quick):
+    table = pd.read_csv(Path(folder, "images", "hpa_samples", "labels.csv"), dtype=str)
+    paths = [
+        Path(folder, "images", "hpa_samples", Path(name).name) for name in table["file"]
+    ]
+    model = ResNet50Classifier(epochs=3, channel="green", random_state=0)
+    model.set_params(image_size=32 if quick else 512).fit(
+        paths, table["Label"].str.get_dummies("|")
+    )
+    losses = {name: model.history_[name] for name in ("loss", "val_loss")}
+    harness.show(
+        "Three steps with the defaults on the six HPA samples",
+        pd.DataFrame(losses).map("{:.4f}".format),
+    )
+
+
+def throughput(folder, paths, y, quick):
+    size, n_images = (32, 32) if quick else (96, 320)
+    harness.show(
+        "Images a second; best of 3",
+        race(paths[:n_images], np.asarray(y)[:n_images], size),
+    )
+
+
+def race(paths, y, size, weights="imagenet"):
+    """Time the estimator's own loops on files, and Keras's on the same graph and arrays."""
+    keras = import_keras()
+    images = all_images(paths, Reader(size, None, None), BATCH)
+    rows = _training.Rows(images, y.astype(bool), np.ones(len(y)))
+    schedule = _training.Schedule(1, 1e-5, 20, 10, False, True, 0, None, False)
+    backbone = backbone_weights(weights, np.random.default_rng(0))
+    network = Network(backbone | _training._new_head(2048, rows, schedule), size)
+    model, pixels = network.model, np.concatenate(list(in_order(images)))
+    model.compile(
+        keras.optimizers.Adam(1e-5), keras.losses.BinaryCrossentropy(from_logits=True)
+    )
+    calls = {
+        "training": (
+            lambda: _training._epoch(network, rows, {"loss": []}, schedule),
+            lambda: model.fit(
+                pixels, y.astype(np.float32), batch_size=BATCH, verbose=0
+            ),
+        ),
+        "prediction": (
+            lambda: run(network, images, False),
+            lambda: model.predict(pixels, batch_size=BATCH, verbose=0),
+        ),
+    }
+    results = []
+    for name, pair in calls.items():
+        # The first round compiles, and so is never the best.
+        seconds = [[harness.timed(call)[1] for call in pair] for _ in range(4)]
+        ours, bare = len(y) / np.min(seconds, axis=0)
+        speeds = {"from files": f"{ours:.1f}", "bare Keras": f"{bare:.1f}"}
+        results.append(
+            {"work": name, "px": size, **speeds, "ratio": f"{ours / bare:.2f}"}
+        )
+    return results
+
+
+def main():
+    parts = {
+        part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput)
+    }
+    parser = harness.parser(__doc__)
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    arguments = parser.parse_args()
+    harness.start(arguments)
+    warnings.simplefilter(
+        "ignore", UserWarning
+    )  # six images cannot validate every label
+    with tempfile.TemporaryDirectory() as scratch:
+        paths, y = datasets.uc_merced(arguments.data, scratch)
+        for name in arguments.only:
+            parts[name](arguments.data, paths, y, arguments.quick)
+
+
+if __name__ == "__main__":
+    main()

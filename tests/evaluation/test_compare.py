@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.metrics import demographic_parity_difference
+from imblearn.pipeline import make_pipeline
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+)
+from sklearn.neighbors import KNeighborsClassifier
+
+from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling.evaluation import _compare, compare, fairest_within
+from skfair_sampling.evaluation._intervals import interval
+from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
+
+
+def models(columns=0):
+    fair = make_pipeline(DEMVSampler(columns, random_state=0), LogisticRegression())
+    return {"plain": LogisticRegression(), "fair": fair}
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_scores_are_those_of_cross_val_score(hiring, n_jobs):
+    scoring = fairness_scorers(0) | {"auc": "roc_auc"}
+    scores = compare(models(), *hiring, scoring=scoring, cv=4, n_jobs=n_jobs).scores
+    assert list(scores) == ["estimator", "split", "metric", "value"]
+    assert len(scores) == 2 * 4 * 7
+    for (name, metric), values in scores.groupby(["estimator", "metric"])["value"]:
+        assert_array_equal(
+            values,
+            cross_val_score(models()[name], *hiring, scoring=scoring[metric], cv=4),
+        )
+
+
+@pytest.mark.parametrize(
+    ("scoring", "names"),
+    [
+        (None, {"score"}),
+        ("f1", {"f1"}),
+        (["f1", "recall"], {"f1", "recall"}),
+        (make_fairness_scorer("macro_f1"), {"macro_f1"}),
+        (lambda model, X, y: {"rows": len(y)}, {"rows"}),
+    ],
+)
+def test_every_form_of_scoring_names_its_metrics(hiring, scoring, names):
+    assert (
+        set(compare(models(), *hiring, scoring=scoring, cv=2).scores["metric"]) == names
+    )
+
+
+def test_even_unseeded_folds_are_shared(hiring):
+    twins = dict.fromkeys("ab", LogisticRegression())
+    difference = compare(twins, *hiring, cv=KFold(shuffle=True)).differences
+    assert difference[["mean", "low", "high"]].to_numpy().tolist() == [[0, 0, 0]]
+
+
+def test_differences_have_the_corrected_interval(hiring):
+    groups = np.arange(600) % 5
+    result = compare(
+        models(), *hiring, cv=GroupKFold(5), groups=groups, baseline="fair"
+    )
+    plain, fair = result.scores["value"].to_numpy().reshape(2, 5)
+    error = np.sqrt((1 / 5 + 120 / 480) * np.var(plain - fair, ddof=1))
+    assert_allclose(
+        result.differences[["low", "high"]],
+        [stats.t.interval(0.95, 4, np.mean(plain - fair), error)],
+    )
+    assert_allclose(result.summary["mean"], [plain.mean(), fair.mean()])
+
+
+def test_undefined_folds_are_counted_out():
+    assert interval([1, np.nan, 3], 0.25)["splits"] == 2
+    assert np.isnan(interval([1], 0.25)["low"])
+
+
+@pytest.mark.parametrize("columns", [0, None])
+@pytest.mark.usefixtures("routing")
+def test_group_metrics_are_pooled(hiring, columns):
+    X, y = hiring
+    params = {"sensitive_features": X[:, 0]} if columns is None else None
+    result = compare(
+        models(columns), X, y, scoring=fairness_scorers(columns), params=params
+    )
+    predicted = cross_val_predict(models()["fair"], X, y)
+    pooled = result.pooled.set_index(["estimator", "metric"])["value"]
+    expected = demographic_parity_difference(y, predicted, sensitive_features=X[:, 0])
+    assert pooled["fair", "neg_statistical_parity"] == pytest.approx(-expected)
+    rates = result.by_group.query("estimator == 'fair'")["selection_rate"]
+    assert_allclose(rates, pd.Series(predicted).groupby(X[:, 0]).mean())
+
+
+def test_labels_are_reported_rarest_first(tags):
+    model = make_pipeline(FairerCoverageSampler(random_state=0), KNeighborsClassifier())
+    result = pickle.loads(pickle.dumps(compare({"fair": model}, *tags)))
+    assert_allclose(
+        result.by_label["f1"],
+        f1_score(tags[1], cross_val_predict(model, *tags), average=None)[::-1],
+    )
+    assert "fair" in repr(result)
+
+
+def test_a_failure_is_reported_by_name(hiring):
+    with pytest.raises(RuntimeError, match="'fair' failed on split 0.*position 9"):
+        compare(models(9), *hiring)
+    with pytest.raises(ValueError, match="Did you mean 'plain'"):
+        compare(models(), *hiring, baseline="Plain")
+
+
+def test_only_long_runs_show_progress(hiring, capsys, monkeypatch):
+    monkeypatch.setattr(_compare, "_QUIET_SECONDS", 1e9)
+    compare(models(), *hiring)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(_compare, "_QUIET_SECONDS", 0)
+    compare(models(), *hiring)
+    assert "10/10" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("drop", [0, 0.03, 1])
+def test_fairest_within_refits_the_fairest_that_is_good_enough(hiring, drop):
+    grid = {"demvsampler__strength": [0, 0.5, 1, 1.5]}
+    search = GridSearchCV(
+        models()["fair"], grid, scoring=fairness_scorers(0), refit=fairest_within(drop)
+    )
+    results = pd.DataFrame(pickle.loads(pickle.dumps(search.fit(*hiring))).cv_results_)
+    allowed = results[
+        results["mean_test_accuracy"] >= results["mean_test_accuracy"].max() - drop
+    ]
+    assert search.best_index_ == allowed["mean_test_neg_statistical_parity"].idxmax()
+
+
+def test_fairest_within_never_takes_nan():
+    rule = fairest_within(0.1, score="a", fairness="f")
+    assert (
+        rule({"mean_test_a": [np.nan, 0.8, 0.8], "mean_test_f": [0, np.nan, -1]}) == 2
+    )
+    with pytest.raises(ValueError, match="not NaN"):
+        rule({"mean_test_a": [np.nan], "mean_test_f": [0]})
+    with pytest.raises(ValueError, match="no scorer 'a'"):
+        rule({"mean_test_score": [1]})

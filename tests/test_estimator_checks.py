@@ -1,0 +1,57 @@
+"""scikit-learn's and imbalanced-learn's own checks."""
+
+import pytest
+from imblearn.utils import estimator_checks as imblearn_checks
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skfair_sampling import (
+    DEMVClassifierCV,
+    DEMVSampler,
+    FairerCoverageSampler,
+    PerLabelThresholdClassifier,
+    ResampledClassifier,
+)
+
+# The checks' data has continuous columns, tiny classes and solvers that stop early.
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+SAMPLERS = [FairerCoverageSampler(random_state=0), DEMVSampler(0, random_state=0)]
+CLASSIFIERS = [
+    ResampledClassifier(FairerCoverageSampler(1.0), LogisticRegression()),
+    PerLabelThresholdClassifier(LogisticRegression(), cv=2),
+    DEMVClassifierCV(LogisticRegression(), 0, cv=2, random_state=0),
+]
+UNREAD = "X is only indexed, never converted, so that it can hold anything."
+EXPECTED_FAILURES = {
+    FairerCoverageSampler: {
+        "check_complex_data": UNREAD,
+        "check_estimators_empty_data_messages": "X may have no columns. " + UNREAD,
+        "check_fit1d": "X may be a list of texts or paths.",
+    },
+    DEMVSampler: {"check_complex_data": UNREAD},
+}
+
+
+def expected_failures(estimator):
+    return EXPECTED_FAILURES.get(type(estimator), {})
+
+
+@parametrize_with_checks(
+    SAMPLERS + CLASSIFIERS, expected_failed_checks=expected_failures
+)
+def test_scikit_learn(estimator, check):
+    check(estimator)
+
+
+def imblearn_failures(sampler):
+    if isinstance(sampler, FairerCoverageSampler):
+        return {"check_target_type": "It demands that multi-label y be refused."}
+    return {}
+
+
+@imblearn_checks.parametrize_with_checks(
+    SAMPLERS, expected_failed_checks=imblearn_failures
+)
+def test_imbalanced_learn(estimator, check):
+    check(estimator)
