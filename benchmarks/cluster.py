@@ -1,6 +1,5 @@
 """Run both samplers on up to 100M Parquet rows: python -m benchmarks.cluster DATA."""
 
-import logging
 import tempfile
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from distributed import Client
 from benchmarks import datasets, harness
 from benchmarks.speed import isolated
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling.cli._cluster import LOCAL
 
 LABELS = [f"label{i}" for i in range(18)]
 
@@ -23,9 +23,7 @@ def write_files(folder, scratch, n_files, rows_per_file):
     people = adult.X[adult.sensitive].assign(income=adult.y).astype(np.int8)
     for i in range(n_files):
         rng = np.random.default_rng(i)
-        frame = pd.DataFrame(
-            rng.choice(labels, rows_per_file).astype(bool), columns=LABELS
-        )
+        frame = pd.DataFrame(rng.choice(labels, rows_per_file).astype(bool), columns=LABELS)
         frame[list(people)] = rng.choice(people.to_numpy(), rows_per_file)
         frame["feature"] = rng.integers(1000, size=rows_per_file).astype(np.float32)
         frame.to_parquet(Path(scratch, f"{i:03}.parquet"))
@@ -52,9 +50,8 @@ def main():
     counts, size = ((2,), 10**4) if arguments.quick else ((10, 30, 100), 10**6)
     dask.config.set({"distributed.worker.profile.enabled": False})
     cluster = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB"}
-    quiet = {"dashboard_address": None, "silence_logs": logging.ERROR}
     rows = []
-    with tempfile.TemporaryDirectory() as scratch, Client(**cluster, **quiet) as client:
+    with tempfile.TemporaryDirectory() as scratch, Client(**cluster, **LOCAL) as client:
         write_files(arguments.data, scratch, counts[-1], size)
         paths = sorted(map(str, Path(scratch).iterdir()))
         for name in ("coverage", "DEMV"):

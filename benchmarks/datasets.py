@@ -39,9 +39,7 @@ def label_matrix(folder, name):
         with _archive(folder, name) as archive:
             return archive["Y"]
     _, column, separator, none = _JOINED[name]
-    sets = [
-        set(text.split(separator)) - {none} for text in _table(folder, name)[column]
-    ]
+    sets = [set(text.split(separator)) - {none} for text in _table(folder, name)[column]]
     return MultiLabelBinarizer().fit_transform(sets).astype(np.uint8)
 
 
@@ -67,9 +65,7 @@ def uc_merced(folder, scratch):
     with zipfile.ZipFile(Path(folder, "images", "ucmerced_multilabel_96.zip")) as file:
         file.extractall(scratch)
     table = pd.read_csv(Path(scratch, "labels.csv"))
-    paths = [
-        str(Path(scratch, "images", Path(name).name)) for name in table.pop("file")
-    ]
+    paths = [str(Path(scratch, "images", Path(name).name)) for name in table.pop("file")]
     return np.array(paths, dtype=object), table
 
 
@@ -96,6 +92,4 @@ def tabular(folder, name):
     y = X.pop(about["label"])
     # One float block: scikit-learn converts a frame of many blocks slowly.
     X = pd.DataFrame(X.to_numpy(dtype=float), columns=X.columns)
-    return Tabular(
-        X, y, about["sensitive"], about["positive_label"], about["unprivileged"]
-    )
+    return Tabular(X, y, about["sensitive"], about["positive_label"], about["unprivileged"])

@@ -73,12 +73,7 @@ def show(title, rows):
     frame = pd.DataFrame(rows)
     lines = [list(frame), ["---"] * frame.shape[1]]
     lines += [map(_cell, row) for row in frame.itertuples(index=False)]
-    print(
-        f"\n{title}\n",
-        *(f"| {' | '.join(line)} |" for line in lines),
-        sep="\n",
-        flush=True,
-    )
+    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
 
 
 def _cell(value):

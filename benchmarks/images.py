@@ -47,10 +47,7 @@ def frozen(folder, paths, y, quick):
     rows = []
     for name, sampler in samplers.items():
         model = ResNet50Classifier(
-            image_size=32 if quick else 96,
-            fine_tune=False,
-            sampler=sampler,
-            random_state=0,
+            image_size=32 if quick else 96, fine_tune=False, sampler=sampler, random_state=0
         )
         rows.append(_row(name, model, *_split(paths, y, quick)))
     harness.show("UC Merced, shuffled and split 80/20", rows)
@@ -60,16 +57,12 @@ def fine_tuned(folder, paths, y, quick):
     model = ResNet50Classifier(
         image_size=32 if quick else 96, epochs=2 if quick else 4, random_state=0
     )
-    harness.show(
-        "The same split", [_row("fine-tuned", model, *_split(paths, y, quick))]
-    )
+    harness.show("The same split", [_row("fine-tuned", model, *_split(paths, y, quick))])
 
 
 def hpa_samples(folder, paths, y, quick):
     table = pd.read_csv(Path(folder, "images", "hpa_samples", "labels.csv"), dtype=str)
-    paths = [
-        Path(folder, "images", "hpa_samples", Path(name).name) for name in table["file"]
-    ]
+    paths = [Path(folder, "images", "hpa_samples", Path(name).name) for name in table["file"]]
     model = ResNet50Classifier(epochs=3, channel="green", random_state=0)
     model.set_params(image_size=32 if quick else 512).fit(
         paths, table["Label"].str.get_dummies("|")
@@ -84,8 +77,7 @@ def hpa_samples(folder, paths, y, quick):
 def throughput(folder, paths, y, quick):
     size, n_images = (32, 32) if quick else (96, 320)
     harness.show(
-        "Images a second; best of 3",
-        race(paths[:n_images], np.asarray(y)[:n_images], size),
+        "Images a second; best of 3", race(paths[:n_images], np.asarray(y)[:n_images], size)
     )
 
 
@@ -98,15 +90,11 @@ def race(paths, y, size, weights="imagenet"):
     backbone = backbone_weights(weights, np.random.default_rng(0))
     network = Network(backbone | _training._new_head(2048, rows, schedule), size)
     model, pixels = network.model, np.concatenate(list(in_order(images)))
-    model.compile(
-        keras.optimizers.Adam(1e-5), keras.losses.BinaryCrossentropy(from_logits=True)
-    )
+    model.compile(keras.optimizers.Adam(1e-5), keras.losses.BinaryCrossentropy(from_logits=True))
     calls = {
         "training": (
             lambda: _training._epoch(network, rows, {"loss": []}, schedule),
-            lambda: model.fit(
-                pixels, y.astype(np.float32), batch_size=BATCH, verbose=0
-            ),
+            lambda: model.fit(pixels, y.astype(np.float32), batch_size=BATCH, verbose=0),
         ),
         "prediction": (
             lambda: run(network, images, False),
@@ -119,23 +107,17 @@ def race(paths, y, size, weights="imagenet"):
         seconds = [[harness.timed(call)[1] for call in pair] for _ in range(4)]
         ours, bare = len(y) / np.min(seconds, axis=0)
         speeds = {"from files": f"{ours:.1f}", "bare Keras": f"{bare:.1f}"}
-        results.append(
-            {"work": name, "px": size, **speeds, "ratio": f"{ours / bare:.2f}"}
-        )
+        results.append({"work": name, "px": size, **speeds, "ratio": f"{ours / bare:.2f}"})
     return results
 
 
 def main():
-    parts = {
-        part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput)
-    }
+    parts = {part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput)}
     parser = harness.parser(__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     arguments = parser.parse_args()
     harness.start(arguments)
-    warnings.simplefilter(
-        "ignore", UserWarning
-    )  # six images cannot validate every label
+    warnings.simplefilter("ignore", UserWarning)  # six images cannot validate every label
     with tempfile.TemporaryDirectory() as scratch:
         paths, y = datasets.uc_merced(arguments.data, scratch)
         for name in arguments.only:

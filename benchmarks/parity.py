@@ -22,13 +22,9 @@ CHECKED = ("adult", "compas", "law")
 
 def _model(kind, data):
     if kind == "boosting":
-        return HistGradientBoostingClassifier(
-            max_iter=40, early_stopping=False, random_state=0
-        )
+        return HistGradientBoostingClassifier(max_iter=40, early_stopping=False, random_state=0)
     if kind == "logistic, blind":
-        blind = make_column_transformer(
-            ("drop", data.sensitive), remainder="passthrough"
-        )
+        blind = make_column_transformer(("drop", data.sensitive), remainder="passthrough")
         return make_pipeline(blind, demv_models.logistic())
     return demv_models.logistic()
 
@@ -40,14 +36,10 @@ def run(folder, name, kind, seed):
     models = {
         "none": model,
         "strength 1": demv_models.demv(model, data.sensitive, 1.0, seed),
-        "tuned": DEMVClassifierCV(
-            model, data.sensitive, random_state=seed, **data.fairness
-        ),
+        "tuned": DEMVClassifierCV(model, data.sensitive, random_state=seed, **data.fairness),
     }
     scoring = {
-        "abs SP": make_fairness_scorer(
-            "neg_statistical_parity", data.sensitive, **data.fairness
-        ),
+        "abs SP": make_fairness_scorer("neg_statistical_parity", data.sensitive, **data.fairness),
         "accuracy": make_fairness_scorer("accuracy"),
         "strength": lambda fitted, X, y: getattr(fitted, "strength_", np.nan),
     }
@@ -66,19 +58,10 @@ def run(folder, name, kind, seed):
 def table(results):
     rows = []
     for (kind, name), runs in results.groupby(["model", "data"], sort=False):
-        row = {
-            "model": kind,
-            "data": name,
-            **runs[["abs SP, none", "abs SP, strength 1"]].mean(),
-        }
+        row = {"model": kind, "data": name, **runs[["abs SP, none", "abs SP, strength 1"]].mean()}
         drop = runs["accuracy, none"] - runs["accuracy, tuned"]
-        for title, values in (
-            ("abs SP, tuned", runs["abs SP, tuned"]),
-            ("accuracy lost", drop),
-        ):
-            row[title] = "{mean:.3f} ({low:.3f} to {high:.3f})".format(
-                **interval(values, 0)
-            )
+        for title, values in (("abs SP, tuned", runs["abs SP, tuned"]), ("accuracy lost", drop)):
+            row[title] = "{mean:.3f} ({low:.3f} to {high:.3f})".format(**interval(values, 0))
         rows.append(row | {"strength": f"{runs['strength'].mean():.2f}"})
     return rows
 
@@ -94,36 +77,26 @@ def timing(folder, name):
     }
     cv = demv_models.folds(SEEDS[0])
     seconds = {
-        m: cross_validate(models[m], data.X, data.y, cv=cv)["fit_time"].sum()
-        for m in models
+        m: cross_validate(models[m], data.X, data.y, cv=cv)["fit_time"].sum() for m in models
     }
     ours, theirs = seconds.values()
-    harness.show(
-        f"Seconds to fit ten folds of {name}", [seconds | {"ratio": ours / theirs}]
-    )
+    harness.show(f"Seconds to fit ten folds of {name}", [seconds | {"ratio": ours / theirs}])
 
 
 def main():
     arguments = harness.parser(__doc__).parse_args()
     harness.start(arguments)
     settings = [(name, "logistic") for name in datasets.TABULAR]
-    settings += [
-        (name, kind) for kind in ("boosting", "logistic, blind") for name in CHECKED
-    ]
+    settings += [(name, kind) for kind in ("boosting", "logistic, blind") for name in CHECKED]
     seeds = SEEDS
     if arguments.quick:
-        settings, seeds = (
-            [("german", "logistic"), ("german", "logistic, blind")],
-            SEEDS[:2],
-        )
+        settings, seeds = ([("german", "logistic"), ("german", "logistic, blind")], SEEDS[:2])
     results = Parallel(arguments.jobs)(
         delayed(harness.resumable)(arguments.out, run, arguments.data, *setting, seed)
         for setting in settings
         for seed in seeds
     )
-    title = (
-        f"Pooled out-of-fold results: means over {len(seeds)} seeds, with 95% intervals"
-    )
+    title = f"Pooled out-of-fold results: means over {len(seeds)} seeds, with 95% intervals"
     harness.show(title, table(pd.DataFrame(results)))
     timing(arguments.data, "german" if arguments.quick else "adult")
 

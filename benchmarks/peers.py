@@ -25,9 +25,7 @@ def highs(y, k, s, seconds=60):
         [None, -differences, pairs],
     ]
     low = np.concatenate([[k, s], np.zeros(n_labels + 2 * len(first))])
-    high = np.concatenate(
-        [[k, np.inf], np.zeros(n_labels), np.full(2 * len(first), np.inf)]
-    )
+    high = np.concatenate([[k, np.inf], np.zeros(n_labels), np.full(2 * len(first), np.inf)])
     is_pair = np.arange(n_sets + n_labels + len(first)) >= n_sets + n_labels
     result = optimize.milp(
         is_pair.astype(float),

@@ -30,14 +30,7 @@ PAPER = {
     5000: (11656, 5000, 8328),
     10000: (18846, 16745, 17796),
 }
-UC_MERCED_SIZES = (
-    100,
-    200,
-    300,
-    400,
-    500,
-    1000,
-)  # about the paper's shares of the rows
+UC_MERCED_SIZES = (100, 200, 300, 400, 500, 1000)  # about the paper's shares of the rows
 
 
 def labels_part(folder, out):
@@ -54,10 +47,7 @@ def labels_part(folder, out):
             {
                 **{"k": k, "most": high, "fewest": low, "s": sampler.s_},
                 "paper": " / ".join(f"{value:,}" for value in published),
-                **{
-                    "unfairness": sampler.result_.unfairness,
-                    "status": sampler.result_.status,
-                },
+                **{"unfairness": sampler.result_.unfairness, "status": sampler.result_.status},
             }
         )
         LabelCountsDisplay.from_estimator(sampler, ax=ax)
@@ -72,12 +62,8 @@ def read_images(images, table):
     if {"ID", "Label"} <= set(frame):
         y = frame["Label"].str.get_dummies("|").drop(columns="18", errors="ignore")
         names = frame["ID"] + "_green.png"
-        return np.array([str(images / name) for name in names[y.any(axis=1)]]), y[
-            y.any(axis=1)
-        ]
-    return np.array([str(images / name) for name in frame.iloc[:, 0]]), frame.iloc[
-        :, 1:
-    ]
+        return np.array([str(images / name) for name in names[y.any(axis=1)]]), y[y.any(axis=1)]
+    return np.array([str(images / name) for name in frame.iloc[:, 0]]), frame.iloc[:, 1:]
 
 
 class Experiment:
@@ -85,19 +71,12 @@ class Experiment:
 
     def __init__(self, paths, y, image_size, channel):
         self.paths, self.y = paths, y.to_numpy()
-        self.labels, self.reading = (
-            list(y),
-            {"image_size": image_size, "channel": channel},
-        )
-        known, self.test = train_test_split(
-            np.arange(len(y)), test_size=0.2, random_state=0
-        )
+        self.labels, self.reading = (list(y), {"image_size": image_size, "channel": channel})
+        known, self.test = train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
         self.train, self.valid = train_test_split(known, test_size=0.2, random_state=0)
 
     def __repr__(self):  # what its finished work is filed under
-        return joblib.hash(
-            ([Path(path).name for path in self.paths], self.y, self.reading)
-        )
+        return joblib.hash(([Path(path).name for path in self.paths], self.y, self.reading))
 
 
 def frozen_features(experiment):
@@ -108,15 +87,8 @@ def frozen_features(experiment):
 
 def trial(experiment, out, epochs, k, method, seed):
     """Train on one subset, and score each label. With no `epochs` the network is frozen."""
-    y, train, valid, test = (
-        experiment.y,
-        experiment.train,
-        experiment.valid,
-        experiment.test,
-    )
-    sampler = FairerCoverageSampler(
-        k, random_share=float(method != "fair"), random_state=seed
-    )
+    y, train, valid, test = (experiment.y, experiment.train, experiment.valid, experiment.test)
+    sampler = FairerCoverageSampler(k, random_share=float(method != "fair"), random_state=seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # small subsets lack labels
         if epochs:
@@ -134,21 +106,15 @@ def trial(experiment, out, epochs, k, method, seed):
             shutil.rmtree(out / "checkpoints")
         else:
             X = harness.resumable(out, frozen_features, experiment)
-            head = linear_model("ucmerced").fit(
-                *sampler.fit_resample(X[train], y[train])
-            )
-            model = PerLabelThresholdClassifier(head, cv="prefit").fit(
-                X[valid], y[valid]
-            )
+            head = linear_model("ucmerced").fit(*sampler.fit_resample(X[train], y[train]))
+            model = PerLabelThresholdClassifier(head, cv="prefit").fit(X[valid], y[valid])
     return label_report(y[test], model.predict(X[test]), y_train=y[train])
 
 
 def images_part(experiment, out, sizes, repeats, epochs):
     def repeated(k, method):
         setting = experiment, out, epochs, k, method
-        return [
-            harness.resumable(out, trial, *setting, seed) for seed in range(repeats)
-        ]
+        return [harness.resumable(out, trial, *setting, seed) for seed in range(repeats)]
 
     figure, rows = Figure((11, 3.4 * -(-len(sizes) // 2)), layout="constrained"), []
     axes = figure.subplots(-(-len(sizes) // 2), 2, squeeze=False).flat
@@ -178,13 +144,9 @@ def _summary(k, method, reports):
 
 def main():
     parser = harness.parser(__doc__)
+    parser.add_argument("--images", type=Path, help="a folder of images, instead of UC Merced")
     parser.add_argument(
-        "--images", type=Path, help="a folder of images, instead of UC Merced"
-    )
-    parser.add_argument(
-        "--table",
-        type=Path,
-        help="its labels: HPA's train.csv, or file names and 0/1 columns",
+        "--table", type=Path, help="its labels: HPA's train.csv, or file names and 0/1 columns"
     )
     parser.add_argument("--sizes", type=int, nargs="+", help="the values of k")
     parser.add_argument("--image-size", type=int, default=96)

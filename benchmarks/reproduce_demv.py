@@ -44,10 +44,7 @@ def run(folder, name, method, strength, seed):
         for category in (EmptyCellWarning, UndefinedMetricWarning):
             warnings.simplefilter("ignore", category)
         predicted = cross_val_predict(model, data.X, data.y, cv=demv_models.folds())
-        folds = [
-            _score(data, predicted, test)
-            for _, test in demv_models.folds().split(data.X)
-        ]
+        folds = [_score(data, predicted, test) for _, test in demv_models.folds().split(data.X)]
     return {
         **{"data": name, "method": method, "strength": strength},
         **dict(zip(METRICS, np.nanmean(folds, axis=0), strict=True)),
@@ -87,28 +84,18 @@ def table(results):
 def curves(results):
     figure = Figure((9, 6), layout="constrained")
     treated = results[results["method"].isin(["none", "DEMV"])]
-    titles = (
-        "Statistical parity",
-        "Disparate impact",
-        "Zero-one loss difference",
-        "Accuracy",
-    )
+    titles = ("Statistical parity", "Disparate impact", "Zero-one loss difference", "Accuracy")
     for ax, metric, title in zip(
         figure.subplots(2, 2, sharex=True).flat, METRICS, titles, strict=True
     ):
         for i, (name, runs) in enumerate(treated.groupby("data", sort=False)):
             means = runs.groupby("strength")[metric].mean()
-            style = {
-                "color": COLORS[i % len(COLORS)],
-                "marker": MARKERS[i % len(MARKERS)],
-            }
+            style = {"color": COLORS[i % len(COLORS)], "marker": MARKERS[i % len(MARKERS)]}
             ax.plot(means, label=name, markersize=4, **style)
         ax.set_title(title)
         ax.grid(alpha=0.3)
     figure.supxlabel("Strength: the share of the way to full balance")
-    figure.legend(
-        *ax.get_legend_handles_labels(), loc="outside right center", frameon=False
-    )
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
 
 
@@ -120,9 +107,7 @@ def main():
     settings = [("none", 0, 0), ("reweighing", 0, 0)]
     settings += [("EG", 0, seed) for seed in range(eg_repeats)]
     settings += [("DEMV", 1, seed) for seed in range(repeats)]
-    settings += [
-        ("DEMV", step, seed) for step in CURVE for seed in range(curve_repeats)
-    ]
+    settings += [("DEMV", step, seed) for step in CURVE for seed in range(curve_repeats)]
     results = Parallel(arguments.jobs)(
         delayed(harness.resumable)(arguments.out, run, arguments.data, name, *setting)
         for name in names
@@ -130,8 +115,7 @@ def main():
     )
     results = pd.DataFrame(results)
     harness.show(
-        f"Means over 10 folds; {repeats} repeats of DEMV, {eg_repeats} of EG",
-        table(results),
+        f"Means over 10 folds; {repeats} repeats of DEMV, {eg_repeats} of EG", table(results)
     )
     curves(results).savefig(arguments.out / "demv_curves.png", dpi=100)
 

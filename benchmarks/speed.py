@@ -49,9 +49,7 @@ def _with_peak(function, *arguments):
 
 def _solve_hpa(folder, name, sizes, cap):
     y = datasets.hpa_instance(folder)
-    return [
-        harness.timed(SOLVERS[name], y, k, oracles.floor_of(y, k), cap) for k in sizes
-    ]
+    return [harness.timed(SOLVERS[name], y, k, oracles.floor_of(y, k), cap) for k in sizes]
 
 
 def hpa(folder, quick):
@@ -116,23 +114,15 @@ def many_rows(folder, quick):
         classes = y.argmax(axis=1)
         fifth = dict(enumerate((np.bincount(classes) // 5).tolist()))
         baseline = RandomUnderSampler(sampling_strategy=fifth, random_state=0)
-        rows.append(
-            _race("coverage", FairerCoverageSampler(0.2), baseline, X, y, classes)
-        )
+        rows.append(_race("coverage", FairerCoverageSampler(0.2), baseline, X, y, classes))
         drawn = rng.integers(len(adult.y), size=n)
-        X[:, :2], y = (
-            adult.X[adult.sensitive].to_numpy()[drawn],
-            adult.y.to_numpy()[drawn],
-        )
+        X[:, :2], y = (adult.X[adult.sensitive].to_numpy()[drawn], adult.y.to_numpy()[drawn])
         rows.append(_race("DEMV", DEMVSampler([0, 1]), RandomUnderSampler(), X, y, y))
     harness.show("Many rows, against RandomUnderSampler; best of 3", rows)
 
 
 def _race(name, sampler, baseline, X, y, classes):
-    calls = (
-        partial(sampler.fit_resample, X, y),
-        partial(baseline.fit_resample, X, classes),
-    )
+    calls = (partial(sampler.fit_resample, X, y), partial(baseline.fit_resample, X, classes))
     own, theirs = (min(harness.timed(call)[1] for _ in range(3)) for call in calls)
     peak, their_peak = map(harness.peak_megabytes, calls)
     return {
@@ -156,9 +146,7 @@ def start_up(folder, quick):
     for name, command in commands.items():
         run = partial(subprocess.run, [sys.executable, *command], capture_output=True)
         times[name] = round(1000 * min(harness.timed(run)[1] for _ in range(20)))
-    harness.show(
-        "Start-up, best of 20", pd.DataFrame(times.items(), columns=["command", "ms"])
-    )
+    harness.show("Start-up, best of 20", pd.DataFrame(times.items(), columns=["command", "ms"]))
 
 
 def main():

@@ -54,18 +54,12 @@ class RidgeScores(ClassifierMixin, BaseEstimator):
 def linear_model(name):
     if name != "ucmerced":
         return RidgeScores()
-    return make_pipeline(
-        StandardScaler(), OneVsRestClassifier(LogisticRegression(max_iter=500))
-    )
+    return make_pipeline(StandardScaler(), OneVsRestClassifier(LogisticRegression(max_iter=500)))
 
 
 def boosting():
     trees = HistGradientBoostingClassifier(
-        max_iter=30,
-        max_leaf_nodes=8,
-        min_samples_leaf=5,
-        max_bins=32,
-        l2_regularization=1,
+        max_iter=30, max_leaf_nodes=8, min_samples_leaf=5, max_bins=32, l2_regularization=1
     )
     return OneVsRestClassifier(trees)
 
@@ -85,9 +79,7 @@ class OnSubset(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         """Split, sample, fit and tune. The seed follows the fold, and so varies."""
         seed = int(np.arange(len(y)) @ y.sum(axis=1, dtype=int)) % 2**32
-        train, valid = train_test_split(
-            np.arange(len(y)), test_size=0.2, random_state=seed
-        )
+        train, valid = train_test_split(np.arange(len(y)), test_size=0.2, random_state=seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # small subsets lack labels
             seen = X[:, : -self.n_model_features] if self.n_model_features else X

@@ -40,11 +40,7 @@ def run(out, folder, name, k, kind, n_splits):
     model, methods, width = subset_models.linear_model(name), METHODS, None
     if kind == "boosting":
         small = subset_models.compressed(X)
-        X = (
-            sparse.hstack([X, small], "csr")
-            if sparse.issparse(X)
-            else np.hstack([X, small])
-        )
+        X = sparse.hstack([X, small], "csr") if sparse.issparse(X) else np.hstack([X, small])
         model, width = subset_models.boosting(), small.shape[1]
         methods = {method: METHODS[method] for method in ("random", "recommended")}
     estimators = {
@@ -87,14 +83,7 @@ def main():
         n_splits = 2 if arguments.quick else n_splits
         scores = Parallel(arguments.jobs)(
             delayed(harness.resumable)(
-                arguments.out,
-                run,
-                arguments.out,
-                arguments.data,
-                name,
-                k,
-                kind,
-                n_splits,
+                arguments.out, run, arguments.out, arguments.data, name, k, kind, n_splits
             )
             for name, sizes in settings.items()
             for k in sizes

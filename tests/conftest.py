@@ -8,9 +8,7 @@ import sklearn
 
 from benchmarks import datasets
 
-DATA = Path(
-    os.environ.get("SKFAIR_DATA", Path(__file__).parents[2] / "shared" / "data")
-)
+DATA = Path(os.environ.get("SKFAIR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 def unavailable(reason):
@@ -56,9 +54,9 @@ def client():
     """A real cluster: two worker processes on loopback."""
     from distributed import Client
 
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as own:
+    from skfair_sampling.cli._cluster import LOCAL
+
+    with Client(n_workers=2, threads_per_worker=1, **LOCAL) as own:
         yield own
 
 

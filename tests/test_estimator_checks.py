@@ -37,9 +37,7 @@ def expected_failures(estimator):
     return EXPECTED_FAILURES.get(type(estimator), {})
 
 
-@parametrize_with_checks(
-    SAMPLERS + CLASSIFIERS, expected_failed_checks=expected_failures
-)
+@parametrize_with_checks(SAMPLERS + CLASSIFIERS, expected_failed_checks=expected_failures)
 def test_scikit_learn(estimator, check):
     check(estimator)
 
@@ -50,8 +48,6 @@ def imblearn_failures(sampler):
     return {}
 
 
-@imblearn_checks.parametrize_with_checks(
-    SAMPLERS, expected_failed_checks=imblearn_failures
-)
+@imblearn_checks.parametrize_with_checks(SAMPLERS, expected_failed_checks=imblearn_failures)
 def test_imbalanced_learn(estimator, check):
     check(estimator)

@@ -32,8 +32,7 @@ def test_a_grid_over_k_and_s_gives_the_same_scores_in_parallel(data):
         error_score="raise",
     )
     one, two = (
-        search.set_params(n_jobs=n).fit(X, y).cv_results_["mean_test_score"]
-        for n in (1, 2)
+        search.set_params(n_jobs=n).fit(X, y).cv_results_["mean_test_score"] for n in (1, 2)
     )
     assert_array_equal(one, two)
     assert len(set(one)) == 6
@@ -44,28 +43,20 @@ def test_samplers_pickle_clone_and_leave_global_state_alone(sampler, hiring):
     state = pickle.dumps(np.random.get_state())  # noqa: NPY002
     fitted = clone(sampler).fit(*hiring)
     assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
-    assert_array_equal(
-        pickle.loads(pickle.dumps(fitted)).sample_indices_, fitted.sample_indices_
-    )
-    assert_array_equal(
-        clone(fitted).fit(*hiring).sample_indices_, fitted.sample_indices_
-    )
+    assert_array_equal(pickle.loads(pickle.dumps(fitted)).sample_indices_, fitted.sample_indices_)
+    assert_array_equal(clone(fitted).fit(*hiring).sample_indices_, fitted.sample_indices_)
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_samplers_work_in_balanced_bagging(sampler, hiring):
-    model = BalancedBaggingClassifier(
-        LogisticRegression(), 3, sampler=sampler, random_state=0
-    )
+    model = BalancedBaggingClassifier(LogisticRegression(), 3, sampler=sampler, random_state=0)
     assert model.fit(*hiring).score(*hiring) > 0.7
 
 
 def test_groups_that_a_pipeline_drops_are_missed_aloud(hiring):
     X, y = hiring
     pipeline = Pipeline([("demv", DEMVSampler()), ("model", LogisticRegression())])
-    with pytest.raises(
-        ValueError, match="sensitive_columns.*sensitive_features.*enable_metadata"
-    ):
+    with pytest.raises(ValueError, match="sensitive_columns.*sensitive_features.*enable_metadata"):
         pipeline.fit(X, y, demv__sensitive_features=X[:, 0])
 
 
@@ -74,12 +65,8 @@ def test_routed_groups_equal_named_columns(hiring):
     X, y = hiring
 
     def scores(columns, **params):
-        pipeline = make_pipeline(
-            DEMVSampler(columns, random_state=0), LogisticRegression()
-        )
-        found = cross_validate(
-            pipeline, X, y, scoring=fairness_scorers(columns), params=params
-        )
+        pipeline = make_pipeline(DEMVSampler(columns, random_state=0), LogisticRegression())
+        found = cross_validate(pipeline, X, y, scoring=fairness_scorers(columns), params=params)
         return pd.DataFrame(found).filter(like="test_")
 
     pd.testing.assert_frame_equal(scores(None, sensitive_features=X[:, 0]), scores(0))
@@ -89,9 +76,7 @@ def test_routed_groups_equal_named_columns(hiring):
 def test_kept_rows_and_priorities_are_routed(hiring):
     X, y = hiring
     pipeline = make_pipeline(FairerCoverageSampler(20), LogisticRegression())
-    rows = pipeline.fit(X, y, keep=np.arange(600) < 3, priority=X[:, 2])[
-        0
-    ].sample_indices_
+    rows = pipeline.fit(X, y, keep=np.arange(600) < 3, priority=X[:, 2])[0].sample_indices_
     assert rows[:3].tolist() == [0, 1, 2]
     assert rows[3] > 550
 
@@ -101,12 +86,8 @@ def test_the_sampler_goes_before_the_encoder_and_columns_can_be_hidden(hiring):
     X = pd.DataFrame(
         {"sex": np.where(X[:, 0], "m", "f"), "skill": X[:, 1], "town": ["a", "b"] * 300}
     )
-    encoder = make_column_transformer(
-        (OneHotEncoder(), ["town"]), (StandardScaler(), ["skill"])
-    )
-    pipeline = make_pipeline(DEMVSampler("sex"), encoder, LogisticRegression()).fit(
-        X, y
-    )
+    encoder = make_column_transformer((OneHotEncoder(), ["town"]), (StandardScaler(), ["skill"]))
+    pipeline = make_pipeline(DEMVSampler("sex"), encoder, LogisticRegression()).fit(X, y)
     assert_array_equal(pipeline.predict(X), pipeline.predict(X.assign(sex="x")))
     assert len(pipeline.predict(X)) == 600
     with pytest.raises(ValueError, match="put this step before any encoder"):

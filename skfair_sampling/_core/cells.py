@@ -45,9 +45,7 @@ class Cells:
             )
 
 
-def count_cells(
-    y: Any, columns: Columns, keep: BoolArray | None = None
-) -> tuple[Cells, IntArray]:
+def count_cells(y: Any, columns: Columns, keep: BoolArray | None = None) -> tuple[Cells, IntArray]:
     """Return the cells, and the cell of each row.
 
     Rows share a cell when they agree in group, in labels and in being kept.

@@ -57,9 +57,7 @@ def check_rows(data: Any, name: str, n_rows: int, other: str = "X") -> None:
 def check_target(X: Any, y: Any) -> int:
     """Refuse a y that is missing or not as long as X. Return the number of rows."""
     if y is None:
-        raise ValueError(
-            "fit requires y to be passed, but the target y is None. Pass the labels."
-        )
+        raise ValueError("fit requires y to be passed, but the target y is None. Pass the labels.")
     n_rows = count_rows(X, "X")
     check_rows(y, "y", n_rows)
     return n_rows
@@ -136,9 +134,7 @@ def read_numbers(data: Any, name: str, n_rows: int, other: str = "X") -> FloatAr
     if numbers.size != n_rows:
         raise ValueError(f"{name} has shape {numbers.shape}; pass one number a row.")
     if np.isnan(numbers).any():
-        raise ValueError(
-            f"{name} has NaN, in row {np.isnan(numbers).argmax()}. Fill in a number."
-        )
+        raise ValueError(f"{name} has NaN, in row {np.isnan(numbers).argmax()}. Fill in a number.")
     return numbers.ravel()
 
 

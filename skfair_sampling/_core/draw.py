@@ -4,13 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from skfair_sampling._core.arrays import (
-    CHUNK_ROWS,
-    BoolArray,
-    FloatArray,
-    IntArray,
-    chunks,
-)
+from skfair_sampling._core.arrays import CHUNK_ROWS, BoolArray, FloatArray, IntArray, chunks
 
 _HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's
 

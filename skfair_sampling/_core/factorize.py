@@ -67,7 +67,7 @@ def combine(columns: Sequence[IntArray], sizes: Sequence[int]) -> tuple[IntArray
     return codes, n_codes
 
 
-def _code_type(n_codes: int) -> np.dtype[Any]:
+def _code_type(n_codes: int) -> Any:
     # uint64 is avoided, since it turns into float when it meets a signed type.
     return np.min_scalar_type(n_codes) if n_codes < 2**32 else np.dtype(np.int64)
 
@@ -79,7 +79,7 @@ def _by_table(values: NDArray[Any], size: int) -> tuple[IntArray, NDArray[Any]]:
     distinct = np.flatnonzero(present)
     table = np.zeros(size, dtype=_code_type(len(distinct)))
     table[distinct] = np.arange(len(distinct))
-    codes: IntArray = np.empty(len(values), dtype=table.dtype)
+    codes = np.empty(len(values), dtype=_code_type(len(distinct)))
     for rows in chunks(len(values)):
         codes[rows] = table.take(values[rows].astype(np.intp, copy=False))
     return codes, distinct.astype(values.dtype)

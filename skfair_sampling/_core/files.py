@@ -22,9 +22,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
     try:
         yield scratch / target.name
         if (scratch / target.name).is_dir() and target.exists():
-            target.rename(
-                scratch / f"{target.name}.old"
-            )  # a folder cannot replace in one step
+            target.rename(scratch / f"{target.name}.old")  # a folder cannot replace in one step
         (scratch / target.name).replace(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -107,9 +107,7 @@ def no_groups_error(owner: str) -> ValueError:
 
 def locate_columns(X: Any, sensitive_columns: Any) -> list[tuple[Any, int]]:
     """Return each sensitive column's key and position. An int is a position."""
-    keys = (
-        list(sensitive_columns) if has_rows(sensitive_columns) else [sensitive_columns]
-    )
+    keys = list(sensitive_columns) if has_rows(sensitive_columns) else [sensitive_columns]
     if not keys:
         raise no_groups_error("With sensitive_columns=[], it")
     names = column_names(X)
@@ -139,9 +137,7 @@ def locate_columns(X: Any, sensitive_columns: Any) -> list[tuple[Any, int]]:
         elif key not in names:
             raise ValueError(f"X has no column {key!r}. {suggest(key, names)}")
         elif names.count(key) > 1:
-            raise ValueError(
-                f"X has {names.count(key)} columns named {key!r}. Give its position."
-            )
+            raise ValueError(f"X has {names.count(key)} columns named {key!r}. Give its position.")
         else:
             located.append((key, names.index(key)))
     if len({position for _, position in located}) < len(located):

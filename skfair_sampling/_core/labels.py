@@ -8,13 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skfair_sampling._core.arrays import (
-    CHUNK_ROWS,
-    BoolArray,
-    IntArray,
-    chunks,
-    representatives,
-)
+from skfair_sampling._core.arrays import CHUNK_ROWS, BoolArray, IntArray, chunks, representatives
 from skfair_sampling._core.containers import as_table, column_at, column_names
 from skfair_sampling._core.factorize import factorize, factorize_array
 
@@ -107,9 +101,7 @@ def _fold_by_hash(matrix: sparse.csr_array) -> tuple[IntArray, sparse.csr_array]
         if not any((matrix[rows] != sets[codes[rows]]).nnz for rows in chunks(n_rows)):
             break
     # Order by last label, as packed words are, so one-hot rows rank as classes do.
-    last = np.append(sets.indices, -1)[
-        np.where(np.diff(sets.indptr) > 0, sets.indptr[1:] - 1, -1)
-    ]
+    last = np.append(sets.indices, -1)[np.where(np.diff(sets.indptr) > 0, sets.indptr[1:] - 1, -1)]
     order = np.argsort(last, kind="stable")
     return np.argsort(order).astype(codes.dtype)[codes], sets[order]
 
@@ -150,8 +142,7 @@ def _as_booleans(values: NDArray[Any], name: str) -> BoolArray:
         value = wrong[:1].tolist()[0]
         if value is None or value != value:
             raise ValueError(
-                f"{name} has NaN or another missing value. Fill it with 0 or 1, or "
-                "drop its row."
+                f"{name} has NaN or another missing value. Fill it with 0 or 1, or drop its row."
             )
         raise ValueError(
             f"A {name} of several columns must hold only 0 and 1; found {value!r}. "

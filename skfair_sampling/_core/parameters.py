@@ -17,9 +17,7 @@ def is_int(value: Any) -> bool:
 
 def is_real(value: Any) -> bool:
     """Tell whether `value` is a finite number and not a boolean."""
-    return (
-        not isinstance(value, bool) and isinstance(value, Real) and math.isfinite(value)
-    )
+    return not isinstance(value, bool) and isinstance(value, Real) and math.isfinite(value)
 
 
 def check_number(
@@ -46,9 +44,7 @@ def check_number(
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
     """Refuse a `value` that is none of `choices`."""
     if not isinstance(value, str | None) or value not in choices:
-        raise ValueError(
-            f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}."
-        )
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def make_rng(random_state: Any) -> np.random.Generator:
@@ -62,8 +58,7 @@ def make_rng(random_state: Any) -> np.random.Generator:
 def listed(values: Sequence[Any], most: int = 8) -> str:
     """Write the first few `values`, and say how many more there are."""
     shown = ", ".join(
-        repr(value.item() if isinstance(value, np.generic) else value)
-        for value in values[:most]
+        repr(value.item() if isinstance(value, np.generic) else value) for value in values[:most]
     )
     return shown if len(values) <= most else f"{shown} and {len(values) - most} more"
 

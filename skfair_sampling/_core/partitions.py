@@ -45,12 +45,8 @@ def resample_partitions(
     given = {"X": X, "y": y, "sensitive_features": sensitive_features}
     inputs = _aligned({name: data for name, data in given.items() if data is not None})
     if sensitive_columns is not None:
-        locate_columns(
-            inputs[0]._meta if hasattr(X, "columns") else X, sensitive_columns
-        )
-    graph = {
-        key: task for data in inputs for key, task in data.__dask_graph__().items()
-    }
+        locate_columns(inputs[0]._meta if hasattr(X, "columns") else X, sensitive_columns)
+    graph = {key: task for data in inputs for key, task in data.__dask_graph__().items()}
     keys = list(zip(*(flatten(data.__dask_keys__()) for data in inputs), strict=True))
     token = uuid.uuid4().hex
 
@@ -65,10 +61,7 @@ def resample_partitions(
     rows = [(f"draw-{token}", i) for i in range(len(keys))]
     for key, own, summary, share in zip(rows, keys, summaries, shares, strict=True):
         seed = int(rng.integers(2**63))
-        graph[key] = (
-            partial(_draw, sensitive_columns, summary.sizes, share, seed),
-            *own,
-        )
+        graph[key] = (partial(_draw, sensitive_columns, summary.sizes, share, seed), *own)
     lengths = tuple(int(share.sum()) for share in shares)
     X, y = (
         _taken(data, f"resampled-{i}-{token}", graph, rows, lengths)
@@ -120,9 +113,7 @@ def _count(
 def _summarise(sensitive_columns: Any, X: Any, y: Any, *features: Any) -> _Summary:
     sizes, codes, columns = _count(sensitive_columns, X, y, *features)
     rows = representatives(codes, len(sizes))
-    return _Summary(
-        sizes, take_rows(y, rows), [(n, take_rows(c, rows)) for n, c in columns]
-    )
+    return _Summary(sizes, take_rows(y, rows), [(n, take_rows(c, rows)) for n, c in columns])
 
 
 def _merge(summaries: list[_Summary]) -> tuple[Cells, list[IntArray]]:
@@ -157,19 +148,11 @@ def _draw(
             "A partition changed between counting and drawing. Persist the data or "
             "write it to files, then resample again."
         )
-    return (
-        draw_rows(codes, sizes, quotas, np.random.default_rng(seed))
-        if len(sizes)
-        else _NOTHING
-    )
+    return draw_rows(codes, sizes, quotas, np.random.default_rng(seed)) if len(sizes) else _NOTHING
 
 
 def _taken(
-    data: Any,
-    name: str,
-    graph: dict[Any, Any],
-    rows: list[Any],
-    lengths: tuple[int, ...],
+    data: Any, name: str, graph: dict[Any, Any], rows: list[Any], lengths: tuple[int, ...]
 ) -> Any:
     """Return a collection like `data` that holds the drawn rows of each partition."""
     tasks = {
@@ -177,9 +160,7 @@ def _taken(
         for key, drawn in zip(flatten(data.__dask_keys__()), rows, strict=True)
     }
     if isinstance(data, da.Array):
-        return da.Array(
-            graph | tasks, name, (lengths, *data.chunks[1:]), meta=data._meta
-        )
+        return da.Array(graph | tasks, name, (lengths, *data.chunks[1:]), meta=data._meta)
     import dask.dataframe as dd
 
     return dd.from_graph(graph | tasks, data._meta, data.divisions, list(tasks), name)

@@ -50,9 +50,7 @@ class CellSampler(BaseSampler):
         if priority is None:
             self.sample_indices_ = draw_rows(codes, cells.sizes, quotas, rng)
         else:
-            self.sample_indices_ = draw_by_priority(
-                codes, cells.sizes, quotas, priority, rng
-            )
+            self.sample_indices_ = draw_by_priority(codes, cells.sizes, quotas, priority, rng)
 
     def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         cells.check_labelled()

@@ -6,9 +6,7 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.labels import Labels
 
 
-def hold_out(
-    labels: Labels, share: float, rng: np.random.Generator
-) -> tuple[IntArray, IntArray]:
+def hold_out(labels: Labels, share: float, rng: np.random.Generator) -> tuple[IntArray, IntArray]:
     """Return the positions of the training rows and of the held-out rows.
 
     This is iterative stratification (Sechidis et al., 2011): from the rarest label up,
@@ -17,9 +15,7 @@ def hold_out(
     by_label = labels.per_row().tocsc()
     n_rows = by_label.shape[0]
     if n_rows < 2:
-        raise ValueError(
-            f"{n_rows} sample cannot be split for validation. Pass at least two rows."
-        )
+        raise ValueError(f"{n_rows} sample cannot be split for validation. Pass at least two rows.")
     side = np.full(n_rows, -1, dtype=np.int8)  # undecided, training, held out
     holders = sorted(np.split(by_label.indices, by_label.indptr[1:-1]), key=len)
     for rows in [*holders, np.arange(n_rows)]:

@@ -11,30 +11,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import (
-    check_target,
-    has_rows,
-    read_weights,
-    take_rows,
-)
+from skfair_sampling._core.containers import check_target, has_rows, read_weights, take_rows
 from skfair_sampling._core.groups import find_columns, no_groups_error, read_groups
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.parameters import check_number, is_int, make_rng
 from skfair_sampling.classifiers._follow import follow_rows, resample
-from skfair_sampling.classifiers._strength import (
-    NOISE,
-    Trial,
-    explore,
-    fairest,
-    p_value,
-)
+from skfair_sampling.classifiers._strength import NOISE, Trial, explore, fairest, p_value
 from skfair_sampling.classifiers._wrapper import Wrapper
 from skfair_sampling.demv import DEMVSampler
-from skfair_sampling.exceptions import (
-    EmptyCellWarning,
-    ParityWarning,
-    SmallGroupsWarning,
-)
+from skfair_sampling.exceptions import EmptyCellWarning, ParityWarning, SmallGroupsWarning
 from skfair_sampling.metrics._table import tabulate
 
 
@@ -158,9 +143,7 @@ class DEMVClassifierCV(Wrapper):
         check_classification_targets(y)
         routed = self._route(sample_weight, params, splitter=["groups"])
         seed = int(make_rng(self.random_state).integers(2**32))
-        evaluate, dependent = self._evaluator(
-            X, y, sensitive_features, sample_weight, routed, seed
-        )
+        evaluate, dependent = self._evaluator(X, y, sensitive_features, sample_weight, routed, seed)
         untreated = evaluate(0.0)
         floor = untreated.accuracy - self.max_accuracy_drop
         # DEMV works on the labels' dependence on the groups. It needs one to undo.
@@ -172,9 +155,7 @@ class DEMVClassifierCV(Wrapper):
         if treat and chosen.is_biased:
             self._warn_of_disparity(chosen, trials)
 
-        sampler = DEMVSampler(
-            self.sensitive_columns, strength=chosen.strength, random_state=seed
-        )
+        sampler = DEMVSampler(self.sensitive_columns, strength=chosen.strength, random_state=seed)
         own = {"sensitive_features": sensitive_features}
         X, y, fit_params = resample(sampler, X, y, own, routed["estimator"])
         self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
@@ -184,9 +165,7 @@ class DEMVClassifierCV(Wrapper):
             name: np.array([getattr(trial, name) for trial in trials])
             for name in ("strength", "disparity", "accuracy")
         }
-        self.cv_results_["within_budget"] = (
-            self.cv_results_["accuracy"] >= floor - 1e-12
-        )
+        self.cv_results_["within_budget"] = self.cv_results_["accuracy"] >= floor - 1e-12
         return self
 
     def _grid(self) -> list[float]:
@@ -230,9 +209,7 @@ class DEMVClassifierCV(Wrapper):
                 f"Parity is undefined, because {given.defect}. Check the sensitive "
                 "columns and unprivileged."
             )
-        shuffled = is_int(self.cv) and StratifiedKFold(
-            self.cv, shuffle=True, random_state=seed
-        )
+        shuffled = is_int(self.cv) and StratifiedKFold(self.cv, shuffle=True, random_state=seed)
         splitter = shuffled or check_cv(self.cv, y, classifier=True)
         splits = list(splitter.split(X, y, **routed["splitter"]))
         rows = np.concatenate([test for _, test in splits])
@@ -244,19 +221,11 @@ class DEMVClassifierCV(Wrapper):
             sampler = DEMVSampler(strength=strength, random_state=seed)
             parts = Parallel(self.n_jobs)(
                 delayed(_held_out_predictions)(
-                    sampler,
-                    self.estimator,
-                    X,
-                    y,
-                    groups.codes,
-                    split,
-                    routed["estimator"],
+                    sampler, self.estimator, X, y, groups.codes, split, routed["estimator"]
                 )
                 for split in splits
             )
-            table = tabulate(
-                truth, np.concatenate(parts), tested, *focus, weights, labels.names
-            )
+            table = tabulate(truth, np.concatenate(parts), tested, *focus, weights, labels.names)
             accuracy = 1 - table.errors.sum() / table.size.sum()
             return Trial(strength, accuracy, table.selection_rate, table.size)
 
@@ -278,8 +247,7 @@ class DEMVClassifierCV(Wrapper):
                 "to allow that."
             )
         warnings.warn(
-            f"Strength {chosen.strength:g} leaves a disparity of {chosen.disparity:.3f}. "
-            + cause,
+            f"Strength {chosen.strength:g} leaves a disparity of {chosen.disparity:.3f}. " + cause,
             ParityWarning,
             stacklevel=3,
         )

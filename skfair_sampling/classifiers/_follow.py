@@ -23,9 +23,7 @@ def per_row_names(params: dict[str, Any], n_rows: int) -> list[str]:
 
 def follow_rows(params: dict[str, Any], rows: IntArray, n_rows: int) -> dict[str, Any]:
     """Index every per-row argument by `rows`."""
-    return params | {
-        n: take_rows(params[n], rows) for n in per_row_names(params, n_rows)
-    }
+    return params | {n: take_rows(params[n], rows) for n in per_row_names(params, n_rows)}
 
 
 def sampler_arguments(sampler: Any) -> list[str]:

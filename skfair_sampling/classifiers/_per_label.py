@@ -9,12 +9,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.containers import (
-    check_target,
-    count_rows,
-    read_weights,
-    take_rows,
-)
+from skfair_sampling._core.containers import check_target, count_rows, read_weights, take_rows
 from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling._core.parameters import check_number, is_int, is_real, make_rng
 from skfair_sampling._core.split import hold_out
@@ -156,9 +151,7 @@ class PerLabelThresholdClassifier(Wrapper):
         """
         estimator = self._fitted()
         is_matrix = len(self.thresholds_) > 1
-        reached = (_label_scores(estimator, X, is_matrix) >= self.thresholds_).astype(
-            int
-        )
+        reached = (_label_scores(estimator, X, is_matrix) >= self.thresholds_).astype(int)
         return reached if is_matrix else np.asarray(self.classes_)[reached[:, 0]]
 
     def _is_prefit(self) -> bool:

@@ -5,11 +5,7 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from skfair_sampling._core.containers import check_rows, count_rows
-from skfair_sampling.classifiers._follow import (
-    check_sampler,
-    resample,
-    sampler_arguments,
-)
+from skfair_sampling.classifiers._follow import check_sampler, resample, sampler_arguments
 from skfair_sampling.classifiers._wrapper import Wrapper
 
 
@@ -82,6 +78,4 @@ class ResampledClassifier(Wrapper):
         return self
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
-        return (
-            {} if self.sampler is None else {"sampler": (self.sampler, "fit_resample")}
-        )
+        return {} if self.sampler is None else {"sampler": (self.sampler, "fit_resample")}

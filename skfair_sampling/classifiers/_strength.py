@@ -9,9 +9,7 @@ from scipy.stats import chi2_contingency
 
 from skfair_sampling._core.arrays import FloatArray
 
-NOISE = (
-    0.01  # the p-value above which a difference between groups is put down to chance
-)
+NOISE = 0.01  # the p-value above which a difference between groups is put down to chance
 _NEGLIGIBLE = 0.01  # a disparity, or a gain in it, that is too small to pursue
 _MOST_TRIALS = 8
 _STRONGEST = 5.0
@@ -37,8 +35,7 @@ class Trial(NamedTuple):
         # Chance enters twice, through the rows scored and through the rows trained on.
         # Halving the counts allows for that.
         p_values = [
-            p_value(np.column_stack([rates, 1 - rates]) * self.sizes / 2)
-            for rates in self.rates.T
+            p_value(np.column_stack([rates, 1 - rates]) * self.sizes / 2) for rates in self.rates.T
         ]
         return self.disparity > _NEGLIGIBLE and min(p_values) * len(p_values) < NOISE
 
@@ -55,9 +52,7 @@ def fairest(trials: list[Trial], floor: float) -> Trial:
     return min(allowed, key=lambda trial: (trial.disparity, trial.strength))
 
 
-def explore(
-    evaluate: Callable[[float], Trial], untreated: Trial, floor: float
-) -> list[Trial]:
+def explore(evaluate: Callable[[float], Trial], untreated: Trial, floor: float) -> list[Trial]:
     """Try strength 1, then whichever strength the trials so far make most promising.
 
     Disparity is not monotonic in the strength, so no step assumes that it is. Group
@@ -79,16 +74,12 @@ def explore(
     return trials[1:]
 
 
-def _most_promising(
-    trials: list[Trial], floor: float, reach: float
-) -> tuple[float, float]:
+def _most_promising(trials: list[Trial], floor: float, reach: float) -> tuple[float, float]:
     """Return the best untried strength up to `reach`, and its expected disparity."""
     strengths, accuracies, rates, _ = zip(*trials, strict=True)
     grid = np.arange(round(100 * reach) + 1) / 100
     spread = np.ptp(make_interp_spline(strengths, rates, k=1)(grid), axis=1).max(axis=1)
-    spread[make_interp_spline(strengths, accuracies, k=1)(grid) < floor - 1e-12] = (
-        np.inf
-    )
+    spread[make_interp_spline(strengths, accuracies, k=1)(grid) < floor - 1e-12] = np.inf
     for trial in trials:
         spread[np.abs(grid - trial.strength) < _FINEST] = np.inf
     return float(grid[np.argmin(spread)]), float(spread.min())

@@ -22,9 +22,7 @@ def read_candidates(thresholds: Any, probabilities: bool = True) -> FloatArray |
         numeric = values.dtype.kind in "iuf" and values.ndim == 1 and len(values)
         if numeric and np.isfinite(values).all():
             return np.unique(values.astype(float))
-    raise ValueError(
-        f'thresholds must be "auto", "all" or a list of numbers; got {thresholds!r}.'
-    )
+    raise ValueError(f'thresholds must be "auto", "all" or a list of numbers; got {thresholds!r}.')
 
 
 def search_thresholds(
@@ -46,9 +44,7 @@ def search_thresholds(
     for label in np.flatnonzero(tunable):
         own = scores[:, label].astype(float)
         trials = _between(own) if candidates is None else candidates
-        found[label] = _middle_of_best(
-            trials, _f1(trials, own, truth[:, label], weights)
-        )
+        found[label] = _middle_of_best(trials, _f1(trials, own, truth[:, label], weights))
     if not tunable.all():
         warnings.warn(
             f"No validation row is positive for {np.sum(~tunable)} of the labels, so "
@@ -65,9 +61,7 @@ def _between(scores: FloatArray) -> FloatArray:
     """Return a threshold for each distinct score, half way to the one below."""
     distinct = np.unique(scores)
     middles = (distinct[:-1] + distinct[1:]) / 2
-    return np.append(
-        distinct[0], np.where(middles > distinct[:-1], middles, distinct[1:])
-    )
+    return np.append(distinct[0], np.where(middles > distinct[:-1], middles, distinct[1:]))
 
 
 def _f1(
@@ -85,8 +79,6 @@ def _f1(
 def _middle_of_best(trials: FloatArray, f1: FloatArray) -> float:
     """Take the middle of the longest run of best scores, as far as can be from worse."""
     best = f1 >= f1.max() - 1e-12
-    starts, stops = (
-        np.flatnonzero(np.diff(best, prepend=False, append=False)).reshape(-1, 2).T
-    )
+    starts, stops = np.flatnonzero(np.diff(best, prepend=False, append=False)).reshape(-1, 2).T
     run = np.argmax(stops - starts)
     return trials[(starts[run] + stops[run] - 1) // 2]

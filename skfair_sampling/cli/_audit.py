@@ -34,8 +34,7 @@ def run(options: Namespace) -> int:
     known = [value for meaning in classes for value in meaning.values]
     shared = {
         "sensitive_features": _values.group_frame(groups, source.table),
-        "pos_label": options.pos_label
-        and _typed(options.pos_label, known, "--pos-label"),
+        "pos_label": options.pos_label and _typed(options.pos_label, known, "--pos-label"),
     }
     table = metrics.group_table(*y, **shared)
     focus = shared | {"unprivileged": _unprivileged(options.unprivileged, groups)}
@@ -44,10 +43,7 @@ def run(options: Namespace) -> int:
     if len(set(table["class"])) <= 2:
         values["disparate_impact"] = metrics.disparate_impact(*y, **focus)
     if len(set(table["class"])) > 1:
-        say(
-            "note",
-            "Each metric is that of the worst class. To choose one, pass --pos-label.",
-        )
+        say("note", "Each metric is that of the worst class. To choose one, pass --pos-label.")
     if options.prediction:
         values |= {
             "equal_opportunity": metrics.equal_opportunity(*y, **focus),
@@ -64,22 +60,12 @@ def run(options: Namespace) -> int:
     facts: dict[str, Any] = {"rows": len(source.table), **values}
     if any(vars(options)[name] is not None for name in THRESHOLDS):
         facts["failed"] = failed
-    present(
-        options,
-        "Audit",
-        facts,
-        "groups",
-        table,
-        SelectionRateDisplay(table),
-        list(values),
-    )
+    present(options, "Audit", facts, "groups", table, SelectionRateDisplay(table), list(values))
     return 1 if failed else 0
 
 
 def _check_shared(classes: list[_values.Meaning]) -> None:
-    true, predicted = (
-        sorted(set(m.values), key=str) for m in (classes[0], classes[-1])
-    )
+    true, predicted = (sorted(set(m.values), key=str) for m in (classes[0], classes[-1]))
     if set(true).isdisjoint(predicted) and len(true) > 1:
         raise ValueError(
             f"The labels are {listed(true)}, but the predictions are {listed(predicted)}. "
@@ -94,9 +80,7 @@ def _typed(text: str, known: list[Any], flag: str) -> Any:
     matches += [v for v in known if str(v).casefold() == tidy(text).casefold()]
     if not matches or matches[0] is None:
         options = dict.fromkeys(v for v in known if v is not None)
-        raise ValueError(
-            f"{flag} {text!r} is not in its column. {suggest(text, options)}"
-        )
+        raise ValueError(f"{flag} {text!r} is not in its column. {suggest(text, options)}")
     return matches[0]
 
 
@@ -109,9 +93,7 @@ def _unprivileged(terms: list[str] | None, groups: list[_values.Meaning]) -> Any
             raise ValueError(f"--unprivileged takes COLUMN=VALUE; got {term!r}.")
         position = find_all({"": [name]}, names)[""][0] if equals else 0
         known = groups[position].values
-        conditions[names[position]] = _typed(
-            text if equals else term, known, "--unprivileged"
-        )
+        conditions[names[position]] = _typed(text if equals else term, known, "--unprivileged")
     return conditions or None
 
 
@@ -126,15 +108,11 @@ def _failures(values: dict[str, float], options: Namespace) -> list[str]:
         check_number(flag, limit, 0, 1)
         if metric not in values:
             needed = "--pos-label" if metric == "disparate_impact" else "--prediction"
-            raise ValueError(
-                f"{flag} needs {needed} here. Pass it, or leave the limit out."
-            )
+            raise ValueError(f"{flag} needs {needed} here. Pass it, or leave the limit out.")
         value = values[metric]
         size = abs(value) if side == "max" else min(value, 1 / value if value else 0)
         within = size <= limit if side == "max" else size >= limit
         if not within and not math.isclose(size, limit):
-            say(
-                "failed", f"{metric} is {value:.4g}, which is outside {flag} {limit:g}."
-            )
+            say("failed", f"{metric} is {value:.4g}, which is outside {flag} {limit:g}.")
             failed.append(metric)
     return failed

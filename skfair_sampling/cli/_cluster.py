@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from dask.base import compute
+from dask.delayed import delayed
 from distributed import Client, KilledWorker
 
 from skfair_sampling._core.files import atomic
@@ -26,6 +28,15 @@ from skfair_sampling.cli._writing import separator_of, write_text
 
 _PIECE_BYTES = 2**27  # row groups are gathered up to this size,
 _PIECE_ROWS = 2**20  # or this many rows
+
+
+# With no dashboard address at all, the scheduler serves HTTP on every interface.
+LOCAL: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.CRITICAL,
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +55,7 @@ class _Piece:
         return self.read([self.schema.names[position]])[0]
 
 
-def resample_folder(
-    sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace
-) -> int:
+def resample_folder(sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace) -> int:
     """Do as `resample` does, piece by piece."""
     for option in ("priority", "keep"):
         if wanted.get(option):
@@ -63,9 +72,7 @@ def resample_folder(
                 lambda column, _: f"Column {column.name!r}",
             )
         empty = dataset.schema.empty_table()
-        arguments = {
-            name: _lazy(read, pieces, read(empty)) for name, read in readers.items()
-        }
+        arguments = {name: _lazy(read, pieces, read(empty)) for name, read in readers.items()}
         # The sampler picks positions, so the rows themselves never leave Arrow.
         positions = _lazy(_positions, pieces, pd.DataFrame({"position": np.arange(0)}))
         with stage("Counting and choosing"):
@@ -79,9 +86,8 @@ def resample_folder(
 @contextmanager
 def _connected(address: str | None) -> Iterator[None]:
     with dask.config.set({"dataframe.convert-string": False}):
-        local = {"dashboard_address": None, "silence_logs": logging.CRITICAL}
         try:
-            client = Client(address, timeout=10) if address else Client(**local)
+            client = Client(address, timeout=10) if address else Client(**LOCAL)
         except (OSError, ValueError) as error:
             raise OSError(
                 f"Cannot reach the scheduler {address or 'on this machine'}: {error}. Start "
@@ -106,9 +112,7 @@ def _pieces(dataset: Any) -> Iterator[_Piece]:
             n_rows, n_bytes = n_rows + group.num_rows, n_bytes + group.total_byte_size
             if n_rows >= _PIECE_ROWS or n_bytes >= _PIECE_BYTES or group is groups[-1]:
                 if n_rows:
-                    yield _Piece(
-                        fragment.subset(row_group_ids=ids), dataset.schema, n_rows
-                    )
+                    yield _Piece(fragment.subset(row_group_ids=ids), dataset.schema, n_rows)
                 ids, n_rows, n_bytes = [], 0, 0
 
 
@@ -118,9 +122,7 @@ def _describe_piece(position: int, piece: _Piece) -> Column:
 
 def _describe(pieces: list[_Piece], position: int) -> Column:
     """Collect a column's distinct values from every piece."""
-    parts = dask.compute(
-        *(dask.delayed(partial(_describe_piece, position, p))() for p in pieces)
-    )
+    parts = compute(*(delayed(partial(_describe_piece, position, p))() for p in pieces))
     distinct = dict.fromkeys(value for part in parts for value in part.distinct)
     return replace(parts[0], distinct=list(distinct))
 
@@ -143,10 +145,8 @@ def _write(pieces: list[_Piece], chosen: list[Any], path: Path) -> None:
     with atomic(path) as scratch:
         folder = scratch.with_name(f"{scratch.name}.parts")
         folder.mkdir()
-        dask.compute(
-            dask.delayed(partial(_write_piece, piece, folder / f"part-{i:06}.parquet"))(
-                rows
-            )
+        compute(
+            delayed(partial(_write_piece, piece, folder / f"part-{i:06}.parquet"))(rows)
             for i, (piece, rows) in enumerate(zip(pieces, chosen, strict=True))
         )
         if separator_of(path):

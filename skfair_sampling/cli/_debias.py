@@ -34,12 +34,7 @@ def _interpret(
 ) -> Readers:
     label, sensitive = _values.only(columns("label")), columns("sensitive")
     if any(column.position == label.position for column in sensitive):
-        raise ValueError(
-            f"{label.name!r} is both --label and --sensitive. Make it one of them."
-        )
+        raise ValueError(f"{label.name!r} is both --label and --sensitive. Make it one of them.")
     (classes,) = _values.read_classes([label], options.case, where)
     groups = _values.read_sensitive(sensitive, options.case)
-    return {
-        "y": classes.categories,
-        "sensitive_features": partial(_values.group_frame, groups),
-    }
+    return {"y": classes.categories, "sensitive_features": partial(_values.group_frame, groups)}

@@ -59,9 +59,7 @@ def read_delimited(path: Path, wanted: Wanted, options: Namespace) -> Delimited:
             "encoding, such as --encoding cp1252 or --encoding utf-16."
         ) from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(
-            f"{path} is no whole gzip file: {error}. Use another copy."
-        ) from error
+        raise ValueError(f"{path} is no whole gzip file: {error}. Use another copy.") from error
 
 
 def check_size(n_bytes: int, path: Path) -> None:
@@ -82,9 +80,7 @@ def _limited(file: Any, path: Path) -> Iterator[str]:
         yield line
 
 
-def _layout(
-    head: list[str], wanted: Wanted, options: Namespace
-) -> tuple[int, dict[str, Any]]:
+def _layout(head: list[str], wanted: Wanted, options: Namespace) -> tuple[int, dict[str, Any]]:
     """Find the header's line and separator: those that give the wanted columns."""
     given = {"tab": "\t", "\\t": "\t"}.get(options.sep, options.sep)
     if given is not None and (len(given) != 1 or given in '"\r\n'):
@@ -96,24 +92,16 @@ def _layout(
         spaced = bool(re.search(f'(^|{sep}) +"[^"{sep}\r\n]', "".join(head)))
         dialect: dict[str, Any] = {"delimiter": separator, "quoting": csv.QUOTE_NONE}
         if not options.no_quoting:
-            dialect = {
-                "delimiter": separator,
-                "skipinitialspace": spaced,
-                "strict": not spaced,
-            }
+            dialect = {"delimiter": separator, "skipinitialspace": spaced, "strict": not spaced}
         for start in range(len(head)):
             with suppress(csv.Error):
-                readings.append(
-                    (start, next(csv.reader(head[start:], **dialect)), dialect)
-                )
+                readings.append((start, next(csv.reader(head[start:], **dialect)), dialect))
     readings = [reading for reading in readings if "".join(reading[1]).strip()]
     if not readings:
         raise ValueError("The file is empty. It needs a header and at least one row.")
     headers = [reading for reading in readings if has_all(wanted, reading[1])]
     if not headers:
-        _, cells, _ = max(
-            readings, key=lambda r: (r[0] < 10, sum(map(bool, r[1])), -r[0])
-        )
+        _, cells, _ = max(readings, key=lambda r: (r[0] < 10, sum(map(bool, r[1])), -r[0]))
         try:
             find_all(wanted, cells)
         except ValueError as error:

@@ -10,11 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
-from skfair_sampling import (
-    DEMVSampler,
-    FairerCoverageSampler,
-    PerLabelThresholdClassifier,
-)
+from skfair_sampling import DEMVSampler, FairerCoverageSampler, PerLabelThresholdClassifier
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
 
 
@@ -57,28 +53,17 @@ def _coverage(X: Any, y: Any) -> None:
         result = model.estimator_["sampler"].result_
         score = macro_f1(y[6000:], model.predict(X[6000:]))
         _row(name, [*result.label_counts, f"{score:.3f}"])
-    print(
-        f"\n   Unfairness {result.unfairness}, status {result.status}, gap {result.gap:.0%}."
-    )
+    print(f"\n   Unfairness {result.unfairness}, status {result.status}, gap {result.gap:.0%}.")
 
 
 def _demv(X: Any, y: Any) -> None:
     print("\n2. DEMVSampler with cross_val_score: hiring that favours one group\n")
     _row("", ["parity", "macro F1"])
-    scorers = [
-        make_fairness_scorer(n, 0) for n in ("neg_statistical_parity", "macro_f1")
-    ]
-    for name, strength in (
-        ("before", 0),
-        ("after: strength 1", 1),
-        ("after: strength 2", 2),
-    ):
+    scorers = [make_fairness_scorer(n, 0) for n in ("neg_statistical_parity", "macro_f1")]
+    for name, strength in (("before", 0), ("after: strength 1", 1), ("after: strength 2", 2)):
         sampler = DEMVSampler(0, strength=strength, random_state=0)
         pipeline = Pipeline([("sampler", sampler), ("model", LogisticRegression())])
-        scores = [
-            cross_val_score(pipeline, X, y, scoring=s, error_score="raise")
-            for s in scorers
-        ]
+        scores = [cross_val_score(pipeline, X, y, scoring=s, error_score="raise") for s in scorers]
         _row(name, [f"{abs(score.mean()):.3f}" for score in scores])
     print("\n   Parity is the gap between the groups' predicted rates; 0 is fair.")
 
@@ -94,13 +79,9 @@ def _search(X: Any, y: Any) -> None:
         error_score="raise",
     ).fit(X, y)
     _row("", [f"s={s}" for s in floors])
-    for k, scores in zip(
-        sizes, search.cv_results_["mean_test_score"].reshape(3, 3), strict=True
-    ):
+    for k, scores in zip(sizes, search.cv_results_["mean_test_score"].reshape(3, 3), strict=True):
         _row(f"k={k}" + " (all rows)" * (k == 1), [f"{score:.3f}" for score in scores])
-    print(
-        "\n   Sampling does not always help. Check on your data with evaluation.compare."
-    )
+    print("\n   Sampling does not always help. Check on your data with evaluation.compare.")
 
 
 def _row(name: str, cells: Iterable[Any]) -> None:

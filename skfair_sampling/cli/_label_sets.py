@@ -24,9 +24,7 @@ _LIST = re.compile(r"[\[{(](.*)[\]})]", re.DOTALL)
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,'"]+)""")
 
 
-def label_reader(
-    columns: list[Column], options: Namespace, where: Where
-) -> Callable[[Any], Any]:
+def label_reader(columns: list[Column], options: Namespace, where: Where) -> Callable[[Any], Any]:
     """Return a function from a table to its labels, as a sparse 0/1 frame."""
     if len(columns) > 1:
         kept = _kept([column.name for column in columns], options.ignore)
@@ -34,12 +32,8 @@ def label_reader(
         return partial(_from_flags, flags)
     (column,) = columns
     split = _splitter(column, options.label_sep)
-    lists = [
-        split(value) if isinstance(value, str) else [value] for value in column.distinct
-    ]
-    items = meanings(
-        (i for own in lists for i in own), options.case, f"Column {column.name!r}"
-    )
+    lists = [split(value) if isinstance(value, str) else [value] for value in column.distinct]
+    items = meanings((i for own in lists for i in own), options.case, f"Column {column.name!r}")
     codes, names = factorize(np.fromiter(items, object))
     if len(names) > MAX_LABELS:
         raise ValueError(
@@ -47,9 +41,7 @@ def label_reader(
             f"of {MAX_LABELS:,}. Check --labels and --label-sep."
         )
     ends = np.cumsum([0, *map(len, lists)])
-    sets = sparse.csr_array(
-        (np.ones(len(codes), bool), codes, ends), (len(lists), len(names))
-    )
+    sets = sparse.csr_array((np.ones(len(codes), bool), codes, ends), (len(lists), len(names)))
     kept = _kept(names, options.ignore)
     return partial(_from_sets, column, sets[:, kept], [names[i] for i in kept])
 
@@ -59,14 +51,8 @@ def _kept(names: list[Any], ignored: list[str]) -> list[int]:
     dropped = [label.strip().casefold() for label in ignored]
     for label, text in zip(ignored, dropped, strict=True):
         if text not in texts:
-            raise ValueError(
-                f"There is no label {label!r} to ignore. {suggest(label, names)}"
-            )
-    kept = [
-        i
-        for i, name in enumerate(names)
-        if name is not None and texts[i] not in dropped
-    ]
+            raise ValueError(f"There is no label {label!r} to ignore. {suggest(label, names)}")
+    kept = [i for i, name in enumerate(names) if name is not None and texts[i] not in dropped]
     if len(kept) < 2:
         raise ValueError(
             f"There {'is only one label' if kept else 'are no labels'}, so there is "
@@ -112,10 +98,7 @@ def _check_spaces(name: str, texts: list[str]) -> None:
             f"Column {name!r} has {spaced[0]!r}, which could be one label or several. "
             "Pass --label-sep '' for one, or --label-sep ' ' for several."
         )
-    say(
-        "note",
-        f"Spaces separate labels, as in {spaced[0]!r}. If not, pass --label-sep ''.",
-    )
+    say("note", f"Spaces separate labels, as in {spaced[0]!r}. If not, pass --label-sep ''.")
 
 
 def _from_flags(flags: list[Meaning], table: Any) -> pd.DataFrame:
@@ -131,9 +114,7 @@ def _from_sets(
         return _frame(sets[places(cells, column.distinct)], names)
     items = places(cells.flatten(), column.distinct)
     ends = np.append(0, np.cumsum(pc.list_value_length(cells).fill_null(0).to_numpy()))
-    holds = sparse.csr_array(
-        (np.ones(len(items), bool), items, ends), (len(cells), sets.shape[0])
-    )
+    holds = sparse.csr_array((np.ones(len(items), bool), items, ends), (len(cells), sets.shape[0]))
     return _frame(holds @ sets, names)
 
 

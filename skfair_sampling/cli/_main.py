@@ -43,10 +43,7 @@ def main(arguments: list[str] | None = None) -> int:
             say("error", "Interrupted.")
             return _INTERRUPTED
         except MemoryError:
-            say(
-                "error",
-                "Out of memory. Pass a folder of Parquet files, which is streamed.",
-            )
+            say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
         except (ValueError, TypeError, OSError, ImportError, RuntimeError) as error:
             say("error", error)
         return _BAD_INPUT

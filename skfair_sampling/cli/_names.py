@@ -18,9 +18,7 @@ def find_all(wanted: Wanted, header: Sequence[str]) -> Found:
     """Return the positions of the wanted columns."""
     names = list(map(tidy, header))
     return {
-        option: list(
-            dict.fromkeys(i for text in texts for i in _expand(tidy(text), names))
-        )
+        option: list(dict.fromkeys(i for text in texts for i in _expand(tidy(text), names)))
         for option, texts in wanted.items()
     }
 
@@ -29,8 +27,7 @@ def has_all(wanted: Wanted, cells: Sequence[str]) -> bool:
     """Tell whether `cells` could be the header, even one with a name repeated."""
     known = {tidy(cell).casefold() for cell in cells}
     return all(
-        text in known
-        or {part.strip() for part in text.replace("..", ",").split(",")} <= known
+        text in known or {part.strip() for part in text.replace("..", ",").split(",")} <= known
         for texts in wanted.values()
         for text in (tidy(text).casefold() for text in texts)
     )
@@ -39,9 +36,7 @@ def has_all(wanted: Wanted, cells: Sequence[str]) -> bool:
 def _expand(text: str, names: list[str]) -> list[int]:
     """Read one name, several with commas, or a run FIRST..LAST."""
     found = [i for i, name in enumerate(names) if name == text]
-    found = found or [
-        i for i, name in enumerate(names) if name.casefold() == text.casefold()
-    ]
+    found = found or [i for i, name in enumerate(names) if name.casefold() == text.casefold()]
     if len(found) > 1:
         raise ValueError(
             f"{text!r} could be any of the columns {listed([names[i] for i in found])}. "

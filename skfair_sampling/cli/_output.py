@@ -17,13 +17,7 @@ from rich.text import Text
 
 from skfair_sampling._core.extras import require
 from skfair_sampling.evaluation._canvas import text_of
-from skfair_sampling.evaluation._report import (
-    Figure,
-    Section,
-    cell_text,
-    table_rows,
-    write_report,
-)
+from skfair_sampling.evaluation._report import Figure, Section, cell_text, table_rows, write_report
 
 _MOST_ROWS = 60  # on a terminal
 _UNWRAPPED = 10_000
@@ -36,9 +30,7 @@ def stage(description: str) -> Iterator[None]:
         yield
         return
     columns = progress.SpinnerColumn(), description, progress.TimeElapsedColumn()
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True
-    ) as bar:
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         bar.add_task(description)
         yield
 
@@ -55,27 +47,17 @@ def present(
     """Show a table called `name` and the `facts`, in the forms that the options ask for."""
     if options.report:
         require("plot", "--report")
-        summary = {
-            "figure": list(facts),
-            "value": [_fact_text(*fact) for fact in facts.items()],
-        }
+        summary = {"figure": list(facts), "value": [_fact_text(*fact) for fact in facts.items()]}
         sections = [
             Section("Result", "", summary),
             Section(name.capitalize(), "", table, [Figure(title, [display])]),
         ]
-        given = {
-            k: v
-            for k, v in vars(options).items()
-            if v not in (None, []) and v is not False
-        }
+        given = {k: v for k, v in vars(options).items() if v not in (None, []) and v is not False}
         settings = [("Options", ", ".join(f"{k}={v}" for k, v in given.items()))]
         heading = f"{title}: {Path(options.input).name}"
         write_report(options.report, heading, sections, explained, settings)
     if options.json:
-        rows = [
-            dict(zip(table, row, strict=True))
-            for row in zip(*table.values(), strict=True)
-        ]
+        rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
         print(json.dumps(_jsonable({**facts, name: rows}), indent=2, default=str))
         return
     _print_table(table)
@@ -103,11 +85,7 @@ def _print_table(table: dict[str, Any]) -> None:
     for row in rows[:most]:
         shown.add_row(*map(Text, row))
     Console(width=None if on_terminal else _UNWRAPPED).print(shown)
-    print(
-        f"and {len(rows) - most:,} more; --json has them all\n"
-        if len(rows) > most
-        else ""
-    )
+    print(f"and {len(rows) - most:,} more; --json has them all\n" if len(rows) > most else "")
 
 
 def _jsonable(value: Any) -> Any:

@@ -97,11 +97,7 @@ def _select(parser: argparse.ArgumentParser) -> None:
         help="the share of the rows that is a plain random draw (default: 0)",
     )
     _columns(parser, "--sensitive", "balance each label within the groups of these")
-    add(
-        "--priority",
-        metavar="COLUMN",
-        help="among equal rows, take the highest of this",
-    )
+    add("--priority", metavar="COLUMN", help="among equal rows, take the highest of this")
     add("--keep", metavar="COLUMN", help="a column with 1 for rows that must be chosen")
     add(
         "--work-limit",
@@ -131,11 +127,7 @@ def _debias(parser: argparse.ArgumentParser) -> None:
 def _audit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _classes_and_groups(parser)
-    add(
-        "--prediction",
-        metavar="COLUMN",
-        help="predicted classes; else audit the labels",
-    )
+    add("--prediction", metavar="COLUMN", help="predicted classes; else audit the labels")
     add(
         "--pos-label",
         metavar="CLASS",
@@ -148,27 +140,15 @@ def _audit(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN=VALUE",
         help="set this group against everyone else (default: compare all groups)",
     )
-    group = parser.add_argument_group(
-        "exit with status 1 if a metric is undefined, or if"
-    )
+    group = parser.add_argument_group("exit with status 1 if a metric is undefined, or if")
     for name, text in THRESHOLDS.items():
-        group.add_argument(
-            f"--{name.replace('_', '-')}", type=float, metavar="X", help=text
-        )
+        group.add_argument(f"--{name.replace('_', '-')}", type=float, metavar="X", help=text)
     _files(parser)
 
 
-def _columns(
-    parser: argparse.ArgumentParser, flag: str, text: str, required: bool = False
-) -> None:
+def _columns(parser: argparse.ArgumentParser, flag: str, text: str, required: bool = False) -> None:
     parser.add_argument(
-        flag,
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        required=required,
-        help=text,
+        flag, nargs="+", action="extend", default=[], metavar="COLUMN", required=required, help=text
     )
 
 
@@ -179,9 +159,7 @@ def _classes_and_groups(parser: argparse.ArgumentParser) -> None:
 
 def _resampling(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--seed", type=int, help="repeat a draw (default: a new seed, which is printed)"
-    )
+    add("--seed", type=int, help="repeat a draw (default: a new seed, which is printed)")
     add(
         "-o",
         "--output",
@@ -198,8 +176,7 @@ def _resampling(parser: argparse.ArgumentParser) -> None:
 
 def _files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "input",
-        help="a CSV or TSV (gzip too) or Parquet file, or a folder of Parquet files",
+        "input", help="a CSV or TSV (gzip too) or Parquet file, or a folder of Parquet files"
     )
     add = parser.add_argument_group("reading and reporting").add_argument
     add("--sep", help="the character between cells (default: the one in the header)")

@@ -28,9 +28,7 @@ def seed_of(options: Namespace) -> int:
     return seed
 
 
-def resample(
-    sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace
-) -> int:
+def resample(sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace) -> int:
     """Fit `sampler`, write the rows that it picks, and return how many the input has."""
     check_destinations(options)
     if Path(options.input).is_dir():

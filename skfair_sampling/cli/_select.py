@@ -43,9 +43,7 @@ def run(options: Namespace) -> int:
     for name in ("status", "unfairness", "objective_value", "bound", "gap"):
         facts[name] = getattr(result, name)
     facts["seed"] = sampler.random_state
-    display = LabelCountsDisplay(
-        result.labels, result.available_counts, result.label_counts
-    )
+    display = LabelCountsDisplay(result.labels, result.available_counts, result.label_counts)
     explained = ["unfairness", "status", "bound", "gap"]
     present(options, "Fairer coverage", facts, "labels", table, display, explained)
     return 0
@@ -59,9 +57,7 @@ def _interpret(
         groups = _values.read_sensitive(columns("sensitive"), options.case)
         readers["sensitive_features"] = partial(_values.group_frame, groups)
     if options.priority:
-        readers["priority"] = _values.read_scores(
-            _values.only(columns("priority")), where
-        ).array
+        readers["priority"] = _values.read_scores(_values.only(columns("priority")), where).array
     if options.keep:
         readers["keep"] = _values.read_flags(_values.only(columns("keep")), where).array
     return readers

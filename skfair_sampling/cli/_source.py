@@ -37,15 +37,11 @@ class Source:
     table: pa.Table
     found: Found
     lines: IntArray | None = None  # of a text file
-    verbatim: bool = (
-        False  # whether its cells are as a spreadsheet would already see them
-    )
+    verbatim: bool = False  # whether its cells are as a spreadsheet would already see them
 
     def columns(self, option: str) -> list[Column]:
         """Describe the columns that an option names."""
-        return [
-            describe(i, self.table.field(i), self.table[i]) for i in self.found[option]
-        ]
+        return [describe(i, self.table.field(i), self.table[i]) for i in self.found[option]]
 
     def where(self, column: Column, value: Any) -> str:
         """Say where a value first stands."""
@@ -92,9 +88,7 @@ def read_source(wanted: Wanted, options: Namespace) -> Source:
         used = sorted({i for positions in found.values() for i in positions})
         with parquet_errors(path):
             table = dataset.to_table([dataset.schema.names[i] for i in used])
-        return Source(
-            table, {o: list(map(used.index, own)) for o, own in found.items()}
-        )
+        return Source(table, {o: list(map(used.index, own)) for o, own in found.items()})
     if path.suffix.lower() not in PARQUET:
         table, lines, verbatim = read_delimited(path, wanted, options)
         return Source(table, find_all(wanted, table.column_names), lines, verbatim)
@@ -116,9 +110,7 @@ def open_folder(path: Path) -> ds.Dataset:
             raise ValueError(f"{path} holds no Parquet rows. Pass a folder that does.")
         stored = pa.unify_schemas(schemas, promote_options="permissive")
         # As text, so that zip=01000 keeps its zero.
-        named = [
-            (n, pa.string()) for n in dataset.schema.names if n not in stored.names
-        ]
+        named = [(n, pa.string()) for n in dataset.schema.names if n not in stored.names]
         return ds.dataset(
             path.resolve(),
             pa.schema([*stored, *named], stored.metadata),

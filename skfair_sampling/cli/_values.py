@@ -21,9 +21,7 @@ from skfair_sampling.cli._source import Column, plain
 
 Where = Callable[[Column, Any], str]  # says where a column has a value
 
-_NUMBER = re.compile(
-    r"[+-]?(0|[1-9]\d*)?((?<=\d)\.\d*|\.\d+|(?<=\d))([eE][+-]\d+)?", re.ASCII
-)
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)?((?<=\d)\.\d*|\.\d+|(?<=\d))([eE][+-]\d+)?", re.ASCII)
 _BOOLEANS = {"true": True, "false": False}
 _FLAGS = {"yes": True, "no": False, **_BOOLEANS}
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
@@ -34,11 +32,9 @@ def meanings(values: Iterable[Any], case: str | None, what: str) -> list[Any]:
 
     They are numbers, or true and false, only if all are; 01000 is always text.
     """
-    values = [
-        tidy(v) or None if isinstance(v, str) else v if v == v else None for v in values
-    ]
+    values = [tidy(v) or None if isinstance(v, str) else v if v == v else None for v in values]
     texts = sorted({value for value in values if isinstance(value, str)})
-    read: dict[str, Any]
+    read: dict[Any, Any]
     if all(map(_NUMBER.fullmatch, texts)):
         read = {text: _number(text) for text in texts}
     elif all(text.lower() in _BOOLEANS for text in texts):
@@ -85,46 +81,33 @@ class Meaning:
     def categories(self, table: Any) -> pd.Series:
         """Read a table's rows as a categorical series."""
         codes, known = factorize(np.fromiter(self.values, object))
-        codes = np.where(
-            [value is None for value in self.values], -1, codes.astype(int)
-        )
+        codes = np.where([value is None for value in self.values], -1, codes.astype(int))
         rows = codes[places(table[self.column.position], self.column.distinct)]
         names = pd.Index([value for value in known if value is not None], dtype=object)
         return pd.Series(pd.Categorical.from_codes(rows, names), name=self.column.name)
 
     def array(self, table: Any) -> Any:
         """Read a table's rows as an array."""
-        return np.array(self.values)[
-            places(table[self.column.position], self.column.distinct)
-        ]
+        return np.array(self.values)[places(table[self.column.position], self.column.distinct)]
 
 
 def read_together(columns: list[Column], case: str | None) -> list[Meaning]:
     """Read columns that share their values, such as labels and predictions."""
     for column in columns:
         if column.is_list:
-            raise ValueError(
-                f"Column {column.name!r} holds lists. Use one with one value a row."
-            )
+            raise ValueError(f"Column {column.name!r} holds lists. Use one with one value a row.")
     what = "Column " + " with ".join(repr(column.name) for column in columns)
-    read = iter(
-        meanings((v for column in columns for v in column.distinct), case, what)
-    )
-    return [
-        Meaning(column, [next(read) for _ in column.distinct]) for column in columns
-    ]
+    read = iter(meanings((v for column in columns for v in column.distinct), case, what))
+    return [Meaning(column, [next(read) for _ in column.distinct]) for column in columns]
 
 
-def read_classes(
-    columns: list[Column], case: str | None, where: Where
-) -> list[Meaning]:
+def read_classes(columns: list[Column], case: str | None, where: Where) -> list[Meaning]:
     """Read class columns, in which no row may be without a class."""
     for column in columns:
         texts = [str(value).strip().lower() for value in column.distinct]
         # Beside numbers NA is a gap. Beside other words it may be a class.
         numeric = all(
-            not t or t in _MISSING or t in _BOOLEANS or _NUMBER.fullmatch(t)
-            for t in texts
+            not t or t in _MISSING or t in _BOOLEANS or _NUMBER.fullmatch(t) for t in texts
         )
         for raw, text in zip(column.distinct, texts, strict=True):
             if raw is None or raw != raw or not text or (numeric and text in _MISSING):
@@ -181,7 +164,5 @@ def only(columns: list[Column]) -> Column:
     """Return the column of an option that takes just one."""
     if len(columns) > 1:
         names = ", ".join(repr(column.name) for column in columns)
-        raise ValueError(
-            f"{names} were given to an option that takes one column. Choose one."
-        )
+        raise ValueError(f"{names} were given to an option that takes one column. Choose one.")
     return columns[0]

@@ -31,23 +31,15 @@ def check_destinations(options: Namespace) -> None:
     """Refuse, before any work is done, output that would harm the input or other files."""
     source = Path(options.input).resolve()
     output = getattr(options, "output", None)
-    paths = [
-        Path(path).expanduser().resolve() for path in (output, options.report) if path
-    ]
+    paths = [Path(path).expanduser().resolve() for path in (output, options.report) if path]
     if len(set(paths)) < len(paths):
-        raise ValueError(
-            f"--output and --report are both {output}. Give each its own path."
-        )
+        raise ValueError(f"--output and --report are both {output}. Give each its own path.")
     for path in paths:
         same = path.exists() and source.exists() and path.samefile(source)
         if same or source in path.parents or path in source.parents:
-            raise ValueError(
-                f"Writing {path} would change the input. Choose another path."
-            )
+            raise ValueError(f"Writing {path} would change the input. Choose another path.")
         if not path.parent.is_dir():
-            raise FileNotFoundError(
-                f"There is no folder {path.parent}. Create it first."
-            )
+            raise FileNotFoundError(f"There is no folder {path.parent}. Create it first.")
         if path.exists() and not options.force:
             raise FileExistsError(f"{path} exists. Pass --force to replace it.")
     for path in filter(Path.is_dir, paths):
@@ -72,16 +64,12 @@ def write_table(table: pa.Table, path: Path, verbatim: bool) -> None:
         write_text(table.schema, table.to_batches(_BATCH_ROWS), path, verbatim)
         return
     if len(set(table.column_names)) < table.num_columns:
-        raise ValueError(
-            "Parquet cannot hold two columns of one name. Write CSV, or rename one."
-        )
+        raise ValueError("Parquet cannot hold two columns of one name. Write CSV, or rename one.")
     with atomic(path) as scratch:
         pq.write_table(table, scratch)
 
 
-def write_text(
-    schema: pa.Schema, batches: Iterable[Any], path: Path, verbatim: bool
-) -> None:
+def write_text(schema: pa.Schema, batches: Iterable[Any], path: Path, verbatim: bool) -> None:
     """Write CSV or TSV in UTF-8.
 
     Unless the cells are `verbatim` from such a file, text that a spreadsheet would run

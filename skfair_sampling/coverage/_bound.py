@@ -28,9 +28,7 @@ class Certificate:
         return low, np.where(self.reduced > 0, reach, capacity)
 
 
-def certify(
-    problem: Problem, objective: Convex, prices: FloatArray, reward: float
-) -> Certificate:
+def certify(problem: Problem, objective: Convex, prices: FloatArray, reward: float) -> Certificate:
     """Bound the objective, given a price for each label and a `reward` >= 0 for s.
 
     The objective is at least ``prices @ counts`` plus the objective's slack.
@@ -47,9 +45,7 @@ def certify_linear(problem: Problem, prices: FloatArray, reward: float) -> Certi
     take = cheapest(costs, problem.capacity, problem.k)
     bound = dot(prices, problem.base) + reward * problem.s + dot(costs, take)
     threshold = costs[take > 0].max(initial=costs.min())
-    return Certificate(
-        bound - _rounding_error(problem, prices, reward), costs - threshold
-    )
+    return Certificate(bound - _rounding_error(problem, prices, reward), costs - threshold)
 
 
 def _rounding_error(problem: Problem, prices: FloatArray, reward: float) -> float:

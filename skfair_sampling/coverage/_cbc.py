@@ -37,9 +37,7 @@ class Program:
     rows: list[tuple[list[int], list[float], str, float]] = field(default_factory=list)
     constant: float = 0.0
 
-    def add(
-        self, low: Any, high: Any, cost: Any = 0, *, integer: bool = False
-    ) -> range:
+    def add(self, low: Any, high: Any, cost: Any = 0, *, integer: bool = False) -> range:
         """Add variables, broadcasting the arguments, and return their positions."""
         start = len(self.variables)
         table = np.column_stack(np.broadcast_arrays(low, high, cost)).astype(float)
@@ -78,12 +76,7 @@ class Outcome:
 
 
 def optimize(
-    program: Program,
-    budget: Budget,
-    *,
-    nodes: int,
-    gap: float,
-    cutoff: float = math.inf,
+    program: Program, budget: Budget, *, nodes: int, gap: float, cutoff: float = math.inf
 ) -> Outcome:
     """Look for the best solution that costs at most `cutoff`, to within `gap`."""
     request = {

@@ -87,9 +87,7 @@ def fairer_cover(
         result = solve_cover(family, int(k), int(s), budget)
     counts = np.zeros((2, len(names)), dtype=np.int64)
     counts[:, reached] = result.label_counts, result.available_counts
-    return replace(
-        result, labels=names, label_counts=counts[0], available_counts=counts[1]
-    )
+    return replace(result, labels=names, label_counts=counts[0], available_counts=counts[1])
 
 
 def _read_family(subsets: Any, colors: Any) -> tuple[Family, tuple[Any, ...], IntArray]:
@@ -111,8 +109,7 @@ def _read_family(subsets: Any, colors: Any) -> tuple[Family, tuple[Any, ...], In
             flat += sorted({numbers[element] for element in subset})
         except KeyError as error:
             raise ValueError(
-                f"Subset {position} holds {error.args[0]!r}, which has no colour. Add "
-                "it to colors."
+                f"Subset {position} holds {error.args[0]!r}, which has no colour. Add it to colors."
             ) from None
         except TypeError as error:
             raise TypeError(

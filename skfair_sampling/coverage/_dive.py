@@ -15,11 +15,7 @@ _SHARE = 0.2  # of the fractional rows, rounded up in each stage
 
 
 def dive(
-    problem: Problem,
-    relaxation: Relaxation,
-    budget: Budget,
-    rng: np.random.Generator,
-    work: float,
+    problem: Problem, relaxation: Relaxation, budget: Budget, rng: np.random.Generator, work: float
 ) -> FloatArray:
     """Return a solution with few fractions left."""
     objective, relaxed, _ = relaxation

@@ -62,9 +62,7 @@ class _Pinned:
     def block_slack(self, prices: FloatArray, ceiling: IntArray) -> float:
         """Bound the cost of leaving the permutahedra, and of rounding in `split`."""
         pin, within = self.split(prices)
-        error = (
-            8 * np.finfo(float).eps * dot(abs(prices) + abs(pin) + len(prices), ceiling)
-        )
+        error = 8 * np.finfo(float).eps * dot(abs(prices) + abs(pin) + len(prices), ceiling)
         return sum(part.slack(within[c], ceiling[c]) for c, part in self.blocks) - error
 
     def slack(self, prices: FloatArray, ceiling: IntArray) -> float:

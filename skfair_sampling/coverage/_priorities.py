@@ -115,8 +115,7 @@ def _unit_rows(X: Any, y: Any, name: str) -> Any:
     except ValueError as error:
         raise ValueError(
             f"{name} needs a table of finite numbers. For text or images, pass "
-            f"{name}(vectors, y) when fitting, as priority. "
-            + str(error).partition("\n")[0][:200]
+            f"{name}(vectors, y) when fitting, as priority. " + str(error).partition("\n")[0][:200]
         ) from error
     check_rows(y, "y", X.shape[0])
     return X

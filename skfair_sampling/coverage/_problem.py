@@ -57,9 +57,7 @@ class Problem:
         """Return the problem left once `take` is confined, and which sets are in it."""
         free = np.flatnonzero(high > low)
         k, s = self.k - int(low.sum()), -self.surplus(low)
-        return Problem(
-            self.sets[free], (high - low)[free], self.counts(low), k, s
-        ), free
+        return Problem(self.sets[free], (high - low)[free], self.counts(low), k, s), free
 
 
 def cheapest(costs: NDArray[Any], capacity: IntArray, k: int) -> IntArray:

@@ -81,9 +81,7 @@ class Proportional:
         for label, count in enumerate(variables):
             low, high = program.variables[count][:2]
             centres = np.rint([guess[label] for guess in guesses])
-            starts = np.unique(
-                np.clip(centres[:, None] + reach, low, max(low, high - 1))
-            )
+            starts = np.unique(np.clip(centres[:, None] + reach, low, max(low, high - 1)))
             slopes = self._slope(starts)
             heights = -np.log1p(starts)
             # Each segment's line rules until it meets the next one's.
@@ -94,9 +92,7 @@ class Proportional:
             lengths = np.diff([low, *meets, high])
             pieces = program.add(0, lengths, self.scale * slopes)
             program.require((count, *pieces), (1, *-np.ones(len(pieces))), "=", low)
-            program.constant += self.scale * (
-                heights[0] + slopes[0] * (low - starts[0])
-            )
+            program.constant += self.scale * (heights[0] + slopes[0] * (low - starts[0]))
             modelled.append({*starts, *(starts + 1)})
         return lambda counts: all(
             count in exact for count, exact in zip(counts, modelled, strict=True)

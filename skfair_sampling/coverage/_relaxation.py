@@ -66,9 +66,7 @@ def relax(
         missing = max(problem.s - dot(problem.widths, state.take), 0)
         value = objective.value(problem.base + problem.sets.T @ state.take)
         error = abs(value - best.bound) + state.reward * missing
-        if best.bound > cutoff or (
-            missing < 0.01 and error < objective.precision(value)
-        ):
+        if best.bound > cutoff or (missing < 0.01 and error < objective.precision(value)):
             break
     return Relaxation(objective, state, best)
 
@@ -91,9 +89,7 @@ def _step_sizes(problem: Problem) -> FloatArray:
 
 def _working_set(problem: Problem, take: FloatArray, reduced: FloatArray) -> IntArray:
     """Return the sets that are part taken or mispriced, and those nearest to it."""
-    margin = np.where(
-        take <= 0, reduced, np.where(take >= problem.capacity, -reduced, 0)
-    )
+    margin = np.where(take <= 0, reduced, np.where(take >= problem.capacity, -reduced, 0))
     size = np.count_nonzero(margin <= 0) + 400 + 2 * problem.n_labels
     if size >= len(take):
         return np.arange(len(take))
@@ -101,11 +97,7 @@ def _working_set(problem: Problem, take: FloatArray, reduced: FloatArray) -> Int
 
 
 def _iterate(
-    problem: Problem,
-    objective: Convex,
-    state: Relaxed,
-    working: IntArray,
-    longest: int,
+    problem: Problem, objective: Convex, state: Relaxed, working: IntArray, longest: int
 ) -> tuple[Relaxed, int, int]:
     """Run until a restart is due. Also returns the steps, and the cost of each."""
     take = state.take.copy()
@@ -140,14 +132,9 @@ def _iterate(
         w1 = sigma * (point - counts)
         mu1 = max(mu + sigma * (s - dot(side, ahead)), 0.0)
         if done == 1 or done % 10 == 0:
-            moved = (
-                dot(t1 - t, (t1 - t) / tau)
-                + (dot(w1 - w, w1 - w) + (mu1 - mu) ** 2) / sigma
-            )
+            moved = dot(t1 - t, (t1 - t) / tau) + (dot(w1 - w, w1 - w) + (mu1 - mu) ** 2) / sigma
             first = first or moved
-            if done > 10 and (
-                moved <= 0.04 * first or previous < moved <= 0.64 * first
-            ):
+            if done > 10 and (moved <= 0.04 * first or previous < moved <= 0.64 * first):
                 break
             previous = moved
         pull = 1 / (done + 1)

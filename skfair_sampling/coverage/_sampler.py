@@ -155,9 +155,7 @@ class FairerCoverageSampler(CellSampler):
             The fitted sampler.
         """
         priority = self._priority_from(priority)
-        self._run(
-            X, y, sensitive_features, resample=False, priority=priority, keep=keep
-        )
+        self._run(X, y, sensitive_features, resample=False, priority=priority, keep=keep)
         return self
 
     def fit_resample(
@@ -194,9 +192,7 @@ class FairerCoverageSampler(CellSampler):
             The chosen rows in their original order, in the containers that came in.
         """
         priority = self._priority_from(priority)
-        return self._run(
-            X, y, sensitive_features, resample=True, priority=priority, keep=keep
-        )
+        return self._run(X, y, sensitive_features, resample=True, priority=priority, keep=keep)
 
     def _priority_from(self, values: Any) -> Any:
         """Return the function, the values or None."""
@@ -215,12 +211,7 @@ class FairerCoverageSampler(CellSampler):
         return self.priority
 
     def _select(
-        self,
-        X: Any,
-        y: Any,
-        sensitive_features: Any,
-        priority: Any = None,
-        keep: Any = None,
+        self, X: Any, y: Any, sensitive_features: Any, priority: Any = None, keep: Any = None
     ) -> None:
         n_rows = count_rows(X, "X")
         if priority is not None:

@@ -38,22 +38,16 @@ def _reach_s(problem: Problem, take: IntArray, reduced: FloatArray) -> IntArray:
         into = _best_of_each_width(widths, reduced, take < problem.capacity)
         gains = widths[into] - widths[out][:, None]
         costs = (reduced[into] - reduced[out][:, None]) / np.clip(gains, 1, missing)
-        i, j = np.unravel_index(
-            np.argmin(np.where(gains > 0, costs, np.inf)), gains.shape
-        )
+        i, j = np.unravel_index(np.argmin(np.where(gains > 0, costs, np.inf)), gains.shape)
         # Far from s, move many rows at once, so that the trades are few.
         leaving = take * (widths == widths[out[i]])
         entering = (problem.capacity - take) * (widths == widths[into[j]])
         rows = min(max(missing // (4 * gains[i, j]), 1), leaving.sum(), entering.sum())
-        take = (
-            take - cheapest(-reduced, leaving, rows) + cheapest(reduced, entering, rows)
-        )
+        take = take - cheapest(-reduced, leaving, rows) + cheapest(reduced, entering, rows)
     return take
 
 
-def _best_of_each_width(
-    widths: IntArray, costs: FloatArray, allowed: BoolArray
-) -> IntArray:
+def _best_of_each_width(widths: IntArray, costs: FloatArray, allowed: BoolArray) -> IntArray:
     candidates = np.flatnonzero(allowed)
     by_cost = candidates[np.argsort(costs[candidates], kind="stable")]
     return by_cost[np.unique(widths[by_cost], return_index=True)[1]]
@@ -78,22 +72,14 @@ def improve(
     Only the `breadth` sets of least reduced cost move, since the others have no place
     in a good solution.
     """
-    margin = np.where(
-        take == 0, reduced, np.where(take == problem.capacity, -reduced, -np.inf)
-    )
+    margin = np.where(take == 0, reduced, np.where(take == problem.capacity, -reduced, -np.inf))
     pool = np.sort(np.argsort(margin, kind="stable")[:breadth])
-    sets, capacity, widths = (
-        problem.sets[pool],
-        problem.capacity[pool],
-        problem.widths[pool],
-    )
+    sets, capacity, widths = (problem.sets[pool], problem.capacity[pool], problem.widths[pool])
     current, counts, surplus = take[pool], problem.counts(take), problem.surplus(take)
     best, best_value = current.copy(), objective.value(counts)
     may_leave, may_enter = np.zeros((2, len(pool)), dtype=np.int64)
     cost = (
-        _STEP_OVERHEAD
-        + _LEAVING * (sets.nnz // 2 + 4 * len(pool))
-        + 20 * _EXACT * problem.n_labels
+        _STEP_OVERHEAD + _LEAVING * (sets.nnz // 2 + 4 * len(pool)) + 20 * _EXACT * problem.n_labels
     )
     idle = 0
     for step in range(int(work // cost)):

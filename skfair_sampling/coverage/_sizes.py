@@ -24,8 +24,7 @@ def resolve_k(k: Any, n_rows: int) -> int:
             )
         if k == 1:
             warnings.warn(
-                "The int k=1 chooses a single row. For all rows, write k=1.0.",
-                stacklevel=2,
+                "The int k=1 chooses a single row. For all rows, write k=1.0.", stacklevel=2
             )
         return int(k)
     if is_real(k) and 0 < k <= 1:

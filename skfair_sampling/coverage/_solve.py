@@ -30,9 +30,7 @@ _LONG_PROOF = 2e7
 _NEGLIGIBLE = 1e-6  # a gap that is not worth the long proof
 
 
-def solve(
-    problem: Problem, objective: Objective, budget: Budget
-) -> tuple[IntArray, float, bool]:
+def solve(problem: Problem, objective: Objective, budget: Budget) -> tuple[IntArray, float, bool]:
     """Return the rows to take of each set, a lower bound, and whether it is a proof."""
     take = _closed_form(problem, objective)
     if take is not None:
@@ -98,11 +96,7 @@ class _Solver:
     def pin_levels(self) -> None:
         if isinstance(self.objective, Unfairness):
             bound, self.guide = bound_by_levels(
-                self.problem,
-                self.free,
-                self.budget,
-                self.effort * _PIN_WORK,
-                self.value,
+                self.problem, self.free, self.budget, self.effort * _PIN_WORK, self.value
             )
             self._raise_bound(bound)
 
@@ -112,9 +106,7 @@ class _Solver:
             if self.proven or self.budget.expired():
                 break
             take = self._round(self.guide.point.take)
-            self._swap(
-                take, self.breadth, 2 * _QUICK_SWAP_WORK / _RESTARTS, patience=25
-            )
+            self._swap(take, self.breadth, 2 * _QUICK_SWAP_WORK / _RESTARTS, patience=25)
 
     def dive(self) -> None:
         # More work buys more dives, not longer ones.
@@ -137,9 +129,7 @@ class _Solver:
         self._raise_bound(bound)
 
     def prove_at_length(self) -> None:
-        if self.value - self.bound > _NEGLIGIBLE * abs(self.value) / max(
-            self.effort, 1
-        ):
+        if self.value - self.bound > _NEGLIGIBLE * abs(self.value) / max(self.effort, 1):
             self.prove(_LONG_PROOF)
 
     def _round(self, take: FloatArray) -> IntArray:

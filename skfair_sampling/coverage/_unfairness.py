@@ -106,9 +106,7 @@ def _write_tie(program: Program, counts: list[int], excess: list[int]) -> None:
     """
     g = len(counts)
     r = np.arange(1, g)
-    low, high = (
-        sum(program.variables[c][side] for c in counts) // g for side in (0, 1)
-    )
+    low, high = (sum(program.variables[c][side] for c in counts) // g for side in (0, 1))
     (quotient,) = program.add(low, high, integer=True)
     remainder = program.add(np.zeros(g - 1), 1, integer=True)
     program.require(remainder, np.ones(g - 1), "<", 1)

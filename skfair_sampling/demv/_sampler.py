@@ -80,11 +80,7 @@ class DEMVSampler(CellSampler):
     __metadata_request__fit_resample: ClassVar = {"sensitive_features": True}
 
     def __init__(
-        self,
-        sensitive_columns: Any = None,
-        *,
-        strength: float = 1.0,
-        random_state: Any = None,
+        self, sensitive_columns: Any = None, *, strength: float = 1.0, random_state: Any = None
     ) -> None:
         self.sensitive_columns = sensitive_columns
         self.strength = strength
@@ -106,9 +102,7 @@ class DEMVSampler(CellSampler):
         self._run(X, y, sensitive_features, resample=False)
         return self
 
-    def fit_resample(
-        self, X: Any, y: Any, *, sensitive_features: Any = None
-    ) -> tuple[Any, Any]:
+    def fit_resample(self, X: Any, y: Any, *, sensitive_features: Any = None) -> tuple[Any, Any]:
         """Resample the data.
 
         Parameters
@@ -159,9 +153,7 @@ class DEMVSampler(CellSampler):
         return final[cells.group, cell_class]
 
 
-def _warn_of_thin_cells(
-    observed: IntArray, groups: list[Any], classes: list[Any]
-) -> None:
+def _warn_of_thin_cells(observed: IntArray, groups: list[Any], classes: list[Any]) -> None:
     tiny = np.count_nonzero(observed.sum(axis=1) <= 2)
     if 2 * tiny > len(groups):
         warnings.warn(

@@ -49,12 +49,7 @@ def name_ticks(axis: Any, names: Iterable[Any], longest: int = 32) -> None:
     style: dict[str, Any] = {"fontsize": "small" if len(texts) > 12 else None}
     if axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 50:
         slant = 90 if len(texts) > 24 else 50
-        style |= {
-            "rotation": slant,
-            "ha": "right",
-            "va": "center",
-            "rotation_mode": "anchor",
-        }
+        style |= {"rotation": slant, "ha": "right", "va": "center", "rotation_mode": "anchor"}
     axis.set_ticks(range(len(texts)), texts, parse_math=False, **style)
 
 

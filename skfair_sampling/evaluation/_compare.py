@@ -13,6 +13,7 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import check_target, take_rows
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.parameters import suggest
+from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._canvas import Display, fitted_parts
 from skfair_sampling.evaluation._comparison import Comparison
 from skfair_sampling.evaluation._group_displays import CellsDisplay
@@ -102,9 +103,7 @@ def compare(
         )
     baseline = next(iter(estimators)) if baseline is None else baseline
     if baseline not in estimators:
-        raise ValueError(
-            f"There is no estimator {baseline!r}. {suggest(baseline, estimators)}"
-        )
+        raise ValueError(f"There is no estimator {baseline!r}. {suggest(baseline, estimators)}")
     n_rows = check_target(X, y)
     params = dict(params or {})
     groups = params.pop("groups", groups)
@@ -122,14 +121,7 @@ def compare(
         delayed(_run_fold)(name, estimators[name], X, y, scoring, i, splits[i], params)
         for name, i in jobs
     )
-    bar = tqdm(
-        results,
-        "compare",
-        len(jobs),
-        unit="fit",
-        delay=_QUIET_SECONDS,
-        disable=not verbose,
-    )
+    bar = tqdm(results, "compare", len(jobs), unit="fit", delay=_QUIET_SECONDS, disable=not verbose)
     done = dict(zip(jobs, bar, strict=True))
     folds = {name: [done[name, i] for i in range(len(splits))] for name in estimators}
     scores = [
@@ -147,9 +139,7 @@ def compare(
         baseline=baseline,
         fit_seconds={name: sum(f.seconds for f in own) for name, own in folds.items()},
         _test_to_train=len(rows) / sum(len(train) for train, _ in splits),
-        _resampling={
-            n: own[0].resampling for n, own in folds.items() if own[0].resampling
-        },
+        _resampling={n: own[0].resampling for n, own in folds.items() if own[0].resampling},
         _settings=_settings(estimators, splitter, len(splits), n_rows),
     )
 
@@ -176,13 +166,10 @@ def _run_fold(
             return_estimator=True,
         )
         fitted = result["estimator"][0]
-        predictions = (
-            fitted.predict(take_rows(X, split[1])) if is_classifier(fitted) else None
-        )
+        predictions = fitted.predict(take_rows(X, split[1])) if is_classifier(fitted) else None
     except Exception as error:
         raise RuntimeError(
-            f"The estimator {name!r} failed on split {number}: "
-            f"{type(error).__name__}: {error}"
+            f"The estimator {name!r} failed on split {number}: {type(error).__name__}: {error}"
         ) from error
     scores = {k[5:]: float(v[0]) for k, v in result.items() if k.startswith("test_")}
     return _Fold(scores, result["fit_time"][0], predictions, _resampling(fitted))
@@ -193,10 +180,8 @@ def _resampling(fitted: Any) -> Display | None:
     for part in fitted_parts(fitted):
         if hasattr(part, "cells_"):
             return CellsDisplay(part.cells_)
-        if hasattr(result := getattr(part, "result_", None), "label_counts"):
-            return LabelCountsDisplay(
-                result.labels, result.available_counts, result.label_counts
-            )
+        if isinstance(result := getattr(part, "result_", None), CoverageResult):
+            return LabelCountsDisplay(result.labels, result.available_counts, result.label_counts)
     return None
 
 
@@ -205,16 +190,12 @@ def _settings(
 ) -> list[tuple[str, str]]:
     """Describe the run, with every seed, so that it can be repeated."""
     folds = (
-        "given by hand"
-        if hasattr(splitter, "cv") and isinstance(splitter.cv, list)
-        else splitter
+        "given by hand" if hasattr(splitter, "cv") and isinstance(splitter.cv, list) else splitter
     )
     settings = [("Rows", f"{n_rows:,}"), ("Splits", f"{n_splits}, {folds}")]
     for name, estimator in estimators.items():
         params = estimator.get_params().items()
-        seeds = [
-            f"{key}={seed}" for key, seed in params if key.endswith("random_state")
-        ]
+        seeds = [f"{key}={seed}" for key, seed in params if key.endswith("random_state")]
         settings.append((f"Estimator {name}", " ".join(repr(estimator).split())))
         settings.append((f"Seeds of {name}", ", ".join(seeds) or "none"))
     return settings

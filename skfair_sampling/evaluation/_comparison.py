@@ -9,12 +9,7 @@ from skfair_sampling.evaluation._canvas import BLUE, Display, name_ticks
 from skfair_sampling.evaluation._group_displays import SelectionRateDisplay
 from skfair_sampling.evaluation._intervals import interval
 from skfair_sampling.evaluation._label_displays import AccumulatedF1Display
-from skfair_sampling.evaluation._report import (
-    Figure,
-    Section,
-    render_tables,
-    write_report,
-)
+from skfair_sampling.evaluation._report import Figure, Section, render_tables, write_report
 
 _COLUMNS = ["estimator", "metric", "mean", "std", "low", "high", "splits"]
 
@@ -77,22 +72,14 @@ class Comparison:
         paired = self.scores[~is_baseline].merge(
             self.scores[is_baseline], on=["split", "metric"], suffixes=("", "_baseline")
         )
-        return self._summarise(
-            paired.assign(value=paired["value"] - paired["value_baseline"])
-        )
+        return self._summarise(paired.assign(value=paired["value"] - paired["value_baseline"]))
 
     def _summarise(self, scores: Any) -> Any:
         import pandas as pd
 
         rows = [
-            {
-                "estimator": name,
-                "metric": metric,
-                **interval(values, self._test_to_train),
-            }
-            for (name, metric), values in scores.groupby(_COLUMNS[:2], sort=False)[
-                "value"
-            ]
+            {"estimator": name, "metric": metric, **interval(values, self._test_to_train)}
+            for (name, metric), values in scores.groupby(_COLUMNS[:2], sort=False)["value"]
         ]
         return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -135,32 +122,22 @@ class Comparison:
 
     def _plots(self) -> list[Section]:
         by_metric = self.summary.groupby("metric", sort=False)
-        figures = [
-            Figure(str(metric), [_Intervals(part)]) for metric, part in by_metric
-        ]
+        figures = [Figure(str(metric), [_Intervals(part)]) for metric, part in by_metric]
         sections = [Section("Scores and their intervals", "", figures=figures)]
         if len(self.by_group):
             parts = self.by_group.groupby("estimator", sort=False)
-            figures = [
-                Figure(str(name), [SelectionRateDisplay(part)]) for name, part in parts
-            ]
+            figures = [Figure(str(name), [SelectionRateDisplay(part)]) for name, part in parts]
             text = "Rates in the pooled predictions."
-            sections.append(
-                Section("Groups", text, self.by_group.to_dict("list"), figures)
-            )
+            sections.append(Section("Groups", text, self.by_group.to_dict("list"), figures))
         if len(self.by_label):
             curves: list[Display] = [
                 AccumulatedF1Display(list(part["label"]), part["f1"], name=name)
                 for name, part in self.by_label.groupby("estimator", sort=False)
             ]
             text = "The left of a curve is the rarest labels, and its end is macro F1."
-            sections.append(
-                Section("Labels", text, figures=[Figure("Accumulated F1", curves)])
-            )
+            sections.append(Section("Labels", text, figures=[Figure("Accumulated F1", curves)]))
         if self._resampling:
-            figures = [
-                Figure(str(name), [shown]) for name, shown in self._resampling.items()
-            ]
+            figures = [Figure(str(name), [shown]) for name, shown in self._resampling.items()]
             text = "On the training rows of the first split."
             sections.append(Section("What the samplers did", text, figures=figures))
         return sections
@@ -185,9 +162,7 @@ def _wide(tidy: Any, form: str) -> dict[str, list[Any]]:
         note = f" in {row['splits']} splits" if partly else ""
         cells[row["metric"], row["estimator"]] = form.format(**row) + note
     metrics, names = (list(dict.fromkeys(tidy[key])) for key in ("metric", "estimator"))
-    columns = {
-        name: [cells.get((metric, name), "") for metric in metrics] for name in names
-    }
+    columns = {name: [cells.get((metric, name), "") for metric in metrics] for name in names}
     return {"": metrics, **columns} if cells else {}
 
 

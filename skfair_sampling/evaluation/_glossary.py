@@ -15,8 +15,7 @@ _MEANINGS = {
         "so. 0 is equality."
     ),
     "equalized_odds": (
-        "The larger of the gaps between groups in true and in false positive rate. 0 is "
-        "equality."
+        "The larger of the gaps between groups in true and in false positive rate. 0 is equality."
     ),
     "zero_one_loss_difference": "The highest minus the lowest group error rate.",
     "zero_one_loss": "The share of rows with a wrong class, or with any wrong label.",

@@ -32,16 +32,12 @@ class _RowsDisplay(Display):
         n = len(self.table["group"])
         return 6.4, 1.5 + 0.26 * n if n <= MOST_NAMED else 4.0
 
-    def _bars(
-        self, ax: Any, wide: tuple[str, str], narrow: tuple[str, str]
-    ) -> list[Any]:
+    def _bars(self, ax: Any, wide: tuple[str, str], narrow: tuple[str, str]) -> list[Any]:
         """Draw two columns, each given with its name in the legend."""
         groups, classes = self.table["group"], self.table["class"]
         names = [text_of(group, 26) for group in groups]
         if len(set(classes)) > 1:
-            names = [
-                f"{n} | {text_of(c, 12)}" for n, c in zip(names, classes, strict=True)
-            ]
+            names = [f"{n} | {text_of(c, 12)}" for n, c in zip(names, classes, strict=True)]
         places = np.arange(len(names))
         name_ticks(ax.yaxis, names, 41)
         ax.set_ylim(len(names) - 0.4, -0.6)
@@ -110,20 +106,12 @@ class CellsDisplay(_RowsDisplay):
         if len(expected) <= MOST_NAMED:
             handles = self._bars(ax, ("observed", "observed"), ("final", "final"))
             mark = {"color": "black", "markersize": 13, "markeredgewidth": 2}
-            handles += ax.plot(
-                expected, range(len(expected)), "|", label="expected", **mark
-            )
+            handles += ax.plot(expected, range(len(expected)), "|", label="expected", **mark)
             ax.set_xlabel("Rows")
         else:
             ends = [expected.min(), expected.max()]
             handles = [
-                *ax.plot(
-                    expected,
-                    self.table["observed"],
-                    "x",
-                    color=ORANGE,
-                    label="observed",
-                ),
+                *ax.plot(expected, self.table["observed"], "x", color=ORANGE, label="observed"),
                 *ax.plot(expected, self.table["final"], ".", color=BLUE, label="final"),
                 *ax.plot(ends, ends, color="black", linewidth=1, label="expected"),
             ]
@@ -256,9 +244,7 @@ class SelectionRateDisplay(_RowsDisplay):
             handles = ax.plot(true[order], color="black", label="true")
             if predicted:
                 rates = np.asarray(self.table["selection_rate"])[order]
-                handles += ax.plot(
-                    rates, ".", color=BLUE, markersize=3, label="predicted"
-                )
+                handles += ax.plot(rates, ".", color=BLUE, markersize=3, label="predicted")
             ax.set_xlabel(f"Groups{' and classes' * (len(classes) > 1)}, by true rate")
             axis = ax.yaxis
         axis.set_label_text(f"Share of the group with {which}", parse_math=False)

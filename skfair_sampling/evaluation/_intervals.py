@@ -25,10 +25,4 @@ def interval(values: Any, test_to_train: float) -> dict[str, float]:
         deviation = float(values.std(ddof=1))
         error = deviation * math.sqrt(1 / n + test_to_train)
         reach = float(stats.t.ppf((1 + CONFIDENCE) / 2, n - 1)) * error
-    return {
-        "mean": mean,
-        "std": deviation,
-        "low": mean - reach,
-        "high": mean + reach,
-        "splits": n,
-    }
+    return {"mean": mean, "std": deviation, "low": mean - reach, "high": mean + reach, "splits": n}

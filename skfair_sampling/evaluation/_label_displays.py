@@ -87,9 +87,7 @@ class LabelCountsDisplay(Display):
         """
         ax = self._axes(ax)
         order = np.argsort(-self.before, kind="stable")
-        before, after = (
-            np.maximum(c[order], _FLOOR) for c in (self.before, self.after)
-        )
+        before, after = (np.maximum(c[order], _FLOOR) for c in (self.before, self.after))
         places = np.arange(len(order))
         if len(order) <= MOST_NAMED:
             handles = [
@@ -99,16 +97,12 @@ class LabelCountsDisplay(Display):
             name_ticks(ax.xaxis, [self.labels[label] for label in order], 24)
         else:
             handles = [
-                ax.fill_between(
-                    places, _FLOOR, before, step="mid", color=GREY, label="before"
-                ),
+                ax.fill_between(places, _FLOOR, before, step="mid", color=GREY, label="before"),
                 *ax.plot(places, after, ".", color=BLUE, markersize=3, label="after"),
             ]
             ax.set_xlabel("Labels, from the commonest to the rarest")
         if len(lost := places[(after < 1) & (before >= 1)]):
-            handles += ax.plot(
-                lost, [0.7] * len(lost), "x", color=ORANGE, label="none left"
-            )
+            handles += ax.plot(lost, [0.7] * len(lost), "x", color=ORANGE, label="none left")
         ax.set_yscale("log", base=2)
         ax.set_ylim(_FLOOR, 1.5 * max(before.max(), after.max(), 2))
         ax.yaxis.set_major_formatter("{x:,.0f}")
@@ -147,9 +141,7 @@ class AccumulatedF1Display(Display):
     array([0. , 0.4])
     """
 
-    def __init__(
-        self, labels: Sequence[Any], f1: Any, *, name: str | None = None
-    ) -> None:
+    def __init__(self, labels: Sequence[Any], f1: Any, *, name: str | None = None) -> None:
         self.labels = labels
         self.f1 = np.asarray(f1)
         self.name = name

@@ -38,19 +38,13 @@ def pool(
     truth = take_rows(y, rows)
     classes = read_labels(y).names if predictions else []
     for name, parts in predictions.items():
-        y_pred = (
-            sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
-        )
+        y_pred = sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
         pooled += [
             (name, m, scorer.score(truth, y_pred, groups.get(m), weights[m], classes))
             for m, scorer in scorers.items()
         ]
         report = label_report(truth, y_pred, y_train=y)
-        columns = {
-            "label": list(report.labels),
-            "count": report.counts,
-            "f1": report.f1,
-        }
+        columns = {"label": list(report.labels), "count": report.counts, "f1": report.f1}
         by_label.append(pd.DataFrame({"estimator": name, **columns}))
         if metric := next(iter(groups), ""):
             table = group_table(

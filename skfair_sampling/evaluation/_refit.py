@@ -11,10 +11,7 @@ from skfair_sampling._core.parameters import check_number, suggest
 
 
 def fairest_within(
-    max_drop: float = 0.02,
-    *,
-    score: str = "accuracy",
-    fairness: str = "neg_statistical_parity",
+    max_drop: float = 0.02, *, score: str = "accuracy", fairness: str = "neg_statistical_parity"
 ) -> Callable[[Mapping[str, Any]], int]:
     """Make a ``refit=`` rule: the fairest candidate that scores nearly the best.
 
@@ -56,9 +53,7 @@ class FairestWithin:
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
         """Return the position of the chosen candidate."""
-        scores, fairness = (
-            mean_scores(cv_results, n) for n in (self.score, self.fairness)
-        )
+        scores, fairness = (mean_scores(cv_results, n) for n in (self.score, self.fairness))
         floor = np.fmax.reduce(scores) - self.max_drop - 1e-12
         allowed = np.flatnonzero((scores >= floor) & ~np.isnan(fairness))
         if not len(allowed):
@@ -74,9 +69,7 @@ def mean_scores(cv_results: Mapping[str, Any], name: str) -> FloatArray:
     """Return each candidate's mean test score for one scorer."""
     prefix = "mean_test_"
     if prefix + name not in cv_results:
-        known = [
-            key.removeprefix(prefix) for key in cv_results if key.startswith(prefix)
-        ]
+        known = [key.removeprefix(prefix) for key in cv_results if key.startswith(prefix)]
         raise ValueError(
             f"The search has no scorer {name!r}. {suggest(name, known)} For several, "
             "search with a dict such as scoring=fairness_scorers(...)."

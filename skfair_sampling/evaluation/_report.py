@@ -76,10 +76,7 @@ def cell_text(value: Any) -> str:
 def table_rows(table: Mapping[Any, Any]) -> list[list[str]]:
     """Write a table's cells. Names are never formatted as numbers."""
     columns = [
-        [
-            text_of(v, 200) if name in ("group", "class", "label") else cell_text(v)
-            for v in values
-        ]
+        [text_of(v, 200) if name in ("group", "class", "label") else cell_text(v) for v in values]
         for name, values in table.items()
     ]
     return [list(row) for row in zip(*columns, strict=True)]
@@ -94,11 +91,7 @@ def _template(name: str) -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
-        "rows": table_rows,
-        "image": _image,
-        "most_rows": _MOST_ROWS,
-    }
+    environment.globals |= {"rows": table_rows, "image": _image, "most_rows": _MOST_ROWS}
     return environment.get_template(name)
 
 
@@ -107,21 +100,12 @@ def _image(figure: Figure) -> str:
     import matplotlib
     import matplotlib.figure
 
-    style = {
-        "svg.fonttype": "none",
-        "svg.hashsalt": "",
-        "text.usetex": False,
-        "font.size": 12,
-    }
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "text.usetex": False, "font.size": 12}
     svg = io.BytesIO()
     with matplotlib.rc_context(style), warnings.catch_warnings():
         # The text stays text, so the browser's fonts draw what matplotlib's lack.
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing|Matplotlib currently does not"
-        )
-        canvas = matplotlib.figure.Figure(
-            figure.displays[0]._size(), layout="constrained"
-        )
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        canvas = matplotlib.figure.Figure(figure.displays[0]._size(), layout="constrained")
         ax = canvas.subplots()
         for display in figure.displays:
             display.plot(ax)

@@ -106,13 +106,9 @@ class TradeOffDisplay(Display):
             strengths = results["strength"].tolist()
             chosen = strengths.index(fitted_attribute(estimator, "strength_", "search"))
             names = [f"strength={strength:g}" for strength in strengths]
-            return cls(
-                -results["disparity"], results["accuracy"], names, chosen=chosen
-            ).plot(ax)
+            return cls(-results["disparity"], results["accuracy"], names, chosen=chosen).plot(ax)
         names = [
-            ", ".join(
-                f"{name.rpartition('__')[2]}={value}" for name, value in c.items()
-            )
+            ", ".join(f"{name.rpartition('__')[2]}={value}" for name, value in c.items())
             for c in results["params"]
         ]
         return cls(
@@ -142,24 +138,13 @@ class TradeOffDisplay(Display):
         front = np.flatnonzero(on_front)[np.argsort(x[on_front])]
         handles = ax.plot(x[front], y[front], "o-", color=BLUE, label="Pareto front")
         if not on_front.all():
-            handles += ax.plot(
-                x[~on_front], y[~on_front], "s", color=GREY, label="beaten"
-            )
+            handles += ax.plot(x[~on_front], y[~on_front], "s", color=GREY, label="beaten")
         if self.chosen is not None:
-            ring = {
-                "color": ORANGE,
-                "fillstyle": "none",
-                "ms": 13,
-                "markeredgewidth": 2,
-            }
-            handles += ax.plot(
-                x[self.chosen], y[self.chosen], "o", label="chosen", **ring
-            )
+            ring = {"color": ORANGE, "fillstyle": "none", "ms": 13, "markeredgewidth": 2}
+            handles += ax.plot(x[self.chosen], y[self.chosen], "o", label="chosen", **ring)
         ax.margins(x=0.2, y=0.12)
-        others = np.flatnonzero(~on_front) if len(x) <= _MOST_ANNOTATED else []
-        self._annotate(
-            ax, [*([] if self.chosen is None else [self.chosen]), *front, *others]
-        )
+        others = np.flatnonzero(~on_front).tolist() if len(x) <= _MOST_ANNOTATED else []
+        self._annotate(ax, [*([] if self.chosen is None else [self.chosen]), *front, *others])
         ax.set_xlabel(f"{self.fairness_name} (fairer to the right)", parse_math=False)
         ax.set_ylabel(self.score_name, parse_math=False)
         legend(ax, handles)
@@ -176,11 +161,7 @@ class TradeOffDisplay(Display):
             room = np.abs(spots[taken] - spots[i]) > (0.014 * len(name), 0.06)
             if room.any(axis=1).all() and not np.isnan(points[i]).any():
                 taken.append(i)
-                where = {
-                    "textcoords": "offset points",
-                    "ha": "center",
-                    "fontsize": "small",
-                }
+                where = {"textcoords": "offset points", "ha": "center", "fontsize": "small"}
                 ax.annotate(name, points[i], (0, 9), parse_math=False, **where)
 
 
@@ -228,13 +209,7 @@ class GridDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls,
-        estimator: Any,
-        *,
-        x: str = "k",
-        y: str = "s",
-        score: str | None = None,
-        ax: Any = None,
+        cls, estimator: Any, *, x: str = "k", y: str = "s", score: str | None = None, ax: Any = None
     ) -> Self:
         """Plot a fitted search. Each cell has the best score over other parameters.
 
@@ -264,9 +239,7 @@ class GridDisplay(Display):
         scores = np.full((len(y_values), len(x_values)), np.nan)
         cells = [y_values.index(v) for v in rows], [x_values.index(v) for v in columns]
         np.fmax.at(scores, cells, means)
-        return cls(
-            scores, x_values, y_values, x_name=x, y_name=y, score_name=score
-        ).plot(ax)
+        return cls(scores, x_values, y_values, x_name=x, y_name=y, score_name=score).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the map, with the best score in bold.
@@ -293,15 +266,7 @@ class GridDisplay(Display):
             value = self.scores[row, column]
             color = "white" if image.norm(value) < 0.55 else "black"
             weight = "bold" if value == np.nanmax(self.scores) else "normal"
-            ax.text(
-                column,
-                row,
-                f"{value:.3f}",
-                ha="center",
-                va="center",
-                c=color,
-                weight=weight,
-            )
+            ax.text(column, row, f"{value:.3f}", ha="center", va="center", c=color, weight=weight)
         return self
 
 
@@ -309,9 +274,7 @@ def _values_of(candidates: list[dict[str, Any]], name: str) -> list[str]:
     known = list(dict.fromkeys(key for candidate in candidates for key in candidate))
     found = [key for key in known if key == name or key.endswith(f"__{name}")]
     if not found:
-        raise ValueError(
-            f"The search has no parameter {name!r}. {suggest(name, known)}"
-        )
+        raise ValueError(f"The search has no parameter {name!r}. {suggest(name, known)}")
     if len(found) > 1:
         raise ValueError(f"{name!r} could be {listed(found)}. Give it in full.")
     return [str(candidate.get(found[0], "not set")) for candidate in candidates]

@@ -52,9 +52,7 @@ def statistical_parity(
     -0.5
     """
     return _disparities.parity(
-        tabulate(
-            y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight
-        )
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
     )
 
 
@@ -100,9 +98,7 @@ def disparate_impact(
     3.0
     """
     return _disparities.impact(
-        tabulate(
-            y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight
-        )
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
     )
 
 
@@ -148,9 +144,7 @@ def equal_opportunity(
     0.5
     """
     return _disparities.opportunity(
-        tabulate(
-            y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight
-        )
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
     )
 
 
@@ -195,9 +189,7 @@ def equalized_odds(
     1.0
     """
     return _disparities.odds(
-        tabulate(
-            y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight
-        )
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
     )
 
 

@@ -102,9 +102,7 @@ def label_report(
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
     true, predicted = outcomes.true.T, outcomes.predicted.T
     weights = outcomes.weights
-    f1 = ratio(
-        2 * (true.multiply(predicted) @ weights), true @ weights + predicted @ weights
-    )
+    f1 = ratio(2 * (true.multiply(predicted) @ weights), true @ weights + predicted @ weights)
     counts = _counts(outcomes, y_train)
     order = np.argsort(counts, kind="stable")
     if not outcomes.is_matrix:

@@ -62,9 +62,7 @@ def _gaps(table: Table, rates: FloatArray) -> FloatArray:
     return rates[0] - rates[1] if table.signed else np.ptp(rates, axis=0)
 
 
-def _worst(
-    table: Table, metric: str, values: FloatArray, harm: FloatArray, why: str = ""
-) -> float:
+def _worst(table: Table, metric: str, values: FloatArray, harm: FloatArray, why: str = "") -> float:
     """Return the value of the class with most harm, or NaN if any is undefined."""
     defect = table.defect
     if defect is None and np.isnan(values).any():

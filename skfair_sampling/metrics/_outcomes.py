@@ -35,17 +35,12 @@ class Outcomes:
         if self.is_matrix and is_int(pos_label) and 0 <= pos_label < len(self.labels):
             return [int(pos_label)]
         raise ValueError(
-            f"pos_label={pos_label!r} is none of the labels. "
-            + suggest(pos_label, self.labels)
+            f"pos_label={pos_label!r} is none of the labels. " + suggest(pos_label, self.labels)
         )
 
 
 def read_outcomes(
-    y_true: Any,
-    y_pred: Any,
-    sample_weight: Any,
-    pos_label: Any = None,
-    classes: Iterable[Any] = (),
+    y_true: Any, y_pred: Any, sample_weight: Any, pos_label: Any = None, classes: Iterable[Any] = ()
 ) -> Outcomes:
     """Check the arguments. `classes` count as such even where no row has them."""
     n_rows = count_rows(y_true, "y_true")

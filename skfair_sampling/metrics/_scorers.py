@@ -8,12 +8,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score, zero_one_loss
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
-from skfair_sampling._core.groups import (
-    Groups,
-    find_columns,
-    no_groups_error,
-    read_groups,
-)
+from skfair_sampling._core.groups import Groups, find_columns, no_groups_error, read_groups
 from skfair_sampling._core.parameters import suggest
 from skfair_sampling.metrics import _disparities
 from skfair_sampling.metrics._by_label import macro_f1
@@ -76,16 +71,12 @@ class Scorer:
             raise no_groups_error(f"The scorer {self.name!r}")
         return read_groups(columns)
 
-    def score(
-        self, y: Any, y_pred: Any, groups: Any, sample_weight: Any, classes: Any
-    ) -> float:
+    def score(self, y: Any, y_pred: Any, groups: Any, sample_weight: Any, classes: Any) -> float:
         """Score predictions that are already made."""
         if not self.by_group:
             return float(_OVERALL[self.name](y, y_pred, sample_weight=sample_weight))
         by_error = self.name == "neg_zero_one_loss_difference"
-        focus: tuple[Any, Any] = (
-            (None, None) if by_error else (self.pos_label, self.unprivileged)
-        )
+        focus: tuple[Any, Any] = (None, None) if by_error else (self.pos_label, self.unprivileged)
         table = tabulate(y, y_pred, groups, *focus, sample_weight, classes)
         return _BY_GROUP[self.name](table)
 
@@ -93,10 +84,7 @@ class Scorer:
         self, *, sensitive_features: Any = UNCHANGED, sample_weight: Any = UNCHANGED
     ) -> Self:
         """Change what metadata is routed here: True, False, None or another name."""
-        given = {
-            "sensitive_features": sensitive_features,
-            "sample_weight": sample_weight,
-        }
+        given = {"sensitive_features": sensitive_features, "sample_weight": sample_weight}
         self._requests |= {k: v for k, v in given.items() if v != UNCHANGED}
         return self
 
@@ -121,18 +109,12 @@ class Scorer:
 
     def __repr__(self) -> str:
         names = ("sensitive_columns", "pos_label", "unprivileged")
-        given = [
-            f", {n}={getattr(self, n)!r}" for n in names if getattr(self, n) is not None
-        ]
+        given = [f", {n}={getattr(self, n)!r}" for n in names if getattr(self, n) is not None]
         return f"make_fairness_scorer({self.name!r}{''.join(given)})"
 
 
 def make_fairness_scorer(
-    name: str,
-    sensitive_columns: Any = None,
-    *,
-    pos_label: Any = None,
-    unprivileged: Any = None,
+    name: str, sensitive_columns: Any = None, *, pos_label: Any = None, unprivileged: Any = None
 ) -> Scorer:
     """Make a scorer for ``scoring=``, for which greater is better.
 
@@ -196,11 +178,7 @@ def fairness_scorers(
     ['neg_statistical_parity', 'disparate_impact', 'neg_zero_one_loss_difference',
      'neg_zero_one_loss', 'macro_f1', 'accuracy']
     """
-    names = (
-        "neg_statistical_parity",
-        "disparate_impact",
-        "neg_zero_one_loss_difference",
-    )
+    names = ("neg_statistical_parity", "disparate_impact", "neg_zero_one_loss_difference")
     return {
         name: Scorer(name, sensitive_columns, pos_label, unprivileged)
         for name in (*names, *_OVERALL)

@@ -34,8 +34,6 @@ def _configured() -> list[str]:
     """Return the back end that keras.json names, if there is one."""
     folder = os.environ.get("KERAS_HOME") or "~/.keras"
     try:
-        return [
-            json.loads(Path(folder, "keras.json").expanduser().read_bytes())["backend"]
-        ]
+        return [json.loads(Path(folder, "keras.json").expanduser().read_bytes())["backend"]]
     except (OSError, ValueError, KeyError):
         return []

@@ -194,14 +194,12 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
         check_target(X, y)
         labels, weights = read_labels(y), read_weights(sample_weight, len(images))
         if len(labels.names) < 2:
-            raise ValueError(
-                f"y has only one class, {labels.names[0]!r}. Pass two or more."
-            )
+            raise ValueError(f"y has only one class, {labels.names[0]!r}. Pass two or more.")
         data = images.items, labels.per_row(), weights, X_val, y_val, sampler_params
         schedule = self._schedule(labels.is_matrix, data)
         rng = np.random.default_rng(schedule.seed)
 
-        rows, held_out = np.arange(len(images)), np.arange(0)
+        rows, held_out = images.rows, images.rows[:0]
         if X_val is None:
             rows, held_out = hold_out(labels, self.validation_fraction, rng)
             valid = _protocol.rows_of(images, labels, weights, held_out)
@@ -218,9 +216,7 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
         backbone = backbone_weights(self.weights, rng)
         if self.fine_tune:
             train_batch_norm = self.train_batch_norm or self.weights is None
-            trained = _training.fine_tune(
-                backbone, train, valid, schedule, train_batch_norm
-            )
+            trained = _training.fine_tune(backbone, train, valid, schedule, train_batch_norm)
         else:
             trained = _training.train_head(backbone, train, valid, schedule)
         self.thresholds_: Any = None
@@ -229,14 +225,8 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
             self.thresholds_ = search_thresholds(
                 valid.truth, scores, candidates, labels.names, valid.weights
             )
-        self.classes_ = np.array(
-            range(len(labels.names)) if labels.is_matrix else labels.names
-        )
-        self.weights_, self.history_, self.sampler_ = (
-            trained.weights,
-            trained.history,
-            sampler,
-        )
+        self.classes_ = np.array(range(len(labels.names)) if labels.is_matrix else labels.names)
+        self.weights_, self.history_, self.sampler_ = (trained.weights, trained.history, sampler)
         self.train_indices_, self.validation_indices_ = rows, held_out
         self._networks: dict[int, Network] = {}
         return self
@@ -244,16 +234,12 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
     def _check_arguments(self, X_val: Any, y_val: Any, sampler_params: Any) -> None:
         for name in ("epochs", "patience", "lr_patience"):
             check_number(name, getattr(self, name), 1, integer=True)
-        check_number(
-            "validation_fraction", self.validation_fraction, 0, 1, exclusive=True
-        )
+        check_number("validation_fraction", self.validation_fraction, 0, 1, exclusive=True)
         if self.learning_rate != "auto":
             check_number('learning_rate, unless "auto",', self.learning_rate, 0)
         check_sampler(self.sampler)
         if (X_val is None) != (y_val is None):
-            raise ValueError(
-                "Only one of X_val and y_val was given. Pass both or neither."
-            )
+            raise ValueError("Only one of X_val and y_val was given. Pass both or neither.")
         if sampler_params and self.sampler is None:
             raise TypeError(
                 f"fit got {', '.join(sampler_params)}, but there is no sampler to take "
@@ -267,21 +253,15 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
         if self.checkpoint is not None:
             # Named by what it depends on, so folds and candidates can share a folder.
             params = self.get_params(deep=False).items()
-            fixed = {
-                name: value for name, value in params if name not in _FREE_TO_CHANGE
-            }
+            fixed = {name: value for name, value in params if name not in _FREE_TO_CHANGE}
             name = joblib.hash((fixed, data), coerce_mmap=True)
             path = Path(self.checkpoint, f"{name}.safetensors").expanduser()
             if path.exists():
-                seed = _storage.read_arrays(
-                    path, _training.CHECKPOINT, header_only=True
-                )[1]["seed"]
+                seed = _storage.read_arrays(path, _training.CHECKPOINT, header_only=True)[1]["seed"]
         auto = _FINE_TUNING_RATE if self.fine_tune else _HEAD_RATE
         return _training.Schedule(
             epochs=self.epochs,
-            learning_rate=auto
-            if self.learning_rate == "auto"
-            else float(self.learning_rate),
+            learning_rate=auto if self.learning_rate == "auto" else float(self.learning_rate),
             patience=self.patience,
             lr_patience=self.lr_patience,
             flips=self.flips,
@@ -309,9 +289,7 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
         images = all_images(X, reader, self.batch_size)
         if self.image_size not in self._networks:
             self._networks = {self.image_size: Network(self.weights_, self.image_size)}
-        logits = run(self._networks[self.image_size], images, self.verbose).astype(
-            float
-        )
+        logits = run(self._networks[self.image_size], images, self.verbose).astype(float)
         return softmax(logits, axis=1) if self.thresholds_ is None else expit(logits)
 
     def predict(self, X: Any) -> Any:

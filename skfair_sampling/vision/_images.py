@@ -11,12 +11,7 @@ from PIL import Image, ImageOps
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.parameters import check_choice, check_number
 
-_CHANNELS = {
-    None: slice(0, 3),
-    "red": slice(0, 1),
-    "green": slice(1, 2),
-    "blue": slice(2, 3),
-}
+_CHANNELS = {None: slice(0, 3), "red": slice(0, 1), "green": slice(1, 2), "blue": slice(2, 3)}
 _AS_THEY_ARE = ("L", "LA", "RGB", "RGBA", "I", "F")
 
 
@@ -47,12 +42,7 @@ class Reader:
                     return self._prepare(_pixels(image))
             is_image = isinstance(item, Image.Image)
             return self._prepare(_pixels(item) if is_image else np.asarray(item))
-        except (
-            OSError,
-            ValueError,
-            SyntaxError,
-            Image.DecompressionBombError,
-        ) as error:
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             source = repr(os.fspath(item)) if is_path(item) else f"in row {row}"
             raise ValueError(
                 f"Cannot use the image {source}: {error}. Fix it, or drop its row."
@@ -67,18 +57,14 @@ class Reader:
                 "shape (height, width) or (height, width, 1 to 4 channels)"
             )
         # A second or a fourth channel is alpha. Grey stands for whichever is asked for.
-        pixels = pixels[
-            ..., _CHANNELS[self.channel] if pixels.shape[2] > 2 else slice(1)
-        ]
+        pixels = pixels[..., _CHANNELS[self.channel] if pixels.shape[2] > 2 else slice(1)]
         white = self._white(pixels)
         size = (self.image_size, self.image_size)
         if pixels.shape[:2] != size:
             kind = np.uint8 if pixels.dtype == np.uint8 else np.float32
-            planes = (
-                Image.fromarray(p.astype(kind)) for p in np.moveaxis(pixels, 2, 0)
-            )
+            planes = (Image.fromarray(p.astype(kind)) for p in np.moveaxis(pixels, 2, 0))
             pixels = np.dstack(
-                [p.resize(size, Image.Resampling.BILINEAR) for p in planes]
+                [np.asarray(p.resize(size, Image.Resampling.BILINEAR)) for p in planes]
             )
         return np.divide(pixels, white, dtype=np.float32)
 

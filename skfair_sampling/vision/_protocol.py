@@ -15,9 +15,7 @@ from skfair_sampling.vision._stream import Images
 from skfair_sampling.vision._training import Rows
 
 
-def rows_of(
-    images: Images, labels: Labels, weights: FloatArray, rows: IntArray
-) -> Rows:
+def rows_of(images: Images, labels: Labels, weights: FloatArray, rows: IntArray) -> Rows:
     """Return some of the rows, ready to train or validate on."""
     truth = labels.sets[labels.codes[rows]].toarray()
     return Rows(replace(images, rows=rows), truth, weights[rows])
@@ -26,9 +24,7 @@ def rows_of(
 def given_validation(images: Images, y_val: Any, labels: Labels) -> Rows:
     """Return the user's validation rows, with their labels in the training order."""
     check_rows(y_val, "y_val", len(images), "X_val")
-    return Rows(
-        images, _aligned(read_labels(y_val, "y_val"), labels), np.ones(len(images))
-    )
+    return Rows(images, _aligned(read_labels(y_val, "y_val"), labels), np.ones(len(images)))
 
 
 def _aligned(given: Labels, labels: Labels) -> BoolArray:
@@ -39,14 +35,8 @@ def _aligned(given: Labels, labels: Labels) -> BoolArray:
             aligned[:, [labels.names.index(name) for name in given.names]] = truth
             return aligned
         if labels.is_matrix and len(given.names) == len(labels.names):
-            by_name = (
-                set(given.names) == set(labels.names) and given.names != labels.names
-            )
-            return (
-                truth[:, [given.names.index(n) for n in labels.names]]
-                if by_name
-                else truth
-            )
+            by_name = set(given.names) == set(labels.names) and given.names != labels.names
+            return truth[:, [given.names.index(n) for n in labels.names]] if by_name else truth
     raise ValueError(
         f"y_val has the labels {listed(given.names)}, but y has {listed(labels.names)}. "
         "Give both the same columns, or give y_val only classes that y has."
@@ -54,12 +44,7 @@ def _aligned(given: Labels, labels: Labels) -> BoolArray:
 
 
 def resampled(
-    sampler: Any,
-    y: Any,
-    train: IntArray,
-    n_rows: int,
-    seed: int,
-    params: dict[str, Any],
+    sampler: Any, y: Any, train: IntArray, n_rows: int, seed: int, params: dict[str, Any]
 ) -> tuple[Any, IntArray]:
     """Return the fitted sampler, and the rows it picks out of `train`."""
     sampler = clone(sampler)
@@ -68,7 +53,5 @@ def resampled(
     # The images are never gathered. Text in their place stops a sampler that reads X.
     stand_in = np.full((len(train), 1), "samplers do not see the images", dtype=object)
     y = np.asarray(y) if isinstance(y, list | tuple) else y
-    sampler.fit_resample(
-        stand_in, take_rows(y, train), **follow_rows(params, train, n_rows)
-    )
+    sampler.fit_resample(stand_in, take_rows(y, train), **follow_rows(params, train, n_rows))
     return sampler, train[sampler.sample_indices_]

@@ -65,9 +65,7 @@ class Network:
         x = layers.MaxPooling2D(3, 2, **_LAST)(layers.ZeroPadding2D(1, **_LAST)(x))
         for stage in range(1, 5):
             names = (f"layer{stage}.{block}" for block in count())
-            for name in takewhile(
-                lambda n: f"{n}.conv1.weight" in self._weights, names
-            ):
+            for name in takewhile(lambda n: f"{n}.conv1.weight" in self._weights, names):
                 x = self._block(x, name, 2 if stage > 1 and name.endswith(".0") else 1)
         return layers.GlobalAveragePooling2D(name="pool", **_LAST)(x)
 
@@ -77,9 +75,7 @@ class Network:
         y = layers.ReLU()(self._convolve(y, f"{name}.conv2", f"{name}.bn2", stride))
         y = self._convolve(y, f"{name}.conv3", f"{name}.bn3")
         if f"{name}.downsample.0.weight" in self._weights:
-            x = self._convolve(
-                x, f"{name}.downsample.0", f"{name}.downsample.1", stride
-            )
+            x = self._convolve(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
         return layers.ReLU()(x + y)
 
     def _convolve(self, x: Any, conv: str, norm: str, stride: int = 1) -> Any:

@@ -27,14 +27,10 @@ def write_arrays(path: PathLike, kind: str, arrays: Weights, about: Any) -> None
         "about": json.dumps(about),
     }
     with atomic(path) as scratch:
-        scratch.write_bytes(
-            save({n: a.copy(order="C") for n, a in arrays.items()}, header)
-        )
+        scratch.write_bytes(save({n: a.copy(order="C") for n, a in arrays.items()}, header))
 
 
-def read_arrays(
-    path: PathLike, kind: str, *, header_only: bool = False
-) -> tuple[Weights, Any]:
+def read_arrays(path: PathLike, kind: str, *, header_only: bool = False) -> tuple[Weights, Any]:
     """Return what `write_arrays` wrote."""
     try:
         with safe_open(Path(path).expanduser(), framework="numpy") as file:

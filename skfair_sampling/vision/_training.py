@@ -55,11 +55,7 @@ class Schedule:
 
 
 def fine_tune(
-    backbone: Weights,
-    train: Rows,
-    valid: Rows,
-    schedule: Schedule,
-    train_batch_norm: bool,
+    backbone: Weights, train: Rows, valid: Rows, schedule: Schedule, train_batch_norm: bool
 ) -> Trained:
     """Train the whole network."""
     for rows in (train, valid):  # a corrupt file should not wait for its batch
@@ -74,18 +70,14 @@ def fine_tune(
     return _train(network, train, valid, schedule)
 
 
-def train_head(
-    backbone: Weights, train: Rows, valid: Rows, schedule: Schedule
-) -> Trained:
+def train_head(backbone: Weights, train: Rows, valid: Rows, schedule: Schedule) -> Trained:
     """Compute the features once, and train the last layer alone."""
     network = Network(backbone, train.source.reader.image_size)
 
     def features(images: Images, n_flips: int) -> FloatArray:
         distinct, copies = np.unique(images.rows, return_inverse=True)
         once = replace(images, rows=distinct)
-        return np.stack(
-            [run(network, once, schedule.verbose, f)[copies] for f in range(n_flips)]
-        )
+        return np.stack([run(network, once, schedule.verbose, f)[copies] for f in range(n_flips)])
 
     known = features(train.source, N_FLIPS if schedule.flips else 1)
     # One learning rate suits any images once their features are standardised.
@@ -115,11 +107,7 @@ def _train(network: Network, train: Rows, valid: Rows, schedule: Schedule) -> Tr
     keras = import_keras()
     optimizer = keras.optimizers.Adam(schedule.learning_rate)
     losses = keras.losses
-    loss = (
-        losses.BinaryCrossentropy
-        if schedule.multi_label
-        else losses.CategoricalCrossentropy
-    )
+    loss = losses.BinaryCrossentropy if schedule.multi_label else losses.CategoricalCrossentropy
     network.model.compile(optimizer, loss(from_logits=True))
     optimizer.build(network.model.trainable_variables)
     history, best = _resume(network, schedule.checkpoint)
@@ -141,9 +129,7 @@ def _train(network: Network, train: Rows, valid: Rows, schedule: Schedule) -> Tr
         history["val_loss"].append(validation_loss)
         history["learning_rate"].append(rate)
         if schedule.checkpoint is not None:
-            _write_checkpoint(
-                network, best, history, schedule.checkpoint, schedule.seed
-            )
+            _write_checkpoint(network, best, history, schedule.checkpoint, schedule.seed)
     network.load(best)
     return Trained(best, run(network, valid.source, False), history)
 
@@ -158,9 +144,7 @@ def _progress(losses: list[float], schedule: Schedule) -> tuple[float, int]:
     return rate, stale
 
 
-def _epoch(
-    network: Network, train: Rows, history: History, schedule: Schedule
-) -> float:
+def _epoch(network: Network, train: Rows, history: History, schedule: Schedule) -> float:
     """Pass over the rows once, and return their mean loss."""
     epoch, n_rows = len(history["loss"]), len(train.truth)
     # A generator for each epoch lets a resumed fit repeat an unbroken one.
@@ -180,9 +164,7 @@ def _epoch(
             rows = order[done : done + len(batch)]
             truth, weights = (a[rows].astype(np.float32) for a in train[1:])
             network.model.reset_metrics()
-            total += len(rows) * float(
-                network.model.train_on_batch(batch, truth, weights)
-            )
+            total += len(rows) * float(network.model.train_on_batch(batch, truth, weights))
             done += len(rows)
             bar.update(len(rows))
     return total / n_rows
@@ -206,9 +188,7 @@ def _write_checkpoint(
         "best": best,
         "adam": {str(i): np.array(variable.numpy()) for i, variable in moments},
     }
-    arrays = {
-        f"{g}/{name}": a for g, named in groups.items() for name, a in named.items()
-    }
+    arrays = {f"{g}/{name}": a for g, named in groups.items() for name, a in named.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     write_arrays(path, CHECKPOINT, arrays, {"history": history, "seed": seed})
 

@@ -24,8 +24,7 @@ def backbone_weights(weights: Any, rng: np.random.Generator) -> Weights:
         return random_weights(rng)
     if not is_path(weights):
         raise TypeError(
-            'weights must be "imagenet", the path of a safetensors file, or None; got '
-            f"{weights!r}."
+            f'weights must be "imagenet", the path of a safetensors file, or None; got {weights!r}.'
         )
     path = _download() if weights == "imagenet" else Path(weights).expanduser()
     try:
@@ -67,9 +66,7 @@ def random_weights(
     """Initialise as He et al. do, with each residual branch starting small."""
     weights: Weights = {}
 
-    def add(
-        conv: str, norm: str, out: int, into: int, side: int, gain: float = 1
-    ) -> None:
+    def add(conv: str, norm: str, out: int, into: int, side: int, gain: float = 1) -> None:
         kernel = rng.standard_normal((out, into, side, side), dtype=np.float32)
         weights[f"{conv}.weight"] = kernel * math.sqrt(2 / (into * side**2))
         for part, value in zip(NORM_PARTS, (gain, 0, 0, 1), strict=True):

@@ -29,17 +29,12 @@ def test_parity_holds_on_new_rows(n_groups):
     model = tuned(max_accuracy_drop=0.1).fit(*people(0, 0.6, 8000, n_groups))
     X, y = people(1, 0.6, 40_000, n_groups)
     assert demographic_parity_difference(y, y, sensitive_features=X[:, 0]) > 0.15
-    assert (
-        demographic_parity_difference(y, model.predict(X), sensitive_features=X[:, 0])
-        < 0.05
-    )
+    assert demographic_parity_difference(y, model.predict(X), sensitive_features=X[:, 0]) < 0.05
 
 
 def test_the_curve_is_of_pooled_out_of_fold_predictions():
     X, y = people(0, 0.6)
-    model = tuned(strengths=[0.5, 1, 1.3, 3], cv=KFold(3), max_accuracy_drop=0.03).fit(
-        X, y
-    )
+    model = tuned(strengths=[0.5, 1, 1.3, 3], cv=KFold(3), max_accuracy_drop=0.03).fit(X, y)
     curve = model.cv_results_
     assert curve["strength"].tolist() == [0, 0.5, 1, 1.3, 3]
     for strength, disparity, accuracy, _ in zip(*curve.values(), strict=True):
@@ -52,10 +47,7 @@ def test_the_curve_is_of_pooled_out_of_fold_predictions():
             demographic_parity_difference(y, predicted, sensitive_features=X[:, 0])
         )
     allowed = curve["accuracy"] >= curve["accuracy"][0] - 0.03
-    assert (
-        model.strength_
-        == curve["strength"][allowed][curve["disparity"][allowed].argmin()]
-    )
+    assert model.strength_ == curve["strength"][allowed][curve["disparity"][allowed].argmin()]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -71,11 +63,9 @@ def test_a_budget_that_stops_it_short_is_named():
 
 
 def test_a_disparity_that_no_strength_moves_is_named():
-    X, y = people(0, 0)
+    X, _ = people(0, 0)
     X[:, 1] += X[:, 0]
-    blind = make_pipeline(
-        make_column_transformer(("passthrough", [1])), LogisticRegression()
-    )
+    blind = make_pipeline(make_column_transformer(("passthrough", [1])), LogisticRegression())
     with pytest.warns(ParityWarning, match="leaves a disparity"):
         DEMVClassifierCV(blind, 0, random_state=0).fit(X, (X[:, 1] > 0.5).astype(int))
 
@@ -83,9 +73,7 @@ def test_a_disparity_that_no_strength_moves_is_named():
 def test_the_search_crosses_a_rise_in_disparity():
     def evaluate(strength):
         gap = np.interp(strength, [0, 1, 3], [0.2, 0.25, -0.15])
-        return Trial(
-            strength, 0.8, np.array([[0.4], [0.4 + gap]]), np.full((2, 1), 5000.0)
-        )
+        return Trial(strength, 0.8, np.array([[0.4], [0.4 + gap]]), np.full((2, 1), 5000.0))
 
     best = fairest(explore(evaluate, evaluate(0), 0.78), 0.78)
     assert best.strength == pytest.approx(2.25, abs=0.06)
@@ -95,9 +83,7 @@ def test_the_search_crosses_a_rise_in_disparity():
 def test_groups_as_metadata_equal_named_columns(routed):
     X, y = people(0, 0.5, 3000)
     with sklearn.config_context(enable_metadata_routing=routed):
-        scores = cross_validate(
-            tuned(None), X, y, cv=2, params={"sensitive_features": X[:, 0]}
-        )
+        scores = cross_validate(tuned(None), X, y, cv=2, params={"sensitive_features": X[:, 0]})
     assert_array_equal(
         scores["test_score"], cross_validate(tuned(n_jobs=2), X, y, cv=2)["test_score"]
     )

@@ -25,18 +25,12 @@ class Recorder(ClassifierMixin, BaseEstimator):
 
 
 @pytest.mark.parametrize("routed", [False, True])
-@pytest.mark.parametrize(
-    "sampler", [DEMVSampler(0), FairerCoverageSampler(), RandomOverSampler()]
-)
+@pytest.mark.parametrize("sampler", [DEMVSampler(0), FairerCoverageSampler(), RandomOverSampler()])
 def test_per_row_arguments_follow_their_rows(hiring, sampler, routed):
     X, y = hiring
     params = {"sample_weight": X[:, 2], "notes": list(X[:, 2]), "X_val": X, "depth": 3}
     with sklearn.config_context(enable_metadata_routing=routed):
-        model = (
-            Recorder().set_fit_request(**dict.fromkeys(params, True))
-            if routed
-            else Recorder()
-        )
+        model = Recorder().set_fit_request(**dict.fromkeys(params, True)) if routed else Recorder()
         seen = ResampledClassifier(sampler, model).fit(X, y, **params).estimator_.seen_
     assert_array_equal(seen["weights"], seen["ids"])
     assert_array_equal(seen["notes"], seen["ids"])
@@ -61,12 +55,7 @@ def test_groups_reach_the_sampler_in_a_search(hiring, routed):
         error_score="raise",
     )
     with sklearn.config_context(enable_metadata_routing=routed):
-        assert (
-            search.fit(
-                X, y, sensitive_features=X[:, 0]
-            ).best_estimator_.sampler_.strength
-            == 1
-        )
+        assert search.fit(X, y, sensitive_features=X[:, 0]).best_estimator_.sampler_.strength == 1
 
 
 def test_no_sampler_is_the_plain_estimator(hiring):

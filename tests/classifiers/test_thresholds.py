@@ -38,9 +38,7 @@ def test_the_search_finds_the_best_f1(seed):
     def f1(threshold):
         return f1_score(truth, scores >= threshold, sample_weight=weights)
 
-    assert f1(*search(truth, scores, GRID, weights)) == pytest.approx(
-        max(map(f1, GRID))
-    )
+    assert f1(*search(truth, scores, GRID, weights)) == pytest.approx(max(map(f1, GRID)))
     precision, recall, _ = precision_recall_curve(truth, scores, sample_weight=weights)
     best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-12))
     assert f1(*search(truth, scores, None, weights)) == pytest.approx(best)
@@ -54,22 +52,16 @@ def test_ties_go_to_the_middle_of_the_best_run(candidates):
 def test_out_of_fold_scores_come_from_rows_that_were_not_resampled(tags):
     X, y = tags
     pipeline = make_pipeline(FairerCoverageSampler(100, random_state=0), OVR)
-    expected = search(
-        y, cross_val_predict(pipeline, X, y, cv=4, method="predict_proba")
-    )
+    expected = search(y, cross_val_predict(pipeline, X, y, cv=4, method="predict_proba"))
     model = PerLabelThresholdClassifier(pipeline, cv=4, n_jobs=2).fit(X, y)
     assert_allclose(model.thresholds_, expected)
-    assert_array_equal(
-        model.predict(X), pipeline.fit(X, y).predict_proba(X) >= expected
-    )
+    assert_array_equal(model.predict(X), pipeline.fit(X, y).predict_proba(X) >= expected)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
 def test_both_shapes_of_probabilities_give_the_same_thresholds(tags, form):
     X, y = tags
-    listed = PerLabelThresholdClassifier(
-        MultiOutputClassifier(LogisticRegression())
-    ).fit(X, y)
+    listed = PerLabelThresholdClassifier(MultiOutputClassifier(LogisticRegression())).fit(X, y)
     assert_allclose(
         PerLabelThresholdClassifier(OVR).fit(X, form(y)).thresholds_, listed.thresholds_
     )
@@ -109,17 +101,11 @@ def test_a_fitted_model_is_tuned_and_not_refitted(tags):
 
 
 def test_a_held_out_share_groups_and_a_list_of_thresholds(tags):
-    held = PerLabelThresholdClassifier(
-        OVR, cv=0.3, thresholds=[0.6, 0.2], random_state=0
-    )
+    held = PerLabelThresholdClassifier(OVR, cv=0.3, thresholds=[0.6, 0.2], random_state=0)
     assert set(held.fit(*tags).thresholds_) <= {0.2, 0.6}
     groups = np.arange(400) % 7
-    by_group = PerLabelThresholdClassifier(OVR, cv=GroupKFold(3)).fit(
-        *tags, groups=groups
-    )
-    by_hand = PerLabelThresholdClassifier(
-        OVR, cv=list(GroupKFold(3).split(*tags, groups))
-    )
+    by_group = PerLabelThresholdClassifier(OVR, cv=GroupKFold(3)).fit(*tags, groups=groups)
+    by_hand = PerLabelThresholdClassifier(OVR, cv=list(GroupKFold(3).split(*tags, groups)))
     assert_allclose(by_group.thresholds_, by_hand.fit(*tags).thresholds_)
 
 

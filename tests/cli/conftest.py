@@ -33,23 +33,11 @@ def people(tmp_path):
     frame = pd.DataFrame(
         {
             "zip": [f"{i:05}" for i in range(120)],
-            "note": [
-                "NA",
-                'a "b", c; d',
-                "two\nlines",
-                "=1+1",
-                " é ",
-                "",
-                "1.50",
-                "null",
-            ]
-            * 15,
+            "note": ["NA", 'a "b", c; d', "two\nlines", "=1+1", " é ", "", "1.50", "null"] * 15,
             "sex": np.array(["female", "male"])[male],
             "hired": (rng.random(120) < 0.3 + 0.4 * male).astype(int).astype(str),
             "predicted": (rng.random(120) < 0.2 + 0.5 * male).astype(int).astype(str),
-            "Label": rng.choice(
-                ["0", "0|1", "2|0|2", "10|1", "2", ""], 120, p=[0.5] + [0.1] * 5
-            ),
+            "Label": rng.choice(["0", "0|1", "2|0|2", "10|1", "2", ""], 120, p=[0.5] + [0.1] * 5),
         }
     )
     frame.to_csv(tmp_path / "people.csv", index=False)

@@ -37,14 +37,10 @@ def test_help_has_an_example(command, capsys):
 
 
 def test_select_picks_the_samplers_rows_as_they_were_typed(run, people):
-    result = run(
-        "select people.csv --labels Label --k 30 --s 0.4 --seed 3 -o out.csv --json"
-    ).json
+    result = run("select people.csv --labels Label --k 30 --s 0.4 --seed 3 -o out.csv --json").json
     y = people["Label"].str.get_dummies("|")[["0", "1", "2", "10"]].clip(upper=1)
     sampler = FairerCoverageSampler(30, 0.4, random_state=3).fit(y, y)
-    assert_frame_equal(
-        read("out.csv"), people.iloc[sampler.sample_indices_].reset_index(drop=True)
-    )
+    assert_frame_equal(read("out.csv"), people.iloc[sampler.sample_indices_].reset_index(drop=True))
     assert {
         str(row["label"]): row["after"] for row in result["labels"]
     } == sampler.sampling_strategy_
@@ -53,9 +49,7 @@ def test_select_picks_the_samplers_rows_as_they_were_typed(run, people):
 
 def test_select_on_the_hpa_file(run, data, hpa):
     source = data / "multilabel" / "hpa_2021_labels.csv.gz"
-    result = run(
-        f"select {source} --labels Label --ignore 18 --k 3000 -o out.csv --json"
-    ).json
+    result = run(f"select {source} --labels Label --ignore 18 --k 3000 -o out.csv --json").json
     counts = read("out.csv")["Label"].str.get_dummies("|").clip(upper=1).sum()
     assert all(counts[str(row["label"])] == row["after"] for row in result["labels"])
     assert (result["labels"][0]["before"], result["rows_after"], result["status"]) == (
@@ -69,10 +63,9 @@ def test_select_offers_the_samplers_options(run, people):
     people.assign(old=["yes"] * 4 + ["no"] * 116, score=range(120)).to_csv(
         "people.csv", index=False
     )
-    options = "--objective proportional --random-share 0.2 --sensitive sex --keep old --priority score"
-    out = run(
-        f"select people.csv --labels Label --k 40 {options} --work-limit 2 --time-limit 60 -o out.csv"
-    ).out
+    options = "--objective proportional --random-share 0.2 --sensitive sex"
+    options += " --keep old --priority score --work-limit 2 --time-limit 60"
+    out = run(f"select people.csv --labels Label --k 40 {options} -o out.csv").out
     assert "after, female" in out
     assert list(read("out.csv")["zip"].iloc[:4]) == list(people["zip"][:4])
     assert read("out.csv")["zip"].astype(int)[4:].mean() > 70
@@ -81,25 +74,18 @@ def test_select_offers_the_samplers_options(run, people):
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "OUT.CSV.GZ", "out.parquet"])
 def test_debias_writes_the_samplers_rows(run, people, name):
     out = run(f"{DEBIAS} --strength 1.5 -o {name}").out
-    sampler = DEMVSampler("sex", strength=1.5, random_state=0).fit(
-        people, people["hired"]
-    )
+    sampler = DEMVSampler("sex", strength=1.5, random_state=0).fit(people, people["hired"])
     if name.endswith("parquet"):
         written = pd.read_parquet(name)
     else:
         written = read(name, sep="\t" if "tsv" in name else ",")
-    assert (
-        written.to_numpy().tolist()
-        == people.iloc[sampler.sample_indices_].to_numpy().tolist()
-    )
+    assert written.to_numpy().tolist() == people.iloc[sampler.sample_indices_].to_numpy().tolist()
     assert list(written) == list(people)
     assert f"{sampler.cells_['expected'][0]:.3f}" in out
 
 
 def test_an_unseeded_run_states_its_seed(run, people):
-    seed = run("debias people.csv --label hired --sensitive sex -o a.csv --json").json[
-        "seed"
-    ]
+    seed = run("debias people.csv --label hired --sensitive sex -o a.csv --json").json["seed"]
     run(f"{DEBIAS} --seed {seed} -o b.csv")
     assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()
 
@@ -110,12 +96,8 @@ def test_audit_equals_fairlearn(run, people):
         {"sensitive_features": people["sex"]},
     )
     result = run(f"{AUDIT} --prediction predicted --json").json
-    assert result["disparate_impact"] == pytest.approx(
-        fair.demographic_parity_ratio(*y, **groups)
-    )
-    assert result["equalized_odds"] == pytest.approx(
-        fair.equalized_odds_difference(*y, **groups)
-    )
+    assert result["disparate_impact"] == pytest.approx(fair.demographic_parity_ratio(*y, **groups))
+    assert result["equalized_odds"] == pytest.approx(fair.equalized_odds_difference(*y, **groups))
     assert result["accuracy"] == pytest.approx((y[0] == y[1]).mean())
     labels = run(f"{AUDIT} --unprivileged SEX=Female --pos-label 1 --json").json
     assert -labels["statistical_parity"] == pytest.approx(
@@ -126,9 +108,9 @@ def test_audit_equals_fairlearn(run, people):
 
 def test_audit_fails_past_a_threshold_and_when_undefined(run, people):
     assert (
-        run(
-            f"{AUDIT} --max-statistical-parity 0.9 --min-disparate-impact 0.1 --json"
-        ).json["failed"]
+        run(f"{AUDIT} --max-statistical-parity 0.9 --min-disparate-impact 0.1 --json").json[
+            "failed"
+        ]
         == []
     )
     assert (
@@ -136,20 +118,11 @@ def test_audit_fails_past_a_threshold_and_when_undefined(run, people):
         in run(f"{AUDIT} --unprivileged male --min-disparate-impact 0.8", 1).err
     )
     people.assign(sex="x").to_csv("people.csv", index=False)
-    assert (
-        run(f"{AUDIT} --max-statistical-parity 1 --json", 1).json["statistical_parity"]
-        is None
-    )
+    assert run(f"{AUDIT} --max-statistical-parity 1 --json", 1).json["statistical_parity"] is None
 
 
 @pytest.mark.parametrize(
-    "line",
-    [
-        "select people.csv --labels Label",
-        DEBIAS,
-        AUDIT,
-        f"{AUDIT} --prediction predicted",
-    ],
+    "line", ["select people.csv --labels Label", DEBIAS, AUDIT, f"{AUDIT} --prediction predicted"]
 )
 def test_each_command_writes_a_report(run, people, line):
     people.replace({"male": "<b>[red]m\x1b[2J"}).to_csv("people.csv", index=False)
@@ -161,9 +134,7 @@ def test_each_command_writes_a_report(run, people, line):
 
 def test_parquet_keeps_its_types_and_its_text_stays_text_in_csv(run, people):
     typed = people.assign(
-        note=["=1+1", "-5", "@a", "-x"] * 30,
-        hired=people["hired"] == "1",
-        day=pd.Timestamp(0),
+        note=["=1+1", "-5", "@a", "-x"] * 30, hired=people["hired"] == "1", day=pd.Timestamp(0)
     )
     typed.astype({"sex": "category"}).to_parquet("in.parquet")
     line = "debias in.parquet --label hired --sensitive sex --strength 0"
@@ -177,12 +148,7 @@ def test_output_never_replaces_the_input_and_another_file_only_by_force(run, peo
     original = Path("people.csv").read_bytes()
     Path("link.csv").symlink_to("people.csv")
     os.link("people.csv", "hard.csv")
-    for target in (
-        "-o people.csv",
-        "-o link.csv",
-        "-o hard.csv",
-        "--report ./people.csv",
-    ):
+    for target in ("-o people.csv", "-o link.csv", "-o hard.csv", "--report ./people.csv"):
         assert "would change the input" in run(f"{DEBIAS} {target} --force", 2).err
     assert Path("people.csv").read_bytes() == original
     Path("out.csv").write_text("old")
@@ -207,10 +173,7 @@ def test_an_interrupted_write_leaves_nothing(run, people, monkeypatch):
         ("select people.csv --labels Lable", "Did you mean 'Label'"),
         ("select people.csv --labels Label --k 121", "k=121 is more than the 120 rows"),
         ("select people.csv --labels Label --ignore 7", "no label '7'"),
-        (
-            "select people.csv --labels hired sex",
-            "'sex', at line 2, has 'male' where 0 or 1",
-        ),
+        ("select people.csv --labels hired sex", "'sex', at line 2, has 'male' where 0 or 1"),
         ("select people.csv --labels Label --priority sex", "where a number belongs"),
         (f"{DEBIAS} -o out.xlsx", "gives no format"),
         (f"{DEBIAS} -o missing/out.csv", "no folder"),

@@ -34,9 +34,7 @@ VARIANTS = {
     "padded title": lambda f: "Staff;;;;;\n;;;;;\n" + text(f, sep=";"),
     "sep line": lambda f: "sep=;\n" + text(f, sep=";"),
     "spaces": lambda f: text(f.map(" {} ".format).rename(columns=" {} ".format)),
-    "spaces before quotes": lambda f: text(f, quoting=csv.QUOTE_ALL, sep="\t").replace(
-        "\t", " , "
-    ),
+    "spaces before quotes": lambda f: text(f, quoting=csv.QUOTE_ALL, sep="\t").replace("\t", " , "),
     "upper-case header": lambda f: text(f.rename(columns=str.upper)),
     "floats": lambda f: text(f.assign(predicted=f["predicted"] + ".0")),
     "spaced labels": lambda f: text(f.assign(Label=f["Label"].str.replace("|", " | "))),
@@ -80,13 +78,9 @@ def test_every_form_of_labels_gives_the_same_counts(run, people):
     }
     for name, (labels, flags) in forms.items():
         frame = people.assign(Label=labels)
-        frame.to_parquet(name) if name.endswith("parquet") else frame.to_csv(
-            name, index=False
-        )
+        frame.to_parquet(name) if name.endswith("parquet") else frame.to_csv(name, index=False)
         assert outcome(run, "select", name, flags)[0] == expected
-    people["Label"].str.get_dummies("|").clip(upper=1)[["0", "1", "2", "10"]].to_csv(
-        "wide.csv"
-    )
+    people["Label"].str.get_dummies("|").clip(upper=1)[["0", "1", "2", "10"]].to_csv("wide.csv")
     for names in ("0 1 2 10", "0,1,2,10", "0..10"):
         found = run(f"select wide.csv --labels {names} --k 30 --json").json
         assert [row["after"] for row in found["labels"]] == [
@@ -104,12 +98,11 @@ def test_another_encoding_names_its_flag(run, people, encoding):
 
 
 def test_letter_case_in_a_group_names_its_flag(run, people):
-    people.assign(
-        sex=people["sex"].mask(people.index < 30, people["sex"].str.title())
-    ).to_csv("case.csv", index=False)
+    people.assign(sex=people["sex"].mask(people.index < 30, people["sex"].str.title())).to_csv(
+        "case.csv", index=False
+    )
     assert (
-        "'Female' beside 'female'. Pass --case"
-        in run(f"audit case.csv {COMMANDS['audit']}", 2).err
+        "'Female' beside 'female'. Pass --case" in run(f"audit case.csv {COMMANDS['audit']}", 2).err
     )
     assert len(outcome(run, "audit", "case.csv", "--case keep")[0]["groups"]) == 4
     assert (
@@ -147,9 +140,7 @@ def test_a_broken_file_is_named_with_its_line(run, content, message):
     assert message in run("debias a.csv --label y --sensitive g", 2).err
 
 
-@pytest.mark.parametrize(
-    "cells", [["No Finding", "Mass", "Pleural Effusion"], ["a;b", "a", "b"]]
-)
+@pytest.mark.parametrize("cells", [["No Finding", "Mass", "Pleural Effusion"], ["a;b", "a", "b"]])
 def test_an_unclear_label_separator_names_its_flag(run, cells):
     pd.DataFrame({"id": range(6), "tags": cells * 2}).to_csv("a.csv", index=False)
     assert "--label-sep" in run("select a.csv --labels tags", 2).err
@@ -170,6 +161,4 @@ def test_damaged_and_oversized_files_are_refused(run, people, monkeypatch):
     Path("a.parquet").write_text("text")
     assert "as Parquet" in run(f"audit a.parquet {COMMANDS['audit']}", 2).err
     monkeypatch.setattr(_delimited, "MAX_BYTES", 100)
-    assert (
-        "folder of Parquet files" in run(f"audit people.csv {COMMANDS['audit']}", 2).err
-    )
+    assert "folder of Parquet files" in run(f"audit people.csv {COMMANDS['audit']}", 2).err

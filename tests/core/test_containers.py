@@ -50,9 +50,7 @@ CONTAINERS = {
 }
 
 
-@pytest.fixture(
-    params=[FairerCoverageSampler(k=10), DEMVSampler()], ids=["coverage", "demv"]
-)
+@pytest.fixture(params=[FairerCoverageSampler(k=10), DEMVSampler()], ids=["coverage", "demv"])
 def sampler(request):
     return copy.deepcopy(request.param).set_params(random_state=0)
 

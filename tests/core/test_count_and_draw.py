@@ -40,9 +40,7 @@ def test_stored_zeros_are_no_labels_and_stay_stored():
     assert y.nnz == 3
 
 
-@pytest.mark.parametrize(
-    "values", [[3, 1, 3], [-5, 2**40, -5], [0.5, np.nan, np.nan], ["b", "a"]]
-)
+@pytest.mark.parametrize("values", [[3, 1, 3], [-5, 2**40, -5], [0.5, np.nan, np.nan], ["b", "a"]])
 def test_factorize_equals_unique(values):
     distinct, codes = np.unique(values, return_inverse=True)
     found = factorize_array(np.array(values))
@@ -61,8 +59,7 @@ def test_draw_is_uniform_across_chunks(monkeypatch):
     rng, hits = np.random.default_rng(0), np.zeros(20)
     for _ in range(1500):
         times = np.bincount(
-            draw.draw_rows(codes, np.array([15, 5]), np.array([4, 12]), rng),
-            minlength=20,
+            draw.draw_rows(codes, np.array([15, 5]), np.array([4, 12]), rng), minlength=20
         )
         assert (times[codes == 0].max(), times[codes == 0].sum()) == (1, 4)
         assert sorted(times[codes == 1]) == [2, 2, 2, 3, 3]

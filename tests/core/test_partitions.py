@@ -44,9 +44,7 @@ def test_demv_has_the_cells_it_has_in_memory(people, by_column):
     pd.testing.assert_frame_equal(pd.DataFrame(sampler.cells_), pd.DataFrame(expected))
     cells = X.assign(y=y).groupby(["sex", "y"], dropna=False)["id"]
     assert_array_equal(cells.size(), expected["final"])
-    assert_array_equal(
-        cells.nunique(), np.minimum(expected["final"], expected["observed"])
-    )
+    assert_array_equal(cells.nunique(), np.minimum(expected["final"], expected["observed"]))
     assert cells.agg(lambda ids: np.ptp(ids.value_counts().to_numpy())).max() <= 1
 
 
@@ -83,18 +81,11 @@ def test_a_frame_with_an_array_and_labels_by_group(people):
 
 
 def test_the_draw_is_uniform_over_partitions():
-    X, y = (
-        da.arange(30, chunks=((2, 20, 8),)),
-        da.from_array(np.arange(30) % 2, ((2, 20, 8),)),
-    )
+    X, y = (da.arange(30, chunks=((2, 20, 8),)), da.from_array(np.arange(30) % 2, ((2, 20, 8),)))
     hits = np.zeros(30)
     with dask.config.set(scheduler="sync"):
         for seed in range(150):
-            hits[
-                FairerCoverageSampler(10, random_state=seed)
-                .fit_resample(X, y)[0]
-                .compute()
-            ] += 1
+            hits[FairerCoverageSampler(10, random_state=seed).fit_resample(X, y)[0].compute()] += 1
     assert stats.chisquare(hits).pvalue > 0.01
 
 

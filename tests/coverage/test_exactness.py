@@ -7,9 +7,7 @@ from benchmarks import datasets, exactness, oracles, peers
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.coverage import _solve
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::skfair_sampling.exceptions.UncoveredLabelWarning"
-)
+pytestmark = pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.UncoveredLabelWarning")
 HPA = {
     1000: (2064, 1309),
     2000: (3847, 5721),
@@ -22,15 +20,11 @@ HPA = {
 
 @pytest.mark.parametrize("start", range(0, 800, 200))
 def test_no_false_proof_and_no_false_bound(start):
-    assert [
-        seed for seed in range(start, start + 200) if exactness.check(seed)[1]
-    ] == []
+    assert [seed for seed in range(start, start + 200) if exactness.check(seed)[1]] == []
 
 
 def test_the_ilp_alone_finds_and_proves_the_optimum(monkeypatch):
-    monkeypatch.setattr(
-        _solve, "improve", lambda problem, objective, take, *_, **__: take
-    )
+    monkeypatch.setattr(_solve, "improve", lambda problem, objective, take, *_, **__: take)
     assert [seed for seed in range(1000, 1300) if exactness.check(seed)[1]] == []
 
 
@@ -51,9 +45,7 @@ def test_equals_highs_where_many_labels_tie(seed):
     k = int(rng.integers(30, 150))
     sampler = FairerCoverageSampler(k, rng.choice([0.2, 0.4, 0.6])).fit(y, y)
     result = sampler.result_
-    assert (result.unfairness, result.status == "optimal") == peers.highs(
-        y, k, sampler.s_
-    )
+    assert (result.unfairness, result.status == "optimal") == peers.highs(y, k, sampler.s_)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -122,9 +114,7 @@ def test_labels_by_group_equal_enumeration(seed, objective):
     sampler = FairerCoverageSampler(float(k / len(y)), share, objective=objective)
     rows = sampler.fit(y, y, sensitive_features=group).sample_indices_
     reached = oracles.OBJECTIVES[objective](pairs[rows].sum(axis=0)[pairs.any(axis=0)])
-    assert reached == pytest.approx(
-        oracles.enumerate_best(pairs, k, sampler.s_, objective)
-    )
+    assert reached == pytest.approx(oracles.enumerate_best(pairs, k, sampler.s_, objective))
     for g, counts in sampler.result_.group_counts.items():
         assert counts.tolist() == y[rows][group[rows] == g].sum(axis=0).tolist()
 

@@ -21,9 +21,7 @@ NEEDS_CBC = np.random.default_rng(0).random((1000, 12)) < 0.4 / np.arange(1, 13)
 
 
 def solve(seed=0, **params):
-    sampler = FairerCoverageSampler(
-        300, objective="proportional", random_state=seed, **params
-    )
+    sampler = FairerCoverageSampler(300, objective="proportional", random_state=seed, **params)
     return sampler.fit(NEEDS_CBC, NEEDS_CBC)
 
 
@@ -33,39 +31,27 @@ def rows(seed):
 
 def test_the_example_really_calls_cbc(monkeypatch):
     calls = []
-    monkeypatch.setattr(
-        _ilp, "optimize", lambda *a, **k: calls.append(1) or _cbc.optimize(*a, **k)
-    )
+    monkeypatch.setattr(_ilp, "optimize", lambda *a, **k: calls.append(1) or _cbc.optimize(*a, **k))
     assert solve().result_.status == "optimal"
     assert calls
 
 
 @pytest.mark.parametrize("objective", ["unfairness", "proportional"])
-@pytest.mark.parametrize(
-    "limit", [{"work_limit": 0}, {"work_limit": 1e-4}, {"time_limit": 0}]
-)
+@pytest.mark.parametrize("limit", [{"work_limit": 0}, {"work_limit": 1e-4}, {"time_limit": 0}])
 def test_a_limit_still_gives_feasible_rows_and_an_honest_gap(limit, objective):
-    sampler = FairerCoverageSampler(600, 0.6, objective=objective, **limit).fit(
-        HARD, HARD
-    )
+    sampler = FairerCoverageSampler(600, 0.6, objective=objective, **limit).fit(HARD, HARD)
     result = sampler.result_
     assert len(set(sampler.sample_indices_)) == 600
     assert HARD[sampler.sample_indices_].sum() >= sampler.s_
     assert (result.status, result.stopped_by) == ("feasible", *limit)
-    assert (
-        result.gap
-        == (result.objective_value - result.bound) / abs(result.objective_value)
-        > 0
-    )
+    assert result.gap == (result.objective_value - result.bound) / abs(result.objective_value) > 0
 
 
 def test_rows_do_not_depend_on_the_clock(monkeypatch):
     sampler = FairerCoverageSampler(600, work_limit=0.1, random_state=0)
     idle = sampler.fit(HARD, HARD).sample_indices_.tolist()
     ticks = iter(range(0, 10**12, 1000))
-    monkeypatch.setattr(
-        _budget, "time", type("Busy", (), {"monotonic": lambda: next(ticks)})
-    )
+    monkeypatch.setattr(_budget, "time", type("Busy", (), {"monotonic": lambda: next(ticks)}))
     assert sampler.fit(HARD, HARD).sample_indices_.tolist() == idle
 
 

@@ -18,8 +18,7 @@ STEPS = np.array([[1, 0], [0, 1]] * 50 + [[1, 1]] * 100)
 
 
 @pytest.mark.parametrize(
-    ("k", "rows"),
-    [(7, 7), (np.int8(7), 7), (0.25, 50), (1.0, 200), (np.float32(0.1), 20)],
+    ("k", "rows"), [(7, 7), (np.int8(7), 7), (0.25, 50), (1.0, 200), (np.float32(0.1), 20)]
 )
 def test_k_is_a_count_or_a_share(k, rows):
     sampler = FairerCoverageSampler(k).fit(STEPS, STEPS)
@@ -47,10 +46,7 @@ def test_the_ints_one_are_caught():
     ("params", "message"),
     [
         ({"k": 201}, "k=201 is more than the 200 rows"),
-        *[
-            ({"k": k}, f"k must be.*got {k!r}")
-            for k in (0, -1, 1.5, True, "all", np.nan)
-        ],
+        *[({"k": k}, f"k must be.*got {k!r}") for k in (0, -1, 1.5, True, "all", np.nan)],
         *[({"s": s}, f"s must be.*got {s!r}") for s in (-1, 1.5, True, "half", None)],
         ({"objective": "log"}, "'unfairness', 'proportional'; got 'log'"),
         ({"random_share": 2}, "random_share.*got 2"),
@@ -75,10 +71,7 @@ def test_an_absent_label_is_left_out_and_stays_a_column(tags):
     _, y_res = sampler.fit_resample(X, frame)
     assert sampler.sampling_strategy_ == y_res.sum().to_dict()
     assert sampler.result_.labels == (*"abcde", "never")
-    assert (
-        sampler.result_.unfairness
-        == FairerCoverageSampler(100).fit(X, y).result_.unfairness
-    )
+    assert sampler.result_.unfairness == FairerCoverageSampler(100).fit(X, y).result_.unfairness
 
 
 def test_unlabelled_rows_are_not_taken_for_label_zero():
@@ -90,10 +83,7 @@ def test_unlabelled_rows_are_not_taken_for_label_zero():
 
 def test_uint8_counts_do_not_overflow():
     y = np.tile(STEPS, (5, 1)).astype(np.uint8)
-    assert FairerCoverageSampler(1.0).fit(y, y).result_.label_counts.tolist() == [
-        750,
-        750,
-    ]
+    assert FairerCoverageSampler(1.0).fit(y, y).result_.label_counts.tolist() == [750, 750]
 
 
 def test_labels_left_with_no_rows_are_named(data):
@@ -112,14 +102,10 @@ def test_the_result_is_frozen(tags):
 
 def test_sizes_past_the_limits_are_refused(monkeypatch, tags):
     wide = sparse.vstack([sparse.eye_array(20_001), np.ones((1, 20_001))])
-    with pytest.raises(
-        ValueError, match="20,001 labels, which is over the limit of 20,000"
-    ):
+    with pytest.raises(ValueError, match="20,001 labels, which is over the limit of 20,000"):
         FairerCoverageSampler().fit(wide, wide)
     monkeypatch.setattr(_plan, "MAX_SETS", 5)
-    with pytest.raises(
-        ValueError, match="distinct label sets, which is over the limit of 5"
-    ):
+    with pytest.raises(ValueError, match="distinct label sets, which is over the limit of 5"):
         FairerCoverageSampler().fit(*tags)
 
 
@@ -136,8 +122,7 @@ def test_priority_decides_within_label_sets_only(tags):
     X, y = tags
     sampler = FairerCoverageSampler(100).fit(X, y, priority=X[:, 0])
     assert_array_equal(
-        sampler.result_.label_counts,
-        FairerCoverageSampler(100).fit(X, y).result_.label_counts,
+        sampler.result_.label_counts, FairerCoverageSampler(100).fit(X, y).result_.label_counts
     )
     chosen = np.isin(np.arange(len(y)), sampler.sample_indices_)
     for row in sampler.sample_indices_:
@@ -175,9 +160,7 @@ def test_bad_per_row_arguments_are_named(arguments, message):
 def test_unlabelled_rows_come_from_every_group():
     y = np.array([[0, 0]] * 180 + [[1, 0], [0, 1]] * 10)
     sex = np.arange(200) // 2 % 2
-    sampler = FairerCoverageSampler(100, 1.0, random_state=0).fit(
-        y, y, sensitive_features=sex
-    )
+    sampler = FairerCoverageSampler(100, 1.0, random_state=0).fit(y, y, sensitive_features=sex)
     assert sex[sampler.sample_indices_].mean() == pytest.approx(0.5, abs=0.12)
 
 

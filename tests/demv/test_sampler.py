@@ -37,9 +37,7 @@ def papers_loop(group, y, rng):
 def test_the_papers_loop_heads_to_the_same_sizes(seed):
     group, y = biased(seed)
     sampler = DEMVSampler().fit(y, y, sensitive_features=group)
-    difference = sampler.cells_["final"] - papers_loop(
-        group, y, np.random.default_rng(0)
-    )
+    difference = sampler.cells_["final"] - papers_loop(group, y, np.random.default_rng(0))
     half_way = np.isclose(sampler.cells_["expected"] % 1, 0.5)  # may round either way
     assert np.all(np.abs(difference) <= half_way)
 
@@ -58,9 +56,7 @@ def test_cells_move_by_the_strength_and_copy_evenly(strength):
 
 
 def test_strength_zero_changes_nothing(hiring):
-    assert_array_equal(
-        DEMVSampler(0, strength=0).fit(*hiring).sample_indices_, range(600)
-    )
+    assert_array_equal(DEMVSampler(0, strength=0).fit(*hiring).sample_indices_, range(600))
 
 
 def test_groups_are_combinations_of_any_values():
@@ -102,11 +98,7 @@ def test_bad_input_is_named(hiring, tags):
 @pytest.mark.parametrize(
     ("name", "parity"),
     list(
-        zip(
-            datasets.TABULAR,
-            [0.079, 0.031, 0.043, 0.026, 0.202, 0.041, 0.002, 0.019],
-            strict=True,
-        )
+        zip(datasets.TABULAR, [0.079, 0.031, 0.043, 0.026, 0.202, 0.041, 0.002, 0.019], strict=True)
     ),
 )
 def test_real_data_reaches_the_known_parity(data, name, parity):

@@ -37,8 +37,7 @@ def test_scores_are_those_of_cross_val_score(hiring, n_jobs):
     assert len(scores) == 2 * 4 * 7
     for (name, metric), values in scores.groupby(["estimator", "metric"])["value"]:
         assert_array_equal(
-            values,
-            cross_val_score(models()[name], *hiring, scoring=scoring[metric], cv=4),
+            values, cross_val_score(models()[name], *hiring, scoring=scoring[metric], cv=4)
         )
 
 
@@ -53,9 +52,7 @@ def test_scores_are_those_of_cross_val_score(hiring, n_jobs):
     ],
 )
 def test_every_form_of_scoring_names_its_metrics(hiring, scoring, names):
-    assert (
-        set(compare(models(), *hiring, scoring=scoring, cv=2).scores["metric"]) == names
-    )
+    assert set(compare(models(), *hiring, scoring=scoring, cv=2).scores["metric"]) == names
 
 
 def test_even_unseeded_folds_are_shared(hiring):
@@ -66,9 +63,7 @@ def test_even_unseeded_folds_are_shared(hiring):
 
 def test_differences_have_the_corrected_interval(hiring):
     groups = np.arange(600) % 5
-    result = compare(
-        models(), *hiring, cv=GroupKFold(5), groups=groups, baseline="fair"
-    )
+    result = compare(models(), *hiring, cv=GroupKFold(5), groups=groups, baseline="fair")
     plain, fair = result.scores["value"].to_numpy().reshape(2, 5)
     error = np.sqrt((1 / 5 + 120 / 480) * np.var(plain - fair, ddof=1))
     assert_allclose(
@@ -88,9 +83,7 @@ def test_undefined_folds_are_counted_out():
 def test_group_metrics_are_pooled(hiring, columns):
     X, y = hiring
     params = {"sensitive_features": X[:, 0]} if columns is None else None
-    result = compare(
-        models(columns), X, y, scoring=fairness_scorers(columns), params=params
-    )
+    result = compare(models(columns), X, y, scoring=fairness_scorers(columns), params=params)
     predicted = cross_val_predict(models()["fair"], X, y)
     pooled = result.pooled.set_index(["estimator", "metric"])["value"]
     expected = demographic_parity_difference(y, predicted, sensitive_features=X[:, 0])
@@ -132,17 +125,13 @@ def test_fairest_within_refits_the_fairest_that_is_good_enough(hiring, drop):
         models()["fair"], grid, scoring=fairness_scorers(0), refit=fairest_within(drop)
     )
     results = pd.DataFrame(pickle.loads(pickle.dumps(search.fit(*hiring))).cv_results_)
-    allowed = results[
-        results["mean_test_accuracy"] >= results["mean_test_accuracy"].max() - drop
-    ]
+    allowed = results[results["mean_test_accuracy"] >= results["mean_test_accuracy"].max() - drop]
     assert search.best_index_ == allowed["mean_test_neg_statistical_parity"].idxmax()
 
 
 def test_fairest_within_never_takes_nan():
     rule = fairest_within(0.1, score="a", fairness="f")
-    assert (
-        rule({"mean_test_a": [np.nan, 0.8, 0.8], "mean_test_f": [0, np.nan, -1]}) == 2
-    )
+    assert rule({"mean_test_a": [np.nan, 0.8, 0.8], "mean_test_f": [0, np.nan, -1]}) == 2
     with pytest.raises(ValueError, match="not NaN"):
         rule({"mean_test_a": [np.nan], "mean_test_f": [0]})
     with pytest.raises(ValueError, match="no scorer 'a'"):

@@ -17,15 +17,11 @@ MARKUP = "<img src=x onerror=alert(1)> {{ 7*7 }} $5 & $6"
 @pytest.fixture
 def comparison(hiring):
     X, y = hiring
-    groups = np.array(["</td><script>alert(1)</script>", "女性\x07"])[
-        X[:, 0].astype(int)
-    ]
+    groups = np.array(["</td><script>alert(1)</script>", "女性\x07"])[X[:, 0].astype(int)]
     frame = pd.DataFrame({"sex": groups, "skill": X[:, 1]})
     skill = make_column_transformer(("passthrough", ["skill"]))
     models = {
-        MARKUP: make_pipeline(
-            DEMVSampler("sex", random_state=4321), skill, LogisticRegression()
-        ),
+        MARKUP: make_pipeline(DEMVSampler("sex", random_state=4321), skill, LogisticRegression()),
         "coverage": make_pipeline(FairerCoverageSampler(), skill, LogisticRegression()),
     }
     return compare(
@@ -44,9 +40,7 @@ def test_the_notebook_view_escapes_names(comparison):
 
 
 @pytest.mark.parametrize("width", [1280, 375])
-def test_the_report_opens_with_no_errors_and_no_requests(
-    comparison, browser, tmp_path, width
-):
+def test_the_report_opens_with_no_errors_and_no_requests(comparison, browser, tmp_path, width):
     path = tmp_path / "report.html"
     comparison.to_html(path)
     page, events = browser.new_page(viewport={"width": width, "height": 800}), []
@@ -56,14 +50,7 @@ def test_the_report_opens_with_no_errors_and_no_requests(
     page.goto(path.as_uri(), wait_until="networkidle")
     assert events == [path.as_uri()]
     text = page.inner_text("body")
-    for expected in (
-        MARKUP,
-        "<script>",
-        "4321",
-        "8765",
-        sklearn.__version__,
-        "0 is parity",
-    ):
+    for expected in (MARKUP, "<script>", "4321", "8765", sklearn.__version__, "0 is parity"):
         assert expected in text
     drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
     assert drawn == [True] * 11

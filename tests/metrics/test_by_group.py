@@ -22,9 +22,7 @@ Y = np.array([1, 0, 0, 0, 1, 1, 1, 0])
 
 def case(seed, n_classes=2):
     rng = np.random.default_rng(seed)
-    groups = pd.DataFrame(
-        {"sex": rng.choice(["f", "m"], 400), "race": rng.integers(3, size=400)}
-    )
+    groups = pd.DataFrame({"sex": rng.choice(["f", "m"], 400), "race": rng.integers(3, size=400)})
     weights = rng.random(400) if seed % 2 else None
     return rng.integers(n_classes, size=(2, 400)), {
         "sensitive_features": groups,
@@ -57,9 +55,7 @@ def test_the_table_and_the_error_gap_equal_fairlearns_frame(seed):
         y_true=y[0],
         y_pred=y[1],
         sensitive_features=shared["sensitive_features"],
-        sample_params={
-            name: {"sample_weight": shared["sample_weight"]} for name in rates
-        },
+        sample_params={name: {"sample_weight": shared["sample_weight"]} for name in rates},
     )
     table = pd.DataFrame(metrics.group_table(*y, **shared))
     assert list(table["group"]) == list(frame.by_group.index)
@@ -85,18 +81,15 @@ def test_an_unprivileged_group_is_set_against_everyone_else():
 
 
 @pytest.mark.parametrize(
-    "form",
-    [lambda y: y, lambda y: np.eye(4)[y], lambda y: sparse.csr_array(np.eye(4)[y])],
+    "form", [lambda y: y, lambda y: np.eye(4)[y], lambda y: sparse.csr_array(np.eye(4)[y])]
 )
 def test_with_no_pos_label_the_worst_class_counts(form):
     y, shared = case(0, 4)
     each = [fair.demographic_parity_difference(*(y == c), **shared) for c in range(4)]
-    assert metrics.statistical_parity(*map(form, y), **shared) == pytest.approx(
-        max(each)
+    assert metrics.statistical_parity(*map(form, y), **shared) == pytest.approx(max(each))
+    assert metrics.statistical_parity(*map(form, y), pos_label=2, **shared) == pytest.approx(
+        each[2]
     )
-    assert metrics.statistical_parity(
-        *map(form, y), pos_label=2, **shared
-    ) == pytest.approx(each[2])
     with pytest.raises(ValueError, match="needs pos_label"):
         metrics.disparate_impact(*map(form, y), **shared)
 
@@ -104,10 +97,7 @@ def test_with_no_pos_label_the_worst_class_counts(form):
 def test_yes_and_no_are_not_mistaken_for_parity():
     y = np.array(["no", "yes"])[Y]
     assert metrics.statistical_parity(y, y, sensitive_features=SEX) == 0.5
-    assert (
-        metrics.statistical_parity(y, y, sensitive_features=SEX, unprivileged="f")
-        == -0.5
-    )
+    assert metrics.statistical_parity(y, y, sensitive_features=SEX, unprivileged="f") == -0.5
 
 
 @pytest.mark.parametrize("metric", BY_CLASS)
@@ -115,15 +105,9 @@ def test_yes_and_no_are_not_mistaken_for_parity():
     ("given", "reason"),
     [
         ({"sensitive_features": ["f"] * 8}, "only one group"),
-        (
-            {"sensitive_features": SEX, "sample_weight": [1] * 4 + [0] * 4},
-            "only one group",
-        ),
+        ({"sensitive_features": SEX, "sample_weight": [1] * 4 + [0] * 4}, "only one group"),
         ({"sensitive_features": SEX, "unprivileged": "x"}, "no row is in the group"),
-        (
-            {"sensitive_features": ["f"] * 8, "unprivileged": "f"},
-            "every row is in the group",
-        ),
+        ({"sensitive_features": ["f"] * 8, "unprivileged": "f"}, "every row is in the group"),
     ],
 )
 def test_what_is_undefined_is_nan(metric, given, reason):
@@ -139,10 +123,7 @@ def test_zero_over_zero_is_nan(metric):
 
 def test_a_ratio_over_zero_is_infinite():
     y = [1, 0, 0, 0, 0, 0, 0, 0]
-    assert (
-        metrics.disparate_impact(y, y, sensitive_features=SEX, unprivileged="f")
-        == np.inf
-    )
+    assert metrics.disparate_impact(y, y, sensitive_features=SEX, unprivileged="f") == np.inf
 
 
 @pytest.mark.parametrize(
@@ -162,6 +143,4 @@ def test_a_ratio_over_zero_is_infinite():
 )
 def test_bad_input_is_named(given, message):
     with pytest.raises(ValueError, match=message):
-        metrics.statistical_parity(
-            **{"y_true": Y, "y_pred": Y, "sensitive_features": SEX, **given}
-        )
+        metrics.statistical_parity(**{"y_true": Y, "y_pred": Y, "sensitive_features": SEX, **given})

@@ -21,21 +21,17 @@ def test_greater_is_better_whichever_group_is_named(hiring, unprivileged):
     expected = {
         "neg_statistical_parity": -metrics.statistical_parity(*pair, **groups),
         "disparate_impact": metrics.disparate_impact(*pair, **groups),
-        "neg_zero_one_loss_difference": -metrics.zero_one_loss_difference(
-            *pair, **groups
-        ),
+        "neg_zero_one_loss_difference": -metrics.zero_one_loss_difference(*pair, **groups),
         "neg_zero_one_loss": model.score(X, y) - 1,
         "macro_f1": f1_score(*pair, average="macro"),
         "accuracy": model.score(X, y),
     }
     scorers = pickle.loads(pickle.dumps(fairness_scorers(0, unprivileged=unprivileged)))
-    assert {
-        name: scorer(model, X, y) for name, scorer in scorers.items()
-    } == pytest.approx(expected)
+    assert {name: scorer(model, X, y) for name, scorer in scorers.items()} == pytest.approx(
+        expected
+    )
     for metric in (metrics.equal_opportunity, metrics.equalized_odds):
-        scorer = make_fairness_scorer(
-            f"neg_{metric.__name__}", 0, unprivileged=unprivileged
-        )
+        scorer = make_fairness_scorer(f"neg_{metric.__name__}", 0, unprivileged=unprivileged)
         assert scorer(model, X, y) == pytest.approx(-metric(*pair, **groups))
 
 
@@ -48,28 +44,16 @@ def test_a_weighted_search_with_a_dict_of_scorers(hiring, routed):
         model = model.set_fit_request(sample_weight=True) if routed else model
         scoring = fairness_scorers(None if routed else 0)
         search = GridSearchCV(
-            model,
-            {},
-            scoring=scoring,
-            refit=False,
-            cv=[(train, test)],
-            error_score="raise",
+            model, {}, scoring=scoring, refit=False, cv=[(train, test)], error_score="raise"
         )
         search.fit(
-            X,
-            y,
-            sample_weight=weights,
-            **({"sensitive_features": X[:, 0]} if routed else {}),
+            X, y, sample_weight=weights, **({"sensitive_features": X[:, 0]} if routed else {})
         )
-    predicted = (
-        LogisticRegression().fit(X[train], y[train], weights[train]).predict(X[test])
-    )
+    predicted = LogisticRegression().fit(X[train], y[train], weights[train]).predict(X[test])
     expected = demographic_parity_difference(
         y[test], predicted, sensitive_features=X[test, 0], sample_weight=weights[test]
     )
-    assert search.cv_results_["mean_test_neg_statistical_parity"] == pytest.approx(
-        [-expected]
-    )
+    assert search.cv_results_["mean_test_neg_statistical_parity"] == pytest.approx([-expected])
 
 
 @pytest.mark.usefixtures("routing")
@@ -77,17 +61,12 @@ def test_one_scorer_gets_routed_groups_under_any_name(hiring):
     X, y = hiring
 
     def scores(scorer, **params):
-        return list(
-            cross_val_score(LogisticRegression(), X, y, scoring=scorer, params=params)
-        )
+        return list(cross_val_score(LogisticRegression(), X, y, scoring=scorer, params=params))
 
     scorer = make_fairness_scorer("disparate_impact")
     expected = scores(make_fairness_scorer("disparate_impact", 0))
     assert scores(scorer, sensitive_features=X[:, 0]) == expected
-    assert (
-        scores(scorer.set_score_request(sensitive_features="sex"), sex=X[:, 0])
-        == expected
-    )
+    assert scores(scorer.set_score_request(sensitive_features="sex"), sex=X[:, 0]) == expected
 
 
 def test_only_group_scorers_ask_for_groups(hiring):
@@ -104,10 +83,7 @@ def test_classes_come_from_the_estimator():
     fold = [[0], [1]], [0, 1]  # looks binary
     with pytest.raises(ValueError, match="With 3 classes"):
         make_fairness_scorer("disparate_impact", 0)(model, *fold)
-    assert (
-        make_fairness_scorer("neg_statistical_parity", 0, pos_label=2)(model, *fold)
-        == 0
-    )
+    assert make_fairness_scorer("neg_statistical_parity", 0, pos_label=2)(model, *fold) == 0
 
 
 def test_an_unknown_name_gets_its_near_matches():

@@ -13,9 +13,7 @@ def small(tmp_path_factory):
     """Make classifiers with a backbone of two narrow blocks."""
     path = tmp_path_factory.mktemp("weights") / "small.safetensors"
     save_file(random_weights(np.random.default_rng(0), (1, 1), 4), path)
-    return partial(
-        ResNet50Classifier, image_size=16, weights=path, epochs=3, random_state=0
-    )
+    return partial(ResNet50Classifier, image_size=16, weights=path, epochs=3, random_state=0)
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +21,4 @@ def colours():
     """Noisy images, labelled by which of red, green and blue are bright."""
     rng = np.random.default_rng(0)
     y = (rng.random((80, 3)) < [0.6, 0.4, 0.2]).astype(int)
-    return (150 * y[:, None, None] + rng.integers(80, size=(80, 16, 16, 3))).astype(
-        np.uint8
-    ), y
+    return (150 * y[:, None, None] + rng.integers(80, size=(80, 16, 16, 3))).astype(np.uint8), y

@@ -21,9 +21,7 @@ from skfair_sampling.vision._backend import import_keras
 @pytest.fixture(scope="module")
 def fitted(small, colours):
     sampler = FairerCoverageSampler(40, objective="proportional")
-    return small(sampler=sampler, flips=True, learning_rate=1e-2, epochs=6).fit(
-        *colours
-    )
+    return small(sampler=sampler, flips=True, learning_rate=1e-2, epochs=6).fit(*colours)
 
 
 @pytest.fixture
@@ -36,20 +34,13 @@ def paths(colours, tmp_path):
 
 def test_the_defaults_are_the_papers():
     model = ResNet50Classifier()
-    assert (model.image_size, model.epochs, model.patience, model.lr_patience) == (
-        512,
-        200,
-        20,
-        10,
-    )
+    assert (model.image_size, model.epochs, model.patience, model.lr_patience) == (512, 200, 20, 10)
     assert model._schedule(True, None).learning_rate == 1e-5
 
 
 def test_fine_tuning_moves_convolutions_and_not_batch_norm(fitted):
     start = load_file(fitted.weights)
-    moved = {
-        name for name in start if not np.array_equal(start[name], fitted.weights_[name])
-    }
+    moved = {name for name in start if not np.array_equal(start[name], fitted.weights_[name])}
     assert moved == {name for name, array in start.items() if array.ndim == 4}
     assert min(fitted.history_["val_loss"]) < fitted.history_["val_loss"][0]
 
@@ -61,21 +52,13 @@ def test_the_sampler_sees_the_training_part_only(fitted, colours):
     assert_array_equal(fitted.sampler_.result_.available_counts, rest.sum(axis=0))
 
 
-def test_a_seed_repeats_the_fit_from_files_and_global_state_is_untouched(
-    fitted, colours, paths
-):
+def test_a_seed_repeats_the_fit_from_files_and_global_state_is_untouched(fitted, colours, paths):
     def state():
-        seeds = (
-            import_keras()
-            .src.random.seed_generator.global_seed_generator()
-            .state.numpy()
-        )
+        seeds = import_keras().src.random.seed_generator.global_seed_generator().state.numpy()
         return pickle.dumps((random.getstate(), np.random.get_state(), seeds))  # noqa: NPY002
 
     before = state()
-    again = ResNet50Classifier(**fitted.get_params(deep=False)).fit(
-        pd.Series(paths), colours[1]
-    )
+    again = ResNet50Classifier(**fitted.get_params(deep=False)).fit(pd.Series(paths), colours[1])
     assert_array_equal(again.predict_proba(paths), fitted.predict_proba(colours[0]))
     assert state() == before
 
@@ -84,9 +67,7 @@ def test_saved_and_pickled_models_predict_the_same(fitted, colours, tmp_path):
     fitted.save(tmp_path / "model.safetensors")
     loaded = ResNet50Classifier.load(tmp_path / "model.safetensors")
     for model in (loaded, pickle.loads(pickle.dumps(fitted))):
-        assert_array_equal(
-            model.predict_proba(colours[0]), fitted.predict_proba(colours[0])
-        )
+        assert_array_equal(model.predict_proba(colours[0]), fitted.predict_proba(colours[0]))
         assert_array_equal(model.thresholds_, fitted.thresholds_)
         assert model.history_ == fitted.history_
         assert model.sampler.get_params() == fitted.sampler.get_params()
@@ -119,23 +100,17 @@ def test_a_resumed_fit_equals_an_unbroken_one(fitted, colours, tmp_path, monkeyp
         return real(*arguments)
 
     monkeypatch.setattr(_training, "_epoch", epoch)
-    model = ResNet50Classifier(
-        **fitted.get_params(deep=False) | {"checkpoint": tmp_path}
-    )
+    model = ResNet50Classifier(**fitted.get_params(deep=False) | {"checkpoint": tmp_path})
     with pytest.raises(KeyboardInterrupt):
         model.fit(*colours)
     assert model.fit(*colours).history_ == fitted.history_
     assert len(epochs) == 7
-    assert_array_equal(
-        model.predict_proba(colours[0]), fitted.predict_proba(colours[0])
-    )
+    assert_array_equal(model.predict_proba(colours[0]), fitted.predict_proba(colours[0]))
 
 
 def test_the_rate_falls_training_stops_and_the_best_weights_return(small, colours):
     X, y = colours
-    model = small(
-        fine_tune=False, epochs=50, patience=5, lr_patience=2, learning_rate=0.01
-    )
+    model = small(fine_tune=False, epochs=50, patience=5, lr_patience=2, learning_rate=0.01)
     history = model.fit(X, y, X_val=X, y_val=1 - y).history_  # each epoch is worse
     assert_allclose(history["learning_rate"], [1e-2] * 3 + [1e-3] * 2 + [1e-4])
     loss = log_loss((1 - y).ravel(), model.predict_proba(X).ravel())
@@ -144,27 +119,21 @@ def test_the_rate_falls_training_stops_and_the_best_weights_return(small, colour
 
 def test_frozen_features_learn_labels_and_leave_the_backbone(small, colours, capsys):
     X, y = colours
-    model = small(fine_tune=False, epochs=100, flips=True, verbose=True).fit(
-        X[:60], y[:60]
-    )
+    model = small(fine_tune=False, epochs=100, flips=True, verbose=True).fit(X[:60], y[:60])
     assert macro_f1(y[60:], model.predict(X[60:])) > 0.9
-    assert_array_equal(
-        model.weights_["conv1.weight"], load_file(model.weights)["conv1.weight"]
-    )
+    assert_array_equal(model.weights_["conv1.weight"], load_file(model.weights)["conv1.weight"])
     assert "Epoch 1/100" in capsys.readouterr().err
 
 
 def test_a_class_vector_weights_and_a_foreign_sampler(small, colours, tmp_path):
     X, y = colours[0], np.array(["dark", "red"])[colours[1][:, 0]]
-    model = small(
-        fine_tune=False, epochs=60, learning_rate=0.05, sampler=RandomUnderSampler()
-    ).fit(X, y)
+    model = small(fine_tune=False, epochs=60, learning_rate=0.05, sampler=RandomUnderSampler()).fit(
+        X, y
+    )
     assert model.score(X, y) > 0.9
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     model.save(tmp_path / "a")
-    assert_array_equal(
-        ResNet50Classifier.load(tmp_path / "a").predict(X), model.predict(X)
-    )
+    assert_array_equal(ResNet50Classifier.load(tmp_path / "a").predict(X), model.predict(X))
     # The last rows repeat the first with the wrong class, and weigh far more.
     wrong = np.where(y == "red", "dark", "red")
     model.fit(np.vstack([X, X]), np.append(y, wrong), np.repeat([0.01, 1], 80))
@@ -196,9 +165,7 @@ def test_bad_files_are_named_before_training(small, colours, paths, monkeypatch)
         small().fit(paths, colours[1])
 
 
-def test_without_a_network_the_error_says_how_to_supply_weights(
-    small, colours, monkeypatch
-):
+def test_without_a_network_the_error_says_how_to_supply_weights(small, colours, monkeypatch):
     def offline(*_, **__):
         raise ConnectionError
 
@@ -215,11 +182,6 @@ def test_bad_arguments_are_named(small, colours):
     ]:
         with pytest.raises(ValueError, match=message):
             small().fit(X, y, **arguments)
-    for name, value in [
-        ("channel", "G"),
-        ("epochs", 0),
-        ("image_size", 1.5),
-        ("weights", "none"),
-    ]:
+    for name, value in [("channel", "G"), ("epochs", 0), ("image_size", 1.5), ("weights", "none")]:
         with pytest.raises(ValueError, match=name):
             small(**{name: value}).fit(X, y)

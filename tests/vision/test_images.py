@@ -20,11 +20,7 @@ def read(item, size=8, channel=None, bit_depth=None):
 
 @pytest.mark.parametrize(
     ("mode", "suffix"),
-    [
-        (mode, suffix)
-        for mode in ("L", "LA", "RGB", "RGBA", "P")
-        for suffix in ("png", "tiff")
-    ]
+    [(mode, suffix) for mode in ("L", "LA", "RGB", "RGBA", "P") for suffix in ("png", "tiff")]
     + [("L", "jpg"), ("RGB", "jpg"), ("CMYK", "jpg")],
 )
 def test_every_mode_gives_the_same_grey(tmp_path, mode, suffix):
@@ -37,15 +33,11 @@ def test_every_mode_gives_the_same_grey(tmp_path, mode, suffix):
 @pytest.mark.parametrize("suffix", ["png", "tiff"])
 @pytest.mark.parametrize(("bits", "bit_depth"), [(16, None), (12, 12)])
 def test_deep_images_are_scaled_and_not_saturated(tmp_path, suffix, bits, bit_depth):
-    Image.fromarray((RAMP * (2**bits - 1)).astype(np.uint16)).save(
-        tmp_path / f"a.{suffix}"
+    Image.fromarray((RAMP * (2**bits - 1)).astype(np.uint16)).save(tmp_path / f"a.{suffix}")
+    assert_allclose(read(tmp_path / f"a.{suffix}", bit_depth=bit_depth)[..., 0], RAMP, atol=1e-3)
+    assert read(tmp_path / f"a.{suffix}", 5, bit_depth=bit_depth).mean() == pytest.approx(
+        0.5, abs=0.01
     )
-    assert_allclose(
-        read(tmp_path / f"a.{suffix}", bit_depth=bit_depth)[..., 0], RAMP, atol=1e-3
-    )
-    assert read(
-        tmp_path / f"a.{suffix}", 5, bit_depth=bit_depth
-    ).mean() == pytest.approx(0.5, abs=0.01)
 
 
 @pytest.mark.parametrize("bits", [16, 12])
@@ -57,13 +49,10 @@ def test_16_bit_colour_follows_the_bit_depth(tmp_path, bits):
         b"IEND",
     ]
     body = b"".join(
-        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c))
-        for c in chunks
+        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
     )
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + body)
-    assert_allclose(
-        read(tmp_path / "a.png", bit_depth=bits)[..., 1], RAMP, atol=2.0 ** (8 - bits)
-    )
+    assert_allclose(read(tmp_path / "a.png", bit_depth=bits)[..., 1], RAMP, atol=2.0 ** (8 - bits))
 
 
 @pytest.mark.parametrize(
@@ -83,9 +72,7 @@ def test_resizing_equals_pillows():
     image = Image.fromarray(
         np.random.default_rng(0).integers(256, size=(21, 13, 3), dtype=np.uint8)
     )
-    assert_allclose(
-        255 * read(image), image.resize((8, 8), Image.Resampling.BILINEAR), atol=1e-4
-    )
+    assert_allclose(255 * read(image), image.resize((8, 8), Image.Resampling.BILINEAR), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -17,15 +17,11 @@ def forward(w, image):
 
     def windows(x, side, stride):
         padded = np.pad(x, [(0, 0), *[(side // 2, side // 2)] * 2])
-        return sliding_window_view(padded, (side, side), axis=(1, 2))[
-            :, ::stride, ::stride
-        ]
+        return sliding_window_view(padded, (side, side), axis=(1, 2))[:, ::stride, ::stride]
 
     def layer(x, conv, norm, stride=1):
         kernel = w[f"{conv}.weight"]
-        x = np.tensordot(
-            kernel, windows(x, kernel.shape[-1], stride), ([1, 2, 3], [0, 3, 4])
-        )
+        x = np.tensordot(kernel, windows(x, kernel.shape[-1], stride), ([1, 2, 3], [0, 3, 4]))
         x = (x.T - w[f"{norm}.running_mean"]) / np.sqrt(w[f"{norm}.running_var"] + 1e-5)
         return (x * w[f"{norm}.weight"] + w[f"{norm}.bias"]).T
 
@@ -56,7 +52,5 @@ def test_a_configured_back_end_that_is_not_installed_is_passed_over(tmp_path):
         "print(import_keras().backend.backend(), 'KERAS_BACKEND' in os.environ)"
     )
     env = os.environ | {"KERAS_HOME": str(tmp_path), "KERAS_BACKEND": ""}
-    printed = subprocess.check_output(
-        [sys.executable, "-c", code], env=env, text=True
-    ).split()
+    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split()
     assert printed in [[name, "False"] for name in ("tensorflow", "jax", "torch")]
