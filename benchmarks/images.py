@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from sklearn.model_selection import train_test_split
 
 from benchmarks import datasets, harness
@@ -81,6 +82,17 @@ def throughput(folder, paths, y, quick):
     )
 
 
+def full_size(folder, paths, y, quick):
+    """Race at the paper's size, for a GPU. Generated files and weights need no data."""
+    size, n_images, rng = *((32, 32) if quick else (512, 960)), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [Path(scratch, f"{i}.png") for i in range(n_images)]
+        for path in paths:  # grainy grey, which decodes as slowly as microscopy does
+            Image.fromarray(rng.integers(32, size=(size, size), dtype=np.uint8)).save(path)
+        results = race(paths, rng.random((n_images, 18)) < 0.1, size, weights=None)
+    harness.show(f"Images a second on {import_keras().backend.backend()}; best of 3", results)
+
+
 def race(paths, y, size, weights="imagenet"):
     """Time the estimator's own loops on files, and Keras's on the same graph and arrays."""
     keras = import_keras()
@@ -112,14 +124,15 @@ def race(paths, y, size, weights="imagenet"):
 
 
 def main():
-    parts = {part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput)}
+    parts = {part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput, full_size)}
     parser = harness.parser(__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts)[:-1])
     arguments = parser.parse_args()
     harness.start(arguments)
     warnings.simplefilter("ignore", UserWarning)  # six images cannot validate every label
     with tempfile.TemporaryDirectory() as scratch:
-        paths, y = datasets.uc_merced(arguments.data, scratch)
+        generated = arguments.only == ["full_size"]
+        paths, y = (None, None) if generated else datasets.uc_merced(arguments.data, scratch)
         for name in arguments.only:
             parts[name](arguments.data, paths, y, arguments.quick)
 

@@ -42,7 +42,7 @@ def meanings(values: Iterable[Any], case: str | None, what: str) -> list[Any]:
     else:
         read = _spellings(texts, case, what)
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-    return [read.get(value, value) for value in whole]
+    return [read[value] if isinstance(value, str) else value for value in whole]
 
 
 def _number(text: str) -> float:

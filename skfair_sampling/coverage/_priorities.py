@@ -20,7 +20,8 @@ def typicality(X: Any, y: Any) -> FloatArray:
     """Score how typical each row is of its labels.
 
     The score is the mean cosine between the row and the centroids of its labels. Rows
-    with no label are compared with their own centroid.
+    with no label are compared with their own centroid. To train a model on the chosen rows,
+    :func:`herding` is usually the better priority.
 
     Parameters
     ----------

@@ -140,7 +140,7 @@ def compare(
         fit_seconds={name: sum(f.seconds for f in own) for name, own in folds.items()},
         _test_to_train=len(rows) / sum(len(train) for train, _ in splits),
         _resampling={n: own[0].resampling for n, own in folds.items() if own[0].resampling},
-        _settings=_settings(estimators, splitter, len(splits), n_rows),
+        _settings=_settings(estimators, scoring, splitter, len(splits), n_rows),
     )
 
 
@@ -186,13 +186,16 @@ def _resampling(fitted: Any) -> Display | None:
 
 
 def _settings(
-    estimators: Mapping[str, Any], splitter: Any, n_splits: int, n_rows: int
+    estimators: Mapping[str, Any], scoring: Any, splitter: Any, n_splits: int, n_rows: int
 ) -> list[tuple[str, str]]:
     """Describe the run, with every seed, so that it can be repeated."""
     folds = (
         "given by hand" if hasattr(splitter, "cv") and isinstance(splitter.cv, list) else splitter
     )
     settings = [("Rows", f"{n_rows:,}"), ("Splits", f"{n_splits}, {folds}")]
+    for name, scorer in scoring.items() if isinstance(scoring, Mapping) else ():
+        if getattr(scorer, "by_group", False):
+            settings.append((f"Scorer {name}", repr(scorer)))
     for name, estimator in estimators.items():
         params = estimator.get_params().items()
         seeds = [f"{key}={seed}" for key, seed in params if key.endswith("random_state")]

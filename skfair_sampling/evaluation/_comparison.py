@@ -127,7 +127,10 @@ class Comparison:
         if len(self.by_group):
             parts = self.by_group.groupby("estimator", sort=False)
             figures = [Figure(str(name), [SelectionRateDisplay(part)]) for name, part in parts]
-            text = "Rates in the pooled predictions."
+            text = (
+                "Rates in the pooled predictions. A group is named by its values in the "
+                "sensitive columns of the first scorer that is listed at the end."
+            )
             sections.append(Section("Groups", text, self.by_group.to_dict("list"), figures))
         if len(self.by_label):
             curves: list[Display] = [

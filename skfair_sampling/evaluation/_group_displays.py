@@ -231,7 +231,7 @@ class SelectionRateDisplay(_RowsDisplay):
         """
         ax = self._axes(ax)
         classes, true = set(self.table["class"]), np.asarray(self.table["base_rate"])
-        which = text_of(next(iter(classes))) if len(classes) == 1 else "that class"
+        which = f"class {text_of(next(iter(classes)))}" if len(classes) == 1 else "that class"
         predicted = "selection_rate" in self.table
         if len(true) <= MOST_NAMED:
             second = ("selection_rate" if predicted else "base_rate", "predicted")
