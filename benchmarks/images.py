@@ -124,7 +124,9 @@ def race(paths, y, size, weights="imagenet"):
 
 
 def main():
-    parts = {part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput, full_size)}
+    parts = {
+        part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput, full_size)
+    }
     parser = harness.parser(__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts)[:-1])
     arguments = parser.parse_args()

@@ -35,7 +35,10 @@ def test_the_coverage_reproduction(quick, tmp_path):
     printed = quick("reproduce_coverage")
     assert "| 1,000 | 3,128 | 1,000 | 2,064 |" in printed
     assert "| 80 | fair |" in printed
-    assert {path.name for path in tmp_path.glob("*.png")} == {"coverage_counts.png", "coverage_f1.png"}
+    assert {path.name for path in tmp_path.glob("*.png")} == {
+        "coverage_counts.png",
+        "coverage_f1.png",
+    }
 
 
 def test_the_kaggle_layout_is_read(tmp_path):

@@ -22,5 +22,7 @@ def test_the_code_runs_and_shows_a_result(page, tmp_path, monkeypatch, capsys):
 
 
 def test_ci_calls_the_readmes_test_command():
-    (command,) = re.findall(r"^.*tox -e tests$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    (command,) = re.findall(
+        r"^.*tox -e tests$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE
+    )
     assert command in (ROOT / ".ci" / "run").read_text().splitlines()

@@ -152,8 +152,8 @@ class DEMVClassifierCV(Wrapper):
         if treat and isinstance(self.strengths, str):
             trials += explore(evaluate, untreated, floor)
         chosen = fairest(trials, floor) if treat else untreated
-        if treat and chosen.is_biased:
-            self._warn_of_disparity(chosen, trials)
+        if chosen.is_biased:
+            self._warn_of_disparity(chosen, trials, treat)
 
         sampler = DEMVSampler(self.sensitive_columns, strength=chosen.strength, random_state=seed)
         own = {"sensitive_features": sensitive_features}
@@ -233,13 +233,15 @@ class DEMVClassifierCV(Wrapper):
         np.add.at(cells, (groups.codes, labels.codes), 1)
         return evaluate, p_value(cells) < NOISE
 
-    def _warn_of_disparity(self, chosen: Trial, trials: list[Trial]) -> None:
+    def _warn_of_disparity(self, chosen: Trial, trials: list[Trial], treated: bool) -> None:
         best = min(trials, key=lambda trial: trial.disparity)
         cause = (
             "No strength that was tried does better. Resampling is weak when the model "
             "cannot see the sensitive columns."
         )
-        if best.disparity < chosen.disparity:
+        if not treated:
+            cause = "The labels do not depend on the groups, so resampling has nothing to undo."
+        elif best.disparity < chosen.disparity:
             cause = (
                 f"max_accuracy_drop={self.max_accuracy_drop} stops it short of parity: "
                 f"strength {best.strength:g} leaves {best.disparity:.3f}, but costs "
@@ -251,6 +253,12 @@ class DEMVClassifierCV(Wrapper):
             ParityWarning,
             stacklevel=3,
         )
+
+    def _get_metadata_request(self) -> Any:
+        request = super()._get_metadata_request()
+        if self.sensitive_columns is not None:  # routed groups are then meant for the scorers
+            request.fit.add_request(param="sensitive_features", alias=False)
+        return request
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
         return {"splitter": (self.cv, "split")}

@@ -24,6 +24,7 @@ _MAX_CELL = 2**24
 _HEAD_LINES = 200  # the header is looked for in these
 _BATCH_CELLS = 500_000
 _SEPARATORS = ",;\t|"
+_TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 
 
 class Delimited(NamedTuple):
@@ -133,8 +134,15 @@ def _parse(lines: Iterator[str], skipped: int, dialect: dict[str, Any]) -> Delim
         numbers.append(np.array([line for line, _ in batch]))
     if not batches:
         raise ValueError("The file has a header but no rows. Pass one with data.")
+    table = pa.Table.from_batches(batches)
+    last = table[0][-1]
+    if _TOTAL.fullmatch(last.as_py()) and table[0].index(last).as_py() == len(table) - 1:
+        raise ValueError(
+            f"Line {numbers[-1][-1]} starts with {last.as_py()!r}, and looks like a sum. Delete "
+            "it, or if it is data, move it up."
+        )
     verbatim = not dialect.get("skipinitialspace")
-    return Delimited(pa.Table.from_batches(batches), np.concatenate(numbers), verbatim)
+    return Delimited(table, np.concatenate(numbers), verbatim)
 
 
 def _records(

@@ -1,5 +1,6 @@
 """Run a command, and turn whatever goes wrong into one message."""
 
+import io
 import sys
 import warnings
 from importlib import import_module
@@ -30,6 +31,8 @@ def main(arguments: list[str] | None = None) -> int:
     2
     """
     options = make_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *_, **__: say("warning", message)

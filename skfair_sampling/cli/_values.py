@@ -5,6 +5,7 @@ folder's pieces are therefore all read alike, and as one file would be.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -53,14 +54,18 @@ def _number(text: str) -> float:
 
 
 def _spellings(texts: list[str], case: str | None, what: str) -> dict[str, str]:
+    """Find values that differ only in letter case, letter width, spacing or a full stop."""
     first: dict[str, str] = {}
+    merged = {}
     for text in texts:
-        if first.setdefault(text.casefold(), text) != text and case is None:
+        key = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+        merged[text] = text if case == "keep" else first.setdefault(key, text)
+        if merged[text] != text and case is None:
             raise ValueError(
-                f"{what} has {first[text.casefold()]!r} beside {text!r}. Pass --case "
-                "merge if they are the same, or --case keep if they differ."
+                f"{what} has {merged[text]!r} beside {text!r}. Pass --case merge if they are "
+                "the same, or --case keep if they differ."
             )
-    return {text: text if case == "keep" else first[text.casefold()] for text in texts}
+    return merged
 
 
 def places(cells: Any, distinct: list[Any]) -> IntArray:

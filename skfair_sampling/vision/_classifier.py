@@ -252,8 +252,12 @@ class ResNet50Classifier(ClassifierMixin, BaseEstimator):
         seed, path = int(rng.integers(2**32)), None
         if self.checkpoint is not None:
             # Named by what it depends on, so folds and candidates can share a folder.
-            params = self.get_params(deep=False).items()
-            fixed = {name: value for name, value in params if name not in _FREE_TO_CHANGE}
+            defaults = ResNet50Classifier().get_params()
+            fixed = {
+                name: value
+                for name, value in self.get_params(deep=False).items()
+                if name not in _FREE_TO_CHANGE and value != defaults.get(name)
+            }
             name = joblib.hash((fixed, data), coerce_mmap=True)
             path = Path(self.checkpoint, f"{name}.safetensors").expanduser()
             if path.exists():

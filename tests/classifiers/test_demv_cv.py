@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from skfair_sampling import DEMVClassifierCV, ResampledClassifier
 from skfair_sampling.classifiers._strength import Trial, explore, fairest
 from skfair_sampling.exceptions import ParityWarning
+from skfair_sampling.metrics import make_fairness_scorer
 
 
 def people(seed, bias, n=4000, n_groups=2):
@@ -68,6 +69,22 @@ def test_a_disparity_that_no_strength_moves_is_named():
     blind = make_pipeline(make_column_transformer(("passthrough", [1])), LogisticRegression())
     with pytest.warns(ParityWarning, match="leaves a disparity"):
         DEMVClassifierCV(blind, 0, random_state=0).fit(X, (X[:, 1] > 0.5).astype(int))
+
+
+def test_a_disparity_that_the_labels_lack_is_named_and_left():
+    X, y = people(0, 0)
+    X[:, 1] += X[:, 0]  # the one feature that the model sees is shifted for one group
+    blind = make_pipeline(make_column_transformer(("passthrough", [1])), LogisticRegression())
+    with pytest.warns(ParityWarning, match="nothing to undo"):
+        assert DEMVClassifierCV(blind, 0, random_state=0).fit(X, y).strength_ == 0
+
+
+@pytest.mark.usefixtures("routing")
+def test_routed_groups_go_past_a_model_that_has_its_columns():
+    X, y = people(0, 0.5)
+    scorer = make_fairness_scorer("neg_statistical_parity")
+    params = {"sensitive_features": X[:, 0]}
+    assert cross_validate(tuned(), X, y, scoring=scorer, params=params)["test_score"].mean() > -0.06
 
 
 def test_the_search_crosses_a_rise_in_disparity():

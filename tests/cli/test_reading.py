@@ -126,6 +126,9 @@ def test_groups_are_not_merged_as_numbers_or_gaps(run):
         ("g,y\na,1\nb,0,\n", "Line 3 has 3 cells"),
         ('y,g\n1,a\n0,"b\n1,c\n', "line 3 cannot be read"),
         ("g,y\na,1\ng,y\n", "Line 3 repeats the header"),
+        ("g,y\na,1\nb,1\nTotal,2\n", "Line 4 starts with 'Total'"),
+        ("g,y\na,1\na.,0\n", "'a' beside 'a.'"),
+        ("g,y\na,1\n\uff41,0\n", "--case"),
         ("g,y\na,1\nb,\n", "'y', at line 3, has no class"),
         ("g,y\na,1\nb,NA\n", "no class but 'NA'"),
         ("g,y\na,1\nb,0.7\n", "at line 3, has 0.7, which is no class"),
@@ -136,7 +139,7 @@ def test_groups_are_not_merged_as_numbers_or_gaps(run):
     ],
 )
 def test_a_broken_file_is_named_with_its_line(run, content, message):
-    Path("a.csv").write_text(content)
+    Path("a.csv").write_text(content, encoding="utf-8")
     assert message in run("debias a.csv --label y --sensitive g", 2).err
 
 
