@@ -66,7 +66,7 @@ def small_case(seed):
             y = y[rng.integers(max(2, n // 2), size=n)]
         if rng.random() < 0.2:
             y[:, 0] = y[:, -1]
-        if y.any(axis=0).sum() > 1:
+        if y.any(axis=0).sum() > 1 or (y.any() and not y.any(axis=1).all()):
             break
     k = int(n if rng.random() < 0.05 else rng.integers(1, n + 1))
     return y.astype(np.uint8), k, float(rng.choice([0, 1, 0.5, round(rng.random(), 2)]))

@@ -38,7 +38,7 @@ class Cells:
                 "y holds only zeros, so it has no class or label to balance. Mark each "
                 "row's labels with 1."
             )
-        if len(present) == 1:
+        if len(present) == 1 and self.sets.nnz == len(self.sizes):
             raise ValueError(
                 f"y has only one class, {self.labels[present[0]]!r}, so there is "
                 "nothing to balance. Pass rows of at least two classes."

@@ -36,7 +36,7 @@ def factorize(column: Any) -> tuple[IntArray, list[Any]]:
         return _in_order(np.array(first, dtype=np.intp), list(seen))
     codes, distinct = factorize_array(values)
     plain = list(distinct) if values.dtype.kind in "mM" else distinct.tolist()
-    return codes, [None if _is_missing(value) else value for value in plain]
+    return codes, [None if is_missing(value) else value for value in plain]
 
 
 def factorize_array(values: NDArray[Any]) -> tuple[IntArray, NDArray[Any]]:
@@ -85,7 +85,8 @@ def _by_table(values: NDArray[Any], size: int) -> tuple[IntArray, NDArray[Any]]:
     return codes, distinct.astype(values.dtype)
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
+    """Tell whether `value` is None, NaN, NaT or pandas.NA."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
@@ -93,7 +94,7 @@ def _in_order(codes: IntArray, found: list[Any]) -> tuple[IntArray, list[Any]]:
     """Renumber `codes` so that they follow sorted values, with one kind of missing."""
     plain = [
         None
-        if _is_missing(value)
+        if is_missing(value)
         else value.item()
         if isinstance(value, np.number | np.bool_ | np.str_)
         else value

@@ -15,7 +15,7 @@ from skfair_sampling._core.containers import (
     count_rows,
     has_rows,
 )
-from skfair_sampling._core.factorize import combine, factorize, kind_of
+from skfair_sampling._core.factorize import combine, factorize, is_missing, kind_of
 from skfair_sampling._core.parameters import is_int, listed, suggest
 
 Columns = list[tuple[Any, Any]]  # (name, values); the name is None where there is none
@@ -44,7 +44,7 @@ class Groups:
         for position, wanted in self._conditions(unprivileged).items():
             present = [value[position] for value in self.values]
             known = [value for value in dict.fromkeys(present) if value is not None]
-            wanted = None if wanted != wanted else wanted
+            wanted = None if is_missing(wanted) else wanted
             kinds = set(map(kind_of, known))
             if wanted is not None and kinds and kind_of(wanted) not in kinds:
                 raise ValueError(
@@ -119,6 +119,10 @@ def locate_columns(X: Any, sensitive_columns: Any) -> list[tuple[Any, int]]:
         )
     located = []
     for key in keys:
+        if isinstance(key, bool | np.bool_ | set):
+            raise TypeError(
+                f"sensitive_columns holds {key!r}. Pass a list of column names or positions."
+            )
         if is_int(key):
             if not -width <= key < width:
                 raise ValueError(

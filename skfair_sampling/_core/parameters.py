@@ -37,7 +37,7 @@ def check_number(
     limits = f"above {low}" if exclusive else f"of at least {low}"
     if high < math.inf:
         limits += f" and {'below' if exclusive else 'at most'} {high}"
-    kind = "an int" if integer else "a number"
+    kind = "an int" if integer else "a finite number"
     raise ValueError(f"{name} must be {kind} {limits}; got {value!r}.")
 
 

@@ -1,6 +1,7 @@
 """The count, plan and draw that both samplers share."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -42,7 +43,7 @@ class CellSampler(BaseSampler):
         keep: BoolArray | None = None,
     ) -> None:
         """Count, plan and draw in memory, which sets ``sample_indices_``."""
-        validate_data(self, X, skip_check_array=True)
+        self._note_columns(X)
         columns = find_columns(X, self.sensitive_columns, sensitive_features)
         cells, codes = count_cells(y, columns, keep)
         rng = make_rng(self.random_state)
@@ -51,6 +52,14 @@ class CellSampler(BaseSampler):
             self.sample_indices_ = draw_rows(codes, cells.sizes, quotas, rng)
         else:
             self.sample_indices_ = draw_by_priority(codes, cells.sizes, quotas, priority, rng)
+
+    def _note_columns(self, X: Any) -> None:
+        """Set ``n_features_in_`` and ``feature_names_in_``, where X has them."""
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        # scikit-learn refuses mixed or repeated column names. We only index the rows.
+        with suppress(TypeError, ValueError):
+            validate_data(self, X, skip_check_array=True)
 
     def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         cells.check_labelled()
@@ -92,7 +101,7 @@ class CellSampler(BaseSampler):
             lambda cells: self._checked_plan(cells, rng),
             rng,
         )
-        validate_data(self, X._meta, skip_check_array=True)
+        self._note_columns(X._meta)
         return resampled
 
     def _fit_resample(self, X: Any, y: Any, **params: Any) -> tuple[Any, Any]:

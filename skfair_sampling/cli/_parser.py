@@ -27,6 +27,7 @@ def make_parser() -> argparse.ArgumentParser:
         return commands.add_parser(
             name,
             help=summary,
+            allow_abbrev=False,  # or a new flag could break a script that shortens an old one
             description=f"{summary[0].upper()}{summary[1:]}.",
             epilog=f"example:\n  skfair-sampling {name} {example}",
             formatter_class=argparse.RawDescriptionHelpFormatter,

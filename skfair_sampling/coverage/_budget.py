@@ -26,7 +26,7 @@ class Budget:
 
     def __post_init__(self) -> None:
         check_number("work_limit", self.work_limit, 0)
-        if self.time_limit is not None:
+        if self.time_limit is not None and self.time_limit != math.inf:
             check_number("time_limit", self.time_limit, 0)
 
     @property

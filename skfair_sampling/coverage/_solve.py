@@ -11,7 +11,7 @@ from skfair_sampling.coverage._dive import dive
 from skfair_sampling.coverage._ilp import prove
 from skfair_sampling.coverage._levels import bound_by_levels
 from skfair_sampling.coverage._objective import Objective
-from skfair_sampling.coverage._problem import Problem, level
+from skfair_sampling.coverage._problem import Problem, cheapest, level
 from skfair_sampling.coverage._relaxation import relax
 from skfair_sampling.coverage._search import improve, round_take
 from skfair_sampling.coverage._unfairness import Unfairness
@@ -59,6 +59,8 @@ def _closed_form(problem: Problem, objective: Objective) -> IntArray | None:
         return np.zeros_like(problem.capacity)
     if problem.k == problem.capacity.sum():
         return problem.capacity
+    if problem.n_labels == 1:
+        return cheapest(-problem.widths, problem.capacity, problem.k)
     if np.all(problem.widths == 1):
         return level(problem.base[problem.sets.indices], problem.capacity, problem.k)
     if isinstance(objective, Unfairness) and not np.ptp(problem.base):

@@ -18,7 +18,8 @@ from skfair_sampling.evaluation._canvas import Display, fitted_parts
 from skfair_sampling.evaluation._comparison import Comparison
 from skfair_sampling.evaluation._group_displays import CellsDisplay
 from skfair_sampling.evaluation._label_displays import LabelCountsDisplay
-from skfair_sampling.evaluation._pooling import pool
+from skfair_sampling.evaluation._pooling import pool, poolable
+from skfair_sampling.metrics._scorers import Scorer
 
 _QUIET_SECONDS = 3
 
@@ -110,10 +111,13 @@ def compare(
     classifiers = all(map(is_classifier, estimators.values()))
     splitter = check_cv(cv, y, classifier=classifiers)
     splits = [tuple(map(np.asarray, split)) for split in splitter.split(X, y, groups)]
-    if not isinstance(scoring, Mapping) and hasattr(scoring, "name"):
+    if isinstance(scoring, Scorer):
         scoring = {scoring.name: scoring}
     elif isinstance(scoring, str):
         scoring = [scoring]
+
+    rows = np.concatenate([test for _, test in splits])
+    scorers = poolable(scoring, rows, X, params if get_config()["enable_metadata_routing"] else {})
 
     # Split by split, so that an estimator that cannot fit fails at the start.
     jobs = [(name, i) for i in range(len(splits)) for name in estimators]
@@ -131,11 +135,9 @@ def compare(
         for metric, value in fold.scores.items()
     ]
     predictions = {name: [f.predictions for f in own] for name, own in folds.items()}
-    routed = params if get_config()["enable_metadata_routing"] else {}
-    rows = np.concatenate([test for _, test in splits])
     return Comparison(
         scores=pd.DataFrame(scores, columns=["estimator", "split", "metric", "value"]),
-        **pool(predictions if classifiers else {}, rows, X, y, scoring, routed),
+        **pool(predictions if classifiers else {}, rows, y, scorers),
         baseline=baseline,
         fit_seconds={name: sum(f.seconds for f in own) for name, own in folds.items()},
         _test_to_train=len(rows) / sum(len(train) for train, _ in splits),

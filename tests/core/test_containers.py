@@ -34,6 +34,8 @@ FORMATS = [
 ]
 CONTAINERS = {
     "pandas": FRAME,
+    "mixed names": pd.DataFrame(TABLE, columns=[0, "a"]),
+    "repeated names": pd.DataFrame(TABLE, columns=["a", "a"]),
     "series": FRAME["text"],
     "string array": FRAME["text"].array,
     "polars": pl.from_pandas(FRAME),

@@ -107,6 +107,8 @@ def test_a_failure_is_reported_by_name(hiring):
         compare(models(9), *hiring)
     with pytest.raises(ValueError, match="Did you mean 'plain'"):
         compare(models(), *hiring, baseline="Plain")
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        compare(models(), *hiring, scoring=fairness_scorers(), params={"sensitive_features": 0})
 
 
 def test_only_long_runs_show_progress(hiring, capsys, monkeypatch):
