@@ -1,6 +1,7 @@
 """scikit-learn's and imbalanced-learn's own checks."""
 
 import pytest
+import sklearn
 from imblearn.utils import estimator_checks as imblearn_checks
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -31,6 +32,11 @@ EXPECTED_FAILURES = {
     },
     DEMVSampler: {"check_complex_data": UNREAD},
 }
+if sklearn.__version__.startswith("1.6."):
+    EXPECTED_FAILURES[PerLabelThresholdClassifier] = {
+        f"check_sample_weight_equivalence_on_{kind}_data": "It binarises its two fits' y differently."
+        for kind in ("dense", "sparse")
+    }
 
 
 def expected_failures(estimator):

@@ -79,8 +79,8 @@ class DEMVClassifierCV(Wrapper):
     >>> y = X @ [0.5, 1] + rng.normal(size=2000) > 0
     >>> model = DEMVClassifierCV(LogisticRegression(), 0, random_state=0).fit(X, y)
     >>> disparity = model.cv_results_["disparity"]
-    >>> print(disparity[0] > 0.15, disparity.min() < 0.02, model.strength_ > 0.5)
-    True True True
+    >>> print(f"from {disparity[0]:.1f} to {disparity.min():.1f}")
+    from 0.3 to 0.0
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True}

@@ -68,7 +68,8 @@ def test_select_offers_the_samplers_options(run, people):
     out = run(f"select people.csv --labels Label --k 40 {options} -o out.csv").out
     assert "after, female" in out
     assert list(read("out.csv")["zip"].iloc[:4]) == list(people["zip"][:4])
-    assert read("out.csv")["zip"].astype(int)[4:].mean() > 70
+    rest = people[4:].assign(chosen=people["zip"].isin(read("out.csv")["zip"]))
+    assert rest.groupby(["Label", "sex"])["chosen"].is_monotonic_increasing.all()
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "OUT.CSV.GZ", "out.parquet"])

@@ -80,6 +80,7 @@ def test_a_frame_with_an_array_and_labels_by_group(people):
     }
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_the_draw_is_uniform_over_partitions():
     X, y = (da.arange(30, chunks=((2, 20, 8),)), da.from_array(np.arange(30) % 2, ((2, 20, 8),)))
     hits = np.zeros(30)

@@ -37,6 +37,8 @@ def test_greater_is_better_whichever_group_is_named(hiring, unprivileged):
 
 @pytest.mark.parametrize("routed", [False, True])
 def test_a_weighted_search_with_a_dict_of_scorers(hiring, routed):
+    if not routed and sklearn.__version__.startswith("1.6."):
+        pytest.skip("without routing, scikit-learn 1.6 gives scorers no weights")
     X, y = hiring
     train, test, weights = np.arange(400), np.arange(400, 600), 0.1 + X[:, 2] ** 4
     with sklearn.config_context(enable_metadata_routing=routed):

@@ -81,11 +81,11 @@ def test_files_that_are_no_model_are_named(fitted, tmp_path):
     with pytest.raises(ValueError, match="damaged"):
         ResNet50Classifier.load(path)
     header = {"format": "skfair_sampling.ResNet50Classifier", "version": "2"}
-    save_file({}, path, header)
+    save_file({"a": np.zeros(1)}, path, header)
     with pytest.raises(ValueError, match="version 2.*Upgrade"):
         ResNet50Classifier.load(path)
     about = '{"params": {"module": "pathlib", "class": "Path", "params": {}}}'
-    save_file({}, path, header | {"version": "1", "about": about})
+    save_file({"a": np.zeros(1)}, path, header | {"version": "1", "about": about})
     with pytest.raises(ValueError, match="no sampler"):
         ResNet50Classifier.load(path)
 
