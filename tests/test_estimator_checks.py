@@ -34,7 +34,7 @@ EXPECTED_FAILURES = {
 }
 if sklearn.__version__.startswith("1.6."):
     EXPECTED_FAILURES[PerLabelThresholdClassifier] = {
-        f"check_sample_weight_equivalence_on_{kind}_data": "It binarises its two fits' y differently."
+        f"check_sample_weight_equivalence_on_{kind}_data": "Its two fits get different y."
         for kind in ("dense", "sparse")
     }
 

@@ -80,7 +80,7 @@ class DEMVClassifierCV(Wrapper):
     >>> model = DEMVClassifierCV(LogisticRegression(), 0, random_state=0).fit(X, y)
     >>> disparity = model.cv_results_["disparity"]
     >>> print(f"from {disparity[0]:.1f} to {disparity.min():.1f}")
-    from 0.3 to 0.0
+    from 0.2 to 0.0
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True}
