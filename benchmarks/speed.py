@@ -1,20 +1,21 @@
 """Time both samplers beside their baselines: python -m benchmarks.speed DATA."""
 
 import multiprocessing
-import resource
+import re
 import subprocess
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from imblearn.under_sampling import RandomUnderSampler
 
 from benchmarks import datasets, harness, oracles, peers
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling.coverage._cbc import close_helpers
 
 SMALL = ("yeast", "chestxray14", "planet", "tmc2007", "goemotions", "enron")
 LARGE = ("coco", "bibtex", "delicious", "500 labels, long tail", "500 labels, flat")
@@ -42,9 +43,10 @@ def isolated(function, *arguments):
 def _with_peak(function, *arguments):
     warnings.simplefilter("ignore", UserWarning)
     result = function(*arguments)
-    close_helpers()
-    usage = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return result, sum(own.ru_maxrss for own in usage) // 1000
+    # Not getrusage, whose peak a child inherits from its parent.
+    processes = [psutil.Process(), *psutil.Process().children()]
+    status = "".join(Path(f"/proc/{own.pid}/status").read_text() for own in processes)
+    return result, round(sum(map(int, re.findall(r"VmHWM:\s*(\d+)", status))) * 1024 / 1e6)
 
 
 def _solve_hpa(folder, name, sizes, cap):
