@@ -40,8 +40,7 @@ def start(arguments):
 
 def resumable(folder, function, *arguments):
     """Call `function`, unless `folder` holds its result for these arguments."""
-    name = f"{Path(function.__code__.co_filename).stem}-{function.__name__}"
-    path = Path(folder, "finished", f"{name}-{joblib.hash(repr(arguments))}")
+    path = Path(folder, "finished", f"{function.__name__}-{joblib.hash(repr(arguments))}")
     if path.exists():
         return joblib.load(path)
     result = function(*arguments)

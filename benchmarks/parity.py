@@ -29,7 +29,7 @@ def _model(kind, data):
     return demv_models.logistic()
 
 
-def run(folder, name, kind, seed):
+def score_models(folder, name, kind, seed):
     """Return pooled |SP| and accuracy, untreated, at strength 1 and tuned."""
     data = datasets.tabular(folder, name)
     model = _model(kind, data)
@@ -92,7 +92,7 @@ def main():
     if arguments.quick:
         settings, seeds = ([("german", "logistic"), ("german", "logistic, blind")], SEEDS[:2])
     results = Parallel(arguments.jobs)(
-        delayed(harness.resumable)(arguments.out, run, arguments.data, *setting, seed)
+        delayed(harness.resumable)(arguments.out, score_models, arguments.data, *setting, seed)
         for setting in settings
         for seed in seeds
     )

@@ -30,7 +30,7 @@ AUTHORS = {
 CURVE = (0.2, 0.4, 0.6, 0.8)  # between no treatment and full balance
 
 
-def run(folder, name, method, strength, seed):
+def score_method(folder, name, method, strength, seed):
     """Return the mean of each metric over ten folds, and SP on the pooled predictions."""
     data = datasets.tabular(folder, name)
     model = demv_models.logistic("balanced" if name == "compas" else None)
@@ -109,7 +109,7 @@ def main():
     settings += [("DEMV", 1, seed) for seed in range(repeats)]
     settings += [("DEMV", step, seed) for step in CURVE for seed in range(curve_repeats)]
     results = Parallel(arguments.jobs)(
-        delayed(harness.resumable)(arguments.out, run, arguments.data, name, *setting)
+        delayed(harness.resumable)(arguments.out, score_method, arguments.data, name, *setting)
         for name in names
         for setting in settings
     )

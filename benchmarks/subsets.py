@@ -34,7 +34,7 @@ METHODS = {
 }
 
 
-def run(out, folder, name, k, kind, n_splits):
+def score_subsets(out, folder, name, k, kind, n_splits):
     """Return the test macro F1 of each method on each split."""
     X, y = harness.resumable(out, subset_models.load, folder, name)
     model, methods, width = subset_models.linear_model(name), METHODS, None
@@ -83,7 +83,7 @@ def main():
         n_splits = 2 if arguments.quick else n_splits
         scores = Parallel(arguments.jobs)(
             delayed(harness.resumable)(
-                arguments.out, run, arguments.out, arguments.data, name, k, kind, n_splits
+                arguments.out, score_subsets, arguments.out, arguments.data, name, k, kind, n_splits
             )
             for name, sizes in settings.items()
             for k in sizes
