@@ -72,7 +72,7 @@ class FairerCoverageSampler(CellSampler):
         The number of chosen rows.
     s_ : int
         The fewest labels that they had to carry.
-    sample_indices_ : ndarray of shape (k_,)
+    sample_indices_ : ndarray of shape (k,)
         Ascending positions of the chosen rows. Not set for Dask input.
     sampling_strategy_ : dict
         The number of chosen rows of each label.
