@@ -36,7 +36,11 @@ html_theme = "pydata_sphinx_theme"
 html_title = project
 html_show_sourcelink = False
 html_sidebars = {"start": [], "choosing": [], "architecture": []}
-html_theme_options = {"header_links_before_dropdown": 7, "navbar_align": "left"}
+html_theme_options = {
+    "header_links_before_dropdown": 7,
+    "navbar_align": "left",
+    "secondary_sidebar_items": [],  # it would cut off code and tables
+}
 
 # The command-line reference is the commands' own help.
 os.environ["COLUMNS"] = "84"

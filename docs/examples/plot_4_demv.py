@@ -3,7 +3,7 @@ What DEMV does to the data and to the model
 ===========================================
 
 Hiring here favours men and older applicants. DEMV moves each cell to its expected size, and the
-model that is trained on the result selects the four groups at nearly one rate.
+model that is trained on the result selects the four groups at closer rates.
 """
 
 import numpy as np
