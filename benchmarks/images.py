@@ -23,9 +23,9 @@ from skfair_sampling.vision._weights import backbone_weights
 BATCH = 16
 
 
-def _split(paths, y, quick):
+def _split(paths, y, quick, seed=0):
     step = 10 if quick else 1
-    return train_test_split(paths[::step], y[::step], test_size=0.2, random_state=0)
+    return train_test_split(paths[::step], y[::step], test_size=0.2, random_state=seed)
 
 
 def _row(name, model, X_train, X_test, y_train, y_test):
@@ -50,7 +50,8 @@ def frozen(folder, paths, y, quick):
         model = ResNet50Classifier(
             image_size=32 if quick else 96, fine_tune=False, sampler=sampler, random_state=0
         )
-        rows.append(_row(name, model, *_split(paths, y, quick)))
+        for seed in range(1 if quick else 5):
+            rows.append({"split": seed} | _row(name, model, *_split(paths, y, quick, seed)))
     harness.show("UC Merced, shuffled and split 80/20", rows)
 
 
@@ -58,7 +59,7 @@ def fine_tuned(folder, paths, y, quick):
     model = ResNet50Classifier(
         image_size=32 if quick else 96, epochs=2 if quick else 4, random_state=0
     )
-    harness.show("The same split", [_row("fine-tuned", model, *_split(paths, y, quick))])
+    harness.show("Split 0", [_row("fine-tuned", model, *_split(paths, y, quick))])
 
 
 def hpa_samples(folder, paths, y, quick):
