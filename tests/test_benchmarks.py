@@ -8,7 +8,10 @@ import pytest
 
 from benchmarks import reproduce_coverage
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::UserWarning",
+    "ignore:Setting a value on a Series via .at",  # by fairlearn's reductions
+)
 
 
 @pytest.fixture
