@@ -10,7 +10,7 @@ from benchmarks import reproduce_coverage
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::UserWarning",
-    "ignore:Setting a value on a Series via .at",  # by fairlearn's reductions
+    "ignore:::fairlearn.*",  # its reductions use what pandas deprecates
 )
 
 
