@@ -31,6 +31,10 @@ def signature(function):
     return str(inspect.Signature(plain))
 
 
+def is_method(member):
+    return inspect.isroutine(member) and callable(member)  # a cached property is only a routine
+
+
 def public_surface():
     """Yield a line for each public name, method and flag."""
     for name, item in PUBLIC.items():
@@ -38,7 +42,7 @@ def public_surface():
             yield name
             continue
         yield name + signature(item)
-        for member, method in inspect.getmembers(item, inspect.isroutine):
+        for member, method in inspect.getmembers(item, is_method):
             if not member.startswith("_") and str(method.__module__).startswith("skfair_sampling"):
                 yield f"{name}.{member}{signature(method)}"
     for command, parser in make_parser()._subparsers._group_actions[0].choices.items():
