@@ -39,7 +39,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def feature_names_in_(self) -> Any:
-        """Their names, if they are all strings."""
+        """The names of the columns that the fitted estimator saw, if all are strings."""
         return self._fitted().feature_names_in_
 
     def predict(self, X: Any) -> Any:

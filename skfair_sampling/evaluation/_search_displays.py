@@ -40,7 +40,7 @@ class TradeOffDisplay(Display):
     Attributes
     ----------
     front : ndarray of bool
-        The candidates that no other beats on one axis and equals on the other.
+        The candidates that no other beats on one axis without losing on the other.
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
 
@@ -71,7 +71,7 @@ class TradeOffDisplay(Display):
 
     @property
     def front(self) -> BoolArray:
-        """The candidates that no other beats on one axis and equals on the other."""
+        """The candidates that no other beats on one axis without losing on the other."""
         f, s = self.fairness[:, None], self.scores[:, None]
         beaten = (f <= f.T) & (s <= s.T) & ((f < f.T) | (s < s.T))
         return ~beaten.any(axis=1) & ~np.isnan(self.fairness + self.scores)

@@ -45,7 +45,7 @@ def resnet50_features(
     """Compute the pooled ResNet50 features of images.
 
     A search over many subsets can compute these once and fit any scikit-learn model on
-    them. They also let :func:`~skfair_sampling.typicality` score images.
+    them. They also let :func:`~skfair_sampling.herding` score images.
 
     Parameters
     ----------
