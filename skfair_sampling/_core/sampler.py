@@ -15,9 +15,10 @@ from skfair_sampling._core.containers import check_target, is_dask, take_rows
 from skfair_sampling._core.draw import draw_by_priority, draw_rows
 from skfair_sampling._core.groups import find_columns
 from skfair_sampling._core.parameters import make_rng
+from skfair_sampling._core.stored import Stored
 
 
-class CellSampler(BaseSampler):
+class CellSampler(Stored, BaseSampler):
     """Base of samplers that choose a quota for each cell. A subclass gives `_plan`.
 
     imbalanced-learn's own validation converts X and refuses multi-label y, so it is
@@ -29,6 +30,9 @@ class CellSampler(BaseSampler):
 
     sensitive_columns: Any
     random_state: Any
+
+    def _check_parameters(self) -> None:
+        """Refuse wrong parameters. This runs before the data is read."""
 
     @abstractmethod
     def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
@@ -72,6 +76,7 @@ class CellSampler(BaseSampler):
         self, X: Any, y: Any, sensitive_features: Any, *, resample: bool, **per_row: Any
     ) -> Any:
         """Fit on data of any kind. With `resample`, return the new X and y."""
+        self._check_parameters()
         if y is not None and any(map(is_dask, (X, y, sensitive_features))):
             return self._run_on_dask(X, y, sensitive_features, per_row)
         check_target(X, y)
