@@ -1,10 +1,13 @@
 """Warnings and errors that can be filtered or caught by class."""
 
 __all__ = [
+    "AlignmentWarning",
     "EmptyCellWarning",
     "InfeasibleCoverageError",
     "ParityWarning",
     "SmallGroupsWarning",
+    "SolverWarning",
+    "SplitWarning",
     "UncoveredLabelWarning",
     "UntunedThresholdWarning",
     "WorkLimitError",
@@ -16,19 +19,31 @@ class UncoveredLabelWarning(UserWarning):
 
 
 class EmptyCellWarning(UserWarning):
-    """A group has no row of some class, so DEMV cannot fill that cell."""
+    """A sensitive group has no row of some class or label, so no sampler can supply one."""
 
 
 class SmallGroupsWarning(UserWarning):
-    """Most sensitive groups hold a row or two, which is too few to balance."""
+    """There is only one sensitive group, or most hold a row or two: too few to balance."""
 
 
 class UntunedThresholdWarning(UserWarning):
-    """A label has no positive validation row, so it keeps the default threshold."""
+    """A label's threshold could not be tuned, or is so low that it flags every row."""
 
 
 class ParityWarning(UserWarning):
-    """Tuning stopped short of parity."""
+    """Tuning stopped short of parity, or of the target that was set."""
+
+
+class AlignmentWarning(UserWarning):
+    """The rows of two arguments may not belong together."""
+
+
+class SolverWarning(UserWarning):
+    """The exact stage of the solver failed, so the rows are the best found without it."""
+
+
+class SplitWarning(UserWarning):
+    """A split could not give every part each label, or its size."""
 
 
 class InfeasibleCoverageError(ValueError):
