@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     )
     from skfair_sampling.demv import DEMVSampler
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 __all__ = [
     "CoverageResult",
@@ -38,14 +38,17 @@ _HOMES = {
     "CoverageResult": "coverage",
     "DEMVClassifierCV": "classifiers",
     "DEMVSampler": "demv",
+    "FairThresholdClassifier": "classifiers",
     "FairerCoverageSampler": "coverage",
+    "HerdingSampler": "subsets",
     "PerLabelThresholdClassifier": "classifiers",
     "ResampledClassifier": "classifiers",
     "fairer_cover": "coverage",
     "herding": "coverage",
+    "tune_thresholds": "classifiers",
     "typicality": "coverage",
 }
-_MODULES = ("evaluation", "exceptions", "metrics", "vision")
+_MODULES = ("evaluation", "exceptions", "metrics", "model_selection", "vision")
 
 
 def __getattr__(name: str) -> object:
