@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -12,17 +12,48 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path. A file or folder made there replaces `path` if all goes well."""
+    """Yield a scratch path. A file or folder made there replaces `path` if all goes well.
+
+    What is replaced passes on its permissions. The data is on the disk before it gets
+    its name, so that a power cut cannot leave an empty file there.
+    """
     target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(
-            f"Cannot write {path}: there is no folder {target.parent}. Create it first."
-        )
+    check_replaceable(target)
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    new, old = scratch / target.name, scratch / f"{target.name}.old"
     try:
-        yield scratch / target.name
-        if (scratch / target.name).is_dir() and target.exists():
-            target.rename(scratch / f"{target.name}.old")  # a folder cannot replace in one step
-        (scratch / target.name).replace(target)
+        yield new
+        _flush(new)
+        if target.exists() and target.is_dir() == new.is_dir():
+            with suppress(OSError):  # some file systems have no permissions
+                shutil.copymode(target, new)
+        if new.is_dir() and target.exists():
+            target.rename(old)  # a folder cannot replace in one step
+        new.replace(target)
     finally:
+        if old.exists() and not target.exists():
+            old.rename(target)  # if this fails too, the scratch folder stays, and holds both
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse a path that has no folder, or that is a device, a pipe or a socket."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(
+            f"Cannot write {path}: there is no folder {path.parent}. Create it first."
+        )
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise OSError(
+            f"{path} is neither a file nor a folder, so it is not replaced. Choose another path."
+        )
+
+
+def _flush(path: Path) -> None:
+    """Wait until a file, or each file under a folder, is on the disk."""
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        # Windows flushes only a file that is open for writing.
+        descriptor = os.open(file, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
