@@ -15,6 +15,7 @@ from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.parameters import check_number, make_rng
 from skfair_sampling._core.split import hold_out
+from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._follow import check_sampler
 from skfair_sampling.classifiers._thresholds import read_candidates, search_thresholds
 from skfair_sampling.vision import _protocol, _storage, _training
@@ -29,7 +30,7 @@ _HEAD_RATE = 1e-3
 _FREE_TO_CHANGE = ("checkpoint", "epochs", "patience", "thresholds", "verbose")
 
 
-class ResNet50Classifier(ClassifierMixin, BaseEstimator):
+class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     """Classify images with a Keras ResNet50, and tune a threshold for each label.
 
     The defaults are the protocol of the Fairer Coverage paper: sigmoid outputs, binary

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from safetensors.numpy import save
 from sklearn.base import BaseEstimator
 
 from skfair_sampling._core.files import PathLike, atomic
+from skfair_sampling._core.warn import warn
 from skfair_sampling.vision._weights import Weights
 
 VERSION = 1
@@ -69,10 +69,10 @@ def encode(value: Any) -> Any:
     if isinstance(value, BaseEstimator) and package.partition(".")[0] in _TRUSTED:
         params = {name: encode(v) for name, v in value.get_params(deep=False).items()}
         return {"module": package, "class": type(value).__name__, "params": params}
-    warnings.warn(
+    warn(
         f"{value!r} cannot be stored without pickle, so it is saved as None. Predictions "
         "do not need it; set it again before you refit the loaded model.",
-        stacklevel=2,
+        UserWarning,
     )
     return None
 

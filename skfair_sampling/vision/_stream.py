@@ -12,7 +12,7 @@ import numpy as np
 from joblib import cpu_count
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
-from skfair_sampling._core.containers import count_rows, library_of
+from skfair_sampling._core.containers import count_rows
 from skfair_sampling._core.parameters import listed
 from skfair_sampling.vision._images import Reader, is_path
 
@@ -38,7 +38,7 @@ def read_items(X: Any, name: str = "X") -> Any:
         )
     if not count_rows(X, name):
         raise ValueError(f"{name} is empty. Pass at least one image.")
-    if library_of(X) in ("pandas", "polars", "pyarrow"):
+    if hasattr(X, "__array__") and len(getattr(X, "shape", ())) < 3:  # a column or a frame
         X = np.asarray(X)
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,):
         X = X[:, 0]

@@ -73,6 +73,13 @@ def test_saved_and_pickled_models_predict_the_same(fitted, colours, tmp_path):
         assert model.sampler.get_params() == fitted.sampler.get_params()
 
 
+def test_a_parameter_that_cannot_be_saved_warns_at_the_users_line(fitted, tmp_path):
+    model = pickle.loads(pickle.dumps(fitted)).set_params(random_state=np.random.default_rng(0))
+    with pytest.warns(UserWarning, match="saved as None") as caught:
+        model.save(tmp_path / "a")
+    assert caught[0].filename == __file__
+
+
 def test_files_that_are_no_model_are_named(fitted, tmp_path):
     path = tmp_path / "a"
     with pytest.raises(ValueError, match="pass it as weights"):
