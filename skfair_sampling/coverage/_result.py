@@ -6,10 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.stored import Stored
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CoverageResult:
+class CoverageResult(Stored):
     """What a choice of rows achieves, and how far from the best it can be.
 
     Attributes

@@ -1,23 +1,26 @@
 """The Fairer Coverage sampler."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, IntArray
 from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.containers import count_rows, has_rows, read_numbers
 from skfair_sampling._core.parameters import check_choice, check_number, listed
 from skfair_sampling._core.sampler import CellSampler
+from skfair_sampling._core.warn import warn
 from skfair_sampling.coverage._budget import Budget
 from skfair_sampling.coverage._plan import OBJECTIVES, plan_coverage
-from skfair_sampling.coverage._sizes import resolve_k
-from skfair_sampling.exceptions import UncoveredLabelWarning
+from skfair_sampling.coverage._sizes import check_k, check_s, resolve_k
+from skfair_sampling.exceptions import EmptyCellWarning, UncoveredLabelWarning
 
 _REQUESTS = {"sensitive_features": True, "priority": True, "keep": True}
+_PAIRS_NAMED = 20
 
 
 class FairerCoverageSampler(CellSampler):
@@ -194,50 +197,53 @@ class FairerCoverageSampler(CellSampler):
         priority = self._priority_from(priority)
         return self._run(X, y, sensitive_features, resample=True, priority=priority, keep=keep)
 
-    def _priority_from(self, values: Any) -> Any:
-        """Return the function, the values or None."""
-        if self.priority is None:
-            return values
-        if not callable(self.priority):
+    def _check_parameters(self) -> None:
+        check_k(self.k)
+        check_s(self.s)
+        check_choice("objective", self.objective, OBJECTIVES)
+        check_number("random_share", self.random_share, 0, 1)
+        Budget(self.work_limit, self.time_limit, self.verbose)
+        if self.priority is not None and not callable(self.priority):
             raise TypeError(
                 "The parameter priority takes a function of (X, y); got "
                 f"{type(self.priority).__name__}. Pass one value for each row as "
                 "fit_resample(X, y, priority=values)."
             )
-        if values is not None:
+
+    def _priority_from(self, values: Any) -> Any:
+        """Return the function, the values or None."""
+        if callable(self.priority) and values is not None:
             raise ValueError(
                 "priority was given twice, as a function and as values. Pass only one."
             )
-        return self.priority
+        return values if self.priority is None else self.priority
 
     def _select(
         self, X: Any, y: Any, sensitive_features: Any, priority: Any = None, keep: Any = None
     ) -> None:
         n_rows = count_rows(X, "X")
+        mask = None if keep is None else _read_keep(keep, n_rows)
         if priority is not None:
             scores = priority(X, y) if callable(priority) else priority
             priority = read_numbers(scores, "priority", n_rows)
-        mask = None if keep is None else _read_keep(keep, n_rows)
         super()._select(X, y, sensitive_features, priority, mask)
         self.result_: Any = replace(self.result_, indices=self.sample_indices_)
 
     def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
-        check_choice("objective", self.objective, OBJECTIVES)
-        check_number("random_share", self.random_share, 0, 1)
         budget = Budget(self.work_limit, self.time_limit, self.verbose)
         k = resolve_k(self.k, int(cells.sizes.sum()))
         quotas, self.s_, self.result_ = plan_coverage(
             cells, k, self.s, self.objective, self.random_share, budget, rng
         )
         self.k_ = k
+        _warn_of_empty_pairs(cells)
         lost = (self.result_.label_counts == 0) & (self.result_.available_counts > 0)
         if lost.any():
-            warnings.warn(
+            warn(
                 f"The {k} chosen rows hold no example of {lost.sum()} of the labels: "
                 f"{listed([cells.labels[c] for c in np.flatnonzero(lost)])}. Try a "
                 'higher s, a higher k or objective="proportional".',
                 UncoveredLabelWarning,
-                stacklevel=2,
             )
         return quotas
 
@@ -245,6 +251,32 @@ class FairerCoverageSampler(CellSampler):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _warn_of_empty_pairs(cells: Cells) -> None:
+    """Name the labels that the data has, but not in every sensitive group."""
+    if not cells.groups:
+        return
+    n_cells = len(cells.sizes)
+    members = sparse.csr_array((np.ones(n_cells), (cells.group, np.arange(n_cells))))
+    held = members @ cells.sets  # (n_groups, n_labels)
+    present = np.unique(held.indices)
+    n_empty = len(cells.groups) * len(present) - held.nnz
+    if not n_empty:
+        return
+    empty = (
+        (cells.labels[label], group)
+        for own, group in enumerate(cells.groups)
+        for label in np.setdiff1d(present, held.indices[held.indptr[own] : held.indptr[own + 1]])
+    )
+    named = list(islice(empty, _PAIRS_NAMED))
+    others = f" and {n_empty - len(named)} more" if n_empty > len(named) else ""
+    warn(
+        f"No row has {n_empty} of the (label, sensitive group) pairs: "
+        f"{listed(named, _PAIRS_NAMED)}{others}. They are left out of the balance, so even "
+        "counts do not mean that each group has each label. Add such rows, or merge groups.",
+        EmptyCellWarning,
+    )
 
 
 def _read_keep(keep: Any, n_rows: int) -> BoolArray:

@@ -1,11 +1,11 @@
-"""Turn the parameters k and s into whole numbers, exactly."""
+"""Check the parameters k and s, and turn them into whole numbers, exactly."""
 
 import math
-import warnings
 from fractions import Fraction
 from typing import Any
 
 from skfair_sampling._core.parameters import is_int, is_real
+from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import InfeasibleCoverageError
 
 
@@ -14,47 +14,52 @@ def share_of(share: float, total: int) -> Fraction:
     return Fraction(str(share)) * total
 
 
+def check_k(k: Any) -> None:
+    """Refuse a k that no data could make right."""
+    if not (k >= 1 if is_int(k) else is_real(k) and 0 < k <= 1):
+        raise ValueError(
+            "k must be a number of rows (an int of at least 1) or a share of them (a float "
+            f"above 0 and at most 1.0); got {k!r}."
+        )
+
+
+def check_s(s: Any) -> None:
+    """Refuse an s that no data could make right."""
+    if is_int(s) and s == 1:
+        raise ValueError(
+            "The int s=1 asks for one label in total, which is rarely meant. Write "
+            "s=1.0 for the most labels that k rows can carry, or s=0 for no minimum."
+        )
+    is_auto = isinstance(s, str) and s == "auto"
+    if not (is_auto or (s >= 0 if is_int(s) else is_real(s) and 0 <= s <= 1)):
+        raise ValueError(
+            's must be "auto", a number of labels (an int of at least 0) or a place in '
+            f"their feasible range (a float from 0.0 to 1.0); got {s!r}."
+        )
+
+
 def resolve_k(k: Any, n_rows: int) -> int:
     """Return the number of rows to choose."""
-    if is_int(k) and k >= 1:
-        if k > n_rows:
-            raise ValueError(
-                f"k={k} is more than the {n_rows} rows there are. Lower k, or give it "
-                "as a share such as 0.5, which also fits every cross-validation fold."
-            )
-        if k == 1:
-            warnings.warn(
-                "The int k=1 chooses a single row. For all rows, write k=1.0.", stacklevel=2
-            )
-        return int(k)
-    if is_real(k) and 0 < k <= 1:
+    if not is_int(k):
         return max(1, round(share_of(k, n_rows)))
-    raise ValueError(
-        "k must be a number of rows (an int of at least 1) or a share of them (a float "
-        f"above 0 and at most 1.0); got {k!r}."
-    )
+    if k > n_rows:
+        raise ValueError(
+            f"k={k} is more than the {n_rows} rows there are. Lower k, or give it "
+            "as a share such as 0.5, which also fits every cross-validation fold."
+        )
+    if k == 1:
+        warn("The int k=1 chooses a single row. For all rows, write k=1.0.", UserWarning)
+    return int(k)
 
 
 def resolve_s(s: Any, k: int, low: int, high: int, auto: float) -> int:
     """Return the fewest labels to carry, given that k rows carry `low` to `high`."""
-    if isinstance(s, str) and s == "auto":
-        s = auto
-    if is_int(s) and s >= 0:
-        if s == 1:
-            raise ValueError(
-                "The int s=1 asks for one label in total, which is rarely meant. Write "
-                "s=1.0 for the most labels that k rows can carry, or s=0 for no minimum."
-            )
-        if s > high:
-            raise InfeasibleCoverageError(
-                f"s={s} is more than {k} rows can carry: the range is {low} to {high} "
-                "labels. Lower s, raise k, or give s as a float from 0.0 to 1.0, which "
-                "is always feasible."
-            )
-        return int(s)
-    if is_real(s) and 0 <= s <= 1:
-        return low + math.ceil(share_of(s, high - low))
-    raise ValueError(
-        's must be "auto", a number of labels (an int of at least 0) or a place in '
-        f"their feasible range (a float from 0.0 to 1.0); got {s!r}."
-    )
+    if not is_int(s):
+        return low + math.ceil(share_of(auto if isinstance(s, str) else s, high - low))
+    if s > high:
+        raise InfeasibleCoverageError(
+            f"s={s} is more than {k} rows can carry: the range is {low} to {high} "
+            "labels. Lower s, raise k, or give s as a float from 0.0 to 1.0, which "
+            "is always feasible."
+        )
+    return int(s)

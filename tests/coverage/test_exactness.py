@@ -105,6 +105,7 @@ def test_kept_rows_equal_enumeration(seed, objective):
     assert sampler.result_.objective_value == pytest.approx(best)
 
 
+@pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.EmptyCellWarning")
 @pytest.mark.parametrize("objective", oracles.OBJECTIVES)
 @pytest.mark.parametrize("seed", range(40))
 def test_labels_by_group_equal_enumeration(seed, objective):

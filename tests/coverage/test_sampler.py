@@ -11,7 +11,11 @@ from sklearn.preprocessing import normalize
 from benchmarks import datasets
 from skfair_sampling import FairerCoverageSampler, herding, typicality
 from skfair_sampling.coverage import _plan, _priorities
-from skfair_sampling.exceptions import InfeasibleCoverageError, UncoveredLabelWarning
+from skfair_sampling.exceptions import (
+    EmptyCellWarning,
+    InfeasibleCoverageError,
+    UncoveredLabelWarning,
+)
 
 # 100 rows carry from 100 to 200 labels.
 STEPS = np.array([[1, 0], [0, 1]] * 50 + [[1, 1]] * 100)
@@ -57,6 +61,20 @@ def test_the_ints_one_are_caught():
 def test_bad_parameters_are_named(params, message):
     with pytest.raises(ValueError, match=message):
         FairerCoverageSampler(**params).fit(STEPS, STEPS)
+
+
+@pytest.mark.parametrize("params", [{"k": 0}, {"s": 1}, {"objective": "log"}, {"work_limit": -1}])
+def test_parameters_are_checked_before_the_priority_runs(params):
+    sampler = FairerCoverageSampler(priority=lambda X, y: pytest.fail("it ran"), **params)
+    with pytest.raises(ValueError, match=next(iter(params))):
+        sampler.fit(STEPS, STEPS)
+
+
+def test_a_label_that_a_group_lacks_is_named_at_the_users_line():
+    y = pd.DataFrame({"a": [1, 1, 1, 0, 1, 1], "b": [0, 0, 0, 1, 0, 0], "never": 0})
+    with pytest.warns(EmptyCellWarning, match=r"1 of the .* pairs: \('b', 'f'\)\.") as caught:
+        FairerCoverageSampler(3).fit(y, y, sensitive_features=list("ffmmmf"))
+    assert caught[0].filename == __file__
 
 
 def test_an_infeasible_s_gives_the_range():
