@@ -7,7 +7,7 @@ from typing import Any
 from skfair_sampling import metrics
 from skfair_sampling._core.parameters import check_number, listed, suggest
 from skfair_sampling.cli import _values
-from skfair_sampling.cli._main import say
+from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._names import find_all, tidy
 from skfair_sampling.cli._output import present, stage
 from skfair_sampling.cli._parser import THRESHOLDS

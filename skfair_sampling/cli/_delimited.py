@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling.cli._main import say
+from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._names import Wanted, find_all, has_all
 
 MAX_BYTES = 4 * 2**30

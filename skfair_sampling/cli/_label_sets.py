@@ -14,7 +14,7 @@ from scipy import sparse
 
 from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.parameters import suggest
-from skfair_sampling.cli._main import say
+from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._source import Column, plain
 from skfair_sampling.cli._values import Meaning, Where, meanings, places, read_flags
 from skfair_sampling.coverage._plan import MAX_LABELS

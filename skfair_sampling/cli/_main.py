@@ -1,14 +1,24 @@
 """Run a command, and turn whatever goes wrong into one message."""
 
 import io
+import linecache
+import signal
 import sys
+import threading
+import traceback
 import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
+from skfair_sampling.cli._flags import check_flags, warn_of_repeats
+from skfair_sampling.cli._messages import say, until_closed
 from skfair_sampling.cli._parser import make_parser
 
 _BAD_INPUT = 2
-_INTERRUPTED = 130
+_OUR_FAULT = 3
+_SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -22,7 +32,8 @@ def main(arguments: list[str] | None = None) -> int:
     Returns
     -------
     int
-        The exit status: 0, 1 if an audit passes a threshold, or 2 for bad input.
+        The exit status: 0, 1 if an audit passes a threshold, 2 for bad input, or 3 for
+        a fault in this package.
 
     Examples
     --------
@@ -37,22 +48,74 @@ def main(arguments: list[str] | None = None) -> int:
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *_, **__: say("warning", message)
         try:
-            if options.command != "demo":
-                from skfair_sampling._core.extras import require
-
-                require("cli", f"skfair-sampling {options.command}")
-            return import_module(f"skfair_sampling.cli._{options.command}").run(options)
-        except KeyboardInterrupt:
+            with _stopping_cleanly():
+                return _run(options)
+        except KeyboardInterrupt as stop:
             say("error", "Interrupted.")
-            return _INTERRUPTED
-        except MemoryError:
-            say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
-        except (ValueError, TypeError, OSError, ImportError, RuntimeError) as error:
-            say("error", error)
-        return _BAD_INPUT
+            return _SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)
+        except Exception as error:
+            if getattr(options, "debug", False):
+                traceback.print_exc()
+            return _explain(error)
 
 
-def say(kind: str, message: object) -> None:
-    """Print a message to standard error, without codes that a terminal would obey."""
-    text = "".join(c if c.isprintable() else " " for c in str(message))
-    print(f"{kind}: {text}", file=sys.stderr)
+def _run(options: Namespace) -> int:
+    if options.command != "demo":
+        from skfair_sampling._core.extras import require
+
+        check_flags(options)
+        require("cli", f"skfair-sampling {options.command}")
+    status = 0
+    with until_closed():
+        status = import_module(f"skfair_sampling.cli._{options.command}").run(options)
+    warn_of_repeats(options)
+    return status
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treat a request to end as Ctrl-C is treated, so that scratch files are removed."""
+
+    def interrupt(number: int, _: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    caught = []
+    if threading.current_thread() is threading.main_thread():
+        for name in ("SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+                signal.signal(number, interrupt)
+                caught.append(number)
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _explain(error: Exception) -> int:
+    """Print one message, and return the exit status."""
+    if isinstance(error, MemoryError):
+        say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
+    elif isinstance(error, OSError | ImportError) or _is_refusal(error):
+        say("error", error)
+    else:
+        say(
+            "internal error",
+            f"{type(error).__name__}: {str(error).rstrip('.')}. This is a fault in "
+            "skfair_sampling. Run again with --debug, and report what it prints.",
+        )
+        return _OUR_FAULT
+    return _BAD_INPUT
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Tell whether a `raise` statement of this package made the error.
+
+    The class cannot tell: the library refuses bad input with ValueError and TypeError,
+    which are also what a slip in the code gives.
+    """
+    *_, (frame, number) = traceback.walk_tb(error.__traceback__)
+    line = linecache.getline(frame.f_code.co_filename, number).strip()
+    is_ours = frame.f_globals.get("__name__", "").startswith("skfair_sampling.")
+    return is_ours and (line.startswith("raise ") or not line)  # no line: no source to read

@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from skfair_sampling._core.extras import require
+from skfair_sampling.cli._messages import until_closed
 from skfair_sampling.evaluation._canvas import text_of
 from skfair_sampling.evaluation._report import Figure, Section, cell_text, table_rows, write_report
 
@@ -53,17 +54,19 @@ def present(
             Section(name.capitalize(), "", table, [Figure(title, [display])]),
         ]
         given = {k: v for k, v in vars(options).items() if v not in (None, []) and v is not False}
+        del given["typed"]
         settings = [("Options", ", ".join(f"{k}={v}" for k, v in given.items()))]
         heading = f"{title}: {Path(options.input).name}"
         write_report(options.report, heading, sections, explained, settings)
     if options.json:
         rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-        print(json.dumps(_jsonable({**facts, name: rows}), indent=2, default=str))
-        return
-    _print_table(table)
-    width = max(map(len, facts))
-    for key, value in facts.items():
-        print(f"{key:<{width}}  {_fact_text(key, value)}")
+        text = json.dumps(_jsonable({**facts, name: rows}), indent=2, default=str)
+    else:
+        width = max(map(len, facts))
+        lines = [f"{key:<{width}}  {_fact_text(key, value)}" for key, value in facts.items()]
+        text = "\n".join([_table_text(table), *lines])
+    with until_closed():
+        print(text)
 
 
 def _fact_text(key: str, value: Any) -> str:
@@ -74,7 +77,7 @@ def _fact_text(key: str, value: Any) -> str:
     return str(value) if key == "seed" else cell_text(value)
 
 
-def _print_table(table: dict[str, Any]) -> None:
+def _table_text(table: dict[str, Any]) -> str:
     on_terminal = sys.stdout.isatty()
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for i, name in enumerate(table):
@@ -84,8 +87,11 @@ def _print_table(table: dict[str, Any]) -> None:
     most = _MOST_ROWS if on_terminal else len(rows)
     for row in rows[:most]:
         shown.add_row(*map(Text, row))
-    Console(width=None if on_terminal else _UNWRAPPED).print(shown)
-    print(f"and {len(rows) - most:,} more; --json has them all\n" if len(rows) > most else "")
+    console = Console(width=None if on_terminal else _UNWRAPPED)
+    with console.capture() as captured:
+        console.print(shown)
+    more = f"and {len(rows) - most:,} more; --json has them all\n" if len(rows) > most else ""
+    return captured.get() + more
 
 
 def _jsonable(value: Any) -> Any:

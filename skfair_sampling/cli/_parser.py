@@ -3,6 +3,7 @@
 import argparse
 
 from skfair_sampling import __version__
+from skfair_sampling.cli._flags import Parser
 
 _SEVERAL = "Name several with spaces or commas, or a run of them as FIRST..LAST."
 THRESHOLDS = {
@@ -15,7 +16,7 @@ THRESHOLDS = {
 
 def make_parser() -> argparse.ArgumentParser:
     """Build the parser."""
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="skfair-sampling",
         description="Make training data fairer before a model sees it.",
         epilog="example: skfair-sampling select --help",
@@ -70,7 +71,6 @@ def _select(parser: argparse.ArgumentParser) -> None:
     add(
         "--ignore",
         nargs="+",
-        action="extend",
         default=[],
         metavar="LABEL",
         help="labels to leave out of the balance, such as 'No Finding'",
@@ -137,7 +137,6 @@ def _audit(parser: argparse.ArgumentParser) -> None:
     add(
         "--unprivileged",
         nargs="+",
-        action="extend",
         metavar="COLUMN=VALUE",
         help="set this group against everyone else (default: compare all groups)",
     )
@@ -148,9 +147,7 @@ def _audit(parser: argparse.ArgumentParser) -> None:
 
 
 def _columns(parser: argparse.ArgumentParser, flag: str, text: str, required: bool = False) -> None:
-    parser.add_argument(
-        flag, nargs="+", action="extend", default=[], metavar="COLUMN", required=required, help=text
-    )
+    parser.add_argument(flag, nargs="+", default=[], metavar="COLUMN", required=required, help=text)
 
 
 def _classes_and_groups(parser: argparse.ArgumentParser) -> None:
@@ -191,6 +188,7 @@ def _files(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the result as JSON")
     add("--report", metavar="FILE.html", help="also write a report with plots")
     add("--force", action="store_true", help="replace output that exists")
+    add("--debug", action="store_true", help="show where in the code an error arose")
 
 
 def number(text: str) -> float:

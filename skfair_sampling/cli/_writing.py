@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skfair_sampling._core.files import atomic
-from skfair_sampling.cli._main import say
+from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._source import PARQUET
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

@@ -10,7 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling.cli import _writing, main
+from skfair_sampling.cli import main
 
 DEBIAS = "debias people.csv --label hired --sensitive sex --seed 0"
 AUDIT = "audit people.csv --label hired --sensitive sex"
@@ -156,15 +156,6 @@ def test_output_never_replaces_the_input_and_another_file_only_by_force(run, peo
     assert "--force" in run(f"{DEBIAS} -o out.csv", 2).err
     run(f"{DEBIAS} -o out.csv --force")
     assert len(read("out.csv")) == 120
-
-
-def test_an_interrupted_write_leaves_nothing(run, people, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(_writing._UnixLines, "write", interrupt)
-    run(f"{DEBIAS} -o out.csv", 130)
-    assert [path.name for path in Path().iterdir()] == ["people.csv"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,53 @@
+"""See that no flag is passed over in silence for being repeated or empty."""
+
+import argparse
+from argparse import Namespace
+from typing import Any
+
+from skfair_sampling.cli._messages import say
+
+_MAY_BE_EMPTY = ("--label-sep", "--absent")
+# These say what to measure. A second value is likelier meant as "both" than as a correction.
+_ONLY_ONCE = ("--label", "--prediction", "--score", "--pos-label", "--priority", "--keep")
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser that lists, in ``typed``, each flag and the values that it was given."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _Store)
+
+
+class _Store(argparse.Action):
+    """Store a flag's value. If it takes several, a repeat adds to those before."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        flag = (self.option_strings or [self.dest])[-1]
+        typed = vars(namespace).setdefault("typed", {})
+        if self.nargs is None:
+            typed.setdefault(flag, []).append(values)
+        else:
+            values = typed[flag] = [*typed.get(flag, []), *values]
+        setattr(namespace, self.dest, values)
+
+
+def check_flags(options: Namespace) -> None:
+    """Refuse an empty value, and a second value where only one can be meant."""
+    for flag, values in options.typed.items():
+        if "" in values and flag not in _MAY_BE_EMPTY:
+            raise ValueError(f"{flag} is empty, as an unset shell variable is. Give it a value.")
+        if flag in _ONLY_ONCE and len(set(values)) > 1:
+            raise ValueError(f"{flag} takes one value, but got {_listed(values)}. Choose one.")
+
+
+def warn_of_repeats(options: Namespace) -> None:
+    """Say which value counted, where a later one replaced an earlier one."""
+    for flag, values in getattr(options, "typed", {}).items():
+        used = vars(options)[flag.lstrip("-").replace("-", "_")]
+        if not isinstance(used, list) and len(set(map(repr, values))) > 1:
+            say("warning", f"{flag} got {_listed(values)}. Only the last one counts.")
+
+
+def _listed(values: list[Any]) -> str:
+    return " and ".join(map(repr, values))
