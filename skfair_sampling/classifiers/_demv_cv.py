@@ -15,10 +15,13 @@ from skfair_sampling._core.containers import check_target, has_rows, read_weight
 from skfair_sampling._core.groups import find_columns, no_groups_error, read_groups
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.parameters import check_number, is_int, make_rng
-from skfair_sampling.classifiers._follow import follow_rows, resample
+from skfair_sampling._core.warn import warn
+from skfair_sampling.classifiers._folds import as_splits, check_folds, check_jobs, fit_on
+from skfair_sampling.classifiers._kernels import check_kernel, rows_for
 from skfair_sampling.classifiers._strength import NOISE, Trial, explore, fairest, p_value
 from skfair_sampling.classifiers._wrapper import Wrapper
 from skfair_sampling.demv import DEMVSampler
+from skfair_sampling.demv._sampler import MAX_STRENGTH
 from skfair_sampling.exceptions import EmptyCellWarning, ParityWarning, SmallGroupsWarning
 from skfair_sampling.metrics._table import tabulate
 
@@ -139,7 +142,10 @@ class DEMVClassifierCV(Wrapper):
         """
         check_number("max_accuracy_drop", self.max_accuracy_drop, 0, 1)
         grid = self._grid()
+        check_folds(self.cv)
+        check_jobs(self.n_jobs)
         check_target(X, y)
+        check_kernel(self.estimator, X, self.sensitive_columns)
         check_classification_targets(y)
         routed = self._route(sample_weight, params, splitter=["groups"])
         seed = int(make_rng(self.random_state).integers(2**32))
@@ -157,8 +163,7 @@ class DEMVClassifierCV(Wrapper):
 
         sampler = DEMVSampler(self.sensitive_columns, strength=chosen.strength, random_state=seed)
         own = {"sensitive_features": sensitive_features}
-        X, y, fit_params = resample(sampler, X, y, own, routed["estimator"])
-        self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
+        self._fit_resampled(sampler, X, y, own, routed["estimator"])
         self.sampler_, self.strength_ = sampler, chosen.strength
         trials.sort(key=lambda trial: trial.strength)
         self.cv_results_ = {
@@ -177,7 +182,7 @@ class DEMVClassifierCV(Wrapper):
                 f'strengths must be "auto" or a list of numbers; got {self.strengths!r}.'
             )
         for strength in self.strengths:
-            check_number("Each of strengths", strength, 0)
+            check_number("Each of strengths", strength, 0, MAX_STRENGTH)
         return sorted(set(map(float, self.strengths)) - {0.0})
 
     def _evaluator(
@@ -211,7 +216,7 @@ class DEMVClassifierCV(Wrapper):
             )
         shuffled = is_int(self.cv) and StratifiedKFold(self.cv, shuffle=True, random_state=seed)
         splitter = shuffled or check_cv(self.cv, y, classifier=True)
-        splits = list(splitter.split(X, y, **routed["splitter"]))
+        splits = as_splits(splitter.split(X, y, **routed["splitter"]))
         rows = np.concatenate([test for _, test in splits])
         truth, tested = take_rows(y, rows), groups.take(rows)
         # Scale the weights so that they sum to their effective number of rows.
@@ -248,14 +253,13 @@ class DEMVClassifierCV(Wrapper):
                 f"{trials[0].accuracy - best.accuracy:.3f} in accuracy. Raise the budget "
                 "to allow that."
             )
-        warnings.warn(
+        warn(
             f"Strength {chosen.strength:g} leaves a disparity of {chosen.disparity:.3f}. " + cause,
             ParityWarning,
-            stacklevel=3,
         )
 
-    def _get_metadata_request(self) -> Any:
-        request = super()._get_metadata_request()
+    def _own_request(self) -> Any:
+        request = super()._own_request()
         if self.sensitive_columns is not None:  # routed groups are then meant for the scorers
             request.fit.add_request(param="sensitive_features", alias=False)
         return request
@@ -278,14 +282,12 @@ def _held_out_predictions(
     split: tuple[IntArray, IntArray],
     params: dict[str, Any],
 ) -> Any:
-    train, test = map(np.asarray, split)
+    train, test = split
     with warnings.catch_warnings():
         # The last fit, on all rows, warns of these once.
         for category in (EmptyCellWarning, SmallGroupsWarning):
             warnings.simplefilter("ignore", category)
-        rows, y_train = clone(sampler).fit_resample(
+        rows, _ = clone(sampler).fit_resample(
             train, take_rows(y, train), sensitive_features=groups[train]
         )
-    params = follow_rows(params, rows, len(groups))
-    model = clone(estimator).fit(take_rows(X, rows), y_train, **params)
-    return model.predict(take_rows(X, test))
+    return fit_on(estimator, X, y, rows, params).predict(rows_for(estimator, X, test, rows))

@@ -3,8 +3,12 @@
 from inspect import signature
 from typing import Any
 
+import numpy as np
+
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import count_rows, has_rows, take_rows
+from skfair_sampling._core.parameters import listed
+from skfair_sampling._core.warn import warn
 
 
 def per_row_names(params: dict[str, Any], n_rows: int) -> list[str]:
@@ -24,6 +28,21 @@ def per_row_names(params: dict[str, Any], n_rows: int) -> list[str]:
 def follow_rows(params: dict[str, Any], rows: IntArray, n_rows: int) -> dict[str, Any]:
     """Index every per-row argument by `rows`."""
     return params | {n: take_rows(params[n], rows) for n in per_row_names(params, n_rows)}
+
+
+def row_weights(sample_weight: Any, params: dict[str, Any]) -> Any:
+    """Return the weights to measure with: `sample_weight`, or else a pipeline step's."""
+    names = [n for n in params if n.endswith("__sample_weight") and params[n] is not None]
+    if sample_weight is not None or not names:
+        return sample_weight
+    if all(np.array_equal(params[names[0]], params[name]) for name in names[1:]):
+        return params[names[0]]
+    warn(
+        f"The weights {listed(names)} differ, so they reach their steps but do not count "
+        "in tuning or resampling. Give the steps the same weights.",
+        UserWarning,
+    )
+    return None
 
 
 def sampler_arguments(sampler: Any) -> list[str]:

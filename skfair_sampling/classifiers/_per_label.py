@@ -1,19 +1,32 @@
 """A decision threshold for each label of any classifier."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
-from sklearn.utils.parallel import Parallel, delayed
 
-from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.containers import check_target, count_rows, read_weights, take_rows
+from skfair_sampling._core.containers import check_target, read_weights
 from skfair_sampling._core.labels import Labels, read_labels
-from skfair_sampling._core.parameters import check_number, is_int, is_real, make_rng
+from skfair_sampling._core.parameters import make_rng
 from skfair_sampling._core.split import hold_out
-from skfair_sampling.classifiers._follow import follow_rows
+from skfair_sampling.classifiers._folds import (
+    Split,
+    as_splits,
+    check_folds,
+    check_jobs,
+    check_prefit_arguments,
+    is_prefit,
+    is_share,
+)
+from skfair_sampling.classifiers._follow import row_weights
+from skfair_sampling.classifiers._held_out import score_out_of_fold, score_prefit
+from skfair_sampling.classifiers._kernels import check_kernel
+from skfair_sampling.classifiers._scores import (
+    check_has_scores,
+    gives_probabilities,
+    own_threshold,
+    scores_of,
+)
 from skfair_sampling.classifiers._thresholds import read_candidates, search_thresholds
 from skfair_sampling.classifiers._wrapper import Wrapper
 
@@ -53,6 +66,10 @@ class PerLabelThresholdClassifier(Wrapper):
         with a warning. Two classes have one threshold, that of ``classes_[1]``.
     estimator_ : classifier
         The fitted estimator.
+    label_names_ : list of str or None
+        The names of the labels, in the order of `thresholds_` and of the predictions, if
+        they have any. Where a fitted estimator has this attribute too, the columns of y
+        are matched to it by name.
 
     Examples
     --------
@@ -64,6 +81,8 @@ class PerLabelThresholdClassifier(Wrapper):
     >>> model.thresholds_.shape, model.predict(X).shape
     ((3,), (100, 3))
     """
+
+    _added_attributes: ClassVar = {"label_names_": None}
 
     def __init__(
         self,
@@ -90,7 +109,8 @@ class PerLabelThresholdClassifier(Wrapper):
         y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
             A 0/1 matrix of labels, or a vector of two classes.
         sample_weight : array-like of shape (n_rows,), default=None
-            Weights for the estimator, and for the F1 scores.
+            Weights for the estimator, and for tuning. A pipeline's
+            ``step__sample_weight`` counts in tuning too.
         **params : dict
             ``groups`` goes to the splitter, and the rest to the estimator.
 
@@ -99,41 +119,36 @@ class PerLabelThresholdClassifier(Wrapper):
         self
             The fitted classifier.
         """
+        check_has_scores(self.estimator)
+        check_folds(self.cv, share=True, prefit=True)
+        check_jobs(self.n_jobs)
+        read_candidates(self.thresholds)
+        rng = make_rng(self.random_state)
         n_rows = check_target(X, y)
-        labels = _read_target(y)
-        weights = read_weights(sample_weight, n_rows)
-        probabilities = _response_of(self.estimator) == "predict_proba"
-        candidates = read_candidates(self.thresholds, probabilities)
-        if self._is_prefit():
-            estimator, rows = self.estimator, np.arange(n_rows)
-            scores = _label_scores(estimator, X, labels.is_matrix)
+        labels = read_labels(y)
+        _check_binary(labels.names, labels.is_matrix, "y is a vector of")
+        weights = read_weights(row_weights(sample_weight, params), n_rows)
+        if is_prefit(self.cv, self.estimator):
+            check_prefit_arguments(self.estimator, params)
+            scored = score_prefit(self.estimator, X, labels)
+            _check_binary(scored.names, labels.is_matrix, "the estimator has")
         else:
+            check_kernel(self.estimator, X)
             routed = self._route(sample_weight, params, splitter=["groups"])
-            splits = self._splits(X, y, labels, routed.get("splitter", {}))
-            parts = Parallel(self.n_jobs)(
-                delayed(_held_out_scores)(
-                    self.estimator, X, y, split, routed["estimator"], labels.is_matrix
-                )
-                for split in splits
+            splits = self._splits(X, y, labels, routed["splitter"], rng)
+            scored = score_out_of_fold(
+                self.estimator, X, y, labels, splits, routed["estimator"], self.n_jobs
             )
-            rows, scores = np.concatenate([t for _, t in splits]), np.vstack(parts)
-            estimator = clone(self.estimator).fit(X, y, **routed["estimator"])
-        first = 0 if labels.is_matrix else 1
-        truth = labels.per_row()[rows][:, first:].toarray()
-        if truth.shape != scores.shape:
-            raise ValueError(
-                f"y has {truth.shape[1]} labels, but the estimator scores "
-                f"{scores.shape[1]}. Pass the columns that it was fitted on."
-            )
+        tuned = slice(0 if labels.is_matrix else 1, None)  # of two classes, the second
         self.thresholds_ = search_thresholds(
-            truth,
-            scores,
-            candidates,
-            labels.names[first:],
-            weights[rows],
-            default=0.5 if probabilities else 0.0,
+            scored.truth[:, tuned],
+            scored.scores[:, tuned],
+            read_candidates(self.thresholds, gives_probabilities(scored.estimator)),
+            scored.names[tuned],
+            weights[scored.rows],
+            default=own_threshold(scored.estimator),
         )
-        self.estimator_ = estimator
+        self.estimator_, self.label_names_ = scored.estimator, scored.label_names
         return self
 
     def predict(self, X: Any) -> Any:
@@ -150,21 +165,18 @@ class PerLabelThresholdClassifier(Wrapper):
             A 0/1 matrix of labels, or classes.
         """
         estimator = self._fitted()
-        is_matrix = len(self.thresholds_) > 1
-        reached = (_label_scores(estimator, X, is_matrix) >= self.thresholds_).astype(int)
-        return reached if is_matrix else np.asarray(self.classes_)[reached[:, 0]]
-
-    def _is_prefit(self) -> bool:
-        named = isinstance(self.cv, str) and self.cv == "prefit"
-        return named or isinstance(self.estimator, FrozenEstimator)
+        if len(self.thresholds_) > 1:
+            return (scores_of(estimator, X, None) >= self.thresholds_).astype(int)
+        classes = np.asarray(self.classes_)
+        reached = scores_of(estimator, X, classes.tolist())[:, 1] >= self.thresholds_[0]
+        return classes[reached.astype(int)]
 
     def _splits(
-        self, X: Any, y: Any, labels: Labels, params: dict[str, Any]
-    ) -> list[tuple[IntArray, IntArray]]:
-        if is_real(self.cv) and not is_int(self.cv):
-            check_number("A float cv", self.cv, 0, 1, exclusive=True)
-            return [hold_out(labels, self.cv, make_rng(self.random_state))]
-        return list(check_cv(self.cv, y, classifier=True).split(X, y, **params))
+        self, X: Any, y: Any, labels: Labels, params: dict[str, Any], rng: np.random.Generator
+    ) -> list[Split]:
+        if is_share(self.cv):
+            return [hold_out(labels, self.cv, rng)]
+        return as_splits(check_cv(self.cv, y, classifier=True).split(X, y, **params))
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
         return {"splitter": (self.cv, "split")}
@@ -175,50 +187,9 @@ class PerLabelThresholdClassifier(Wrapper):
         return tags
 
 
-def _read_target(y: Any) -> Labels:
-    labels = read_labels(y)
-    if not labels.is_matrix and len(labels.names) != 2:
+def _check_binary(names: list[Any], is_matrix: bool, whose: str) -> None:
+    if not is_matrix and len(names) != 2:
         raise ValueError(
-            f"Only binary classification is supported, or multi-label; y is a vector "
-            f"of {len(labels.names)} classes. For one threshold a class, pass y one-hot."
+            f"Only binary classification is supported, or multi-label; {whose} "
+            f"{len(names)} classes. For one threshold a class, pass y one-hot."
         )
-    return labels
-
-
-def _response_of(estimator: Any) -> str:
-    for method in ("predict_proba", "decision_function"):
-        if hasattr(estimator, method):
-            return method
-    raise TypeError(
-        f"{type(estimator).__name__} has neither predict_proba nor decision_function, "
-        "so it has no score to threshold. Use a classifier that has one."
-    )
-
-
-def _held_out_scores(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    split: tuple[IntArray, IntArray],
-    params: dict[str, Any],
-    is_matrix: bool,
-) -> FloatArray:
-    train, test = map(np.asarray, split)
-    params = follow_rows(params, train, count_rows(X, "X"))
-    model = clone(estimator).fit(take_rows(X, train), take_rows(y, train), **params)
-    return _label_scores(model, take_rows(X, test), is_matrix)
-
-
-def _label_scores(estimator: Any, X: Any, is_matrix: bool) -> FloatArray:
-    """Return one column of scores for each label, whatever shape the estimator gives."""
-    method = _response_of(estimator)
-    scores = getattr(estimator, method)(X)
-    if isinstance(scores, list):
-        # One array a label. It has one column if that label was constant in training.
-        pairs = zip(scores, estimator.classes_, strict=True)
-        return np.column_stack([p @ (np.asarray(c) == 1) for p, c in pairs])
-    scores = np.asarray(scores, dtype=float).reshape(len(scores), -1)
-    if method == "decision_function":
-        # A decision of exactly 0, as for a label never seen, is a no.
-        scores = np.nextafter(scores, -np.inf)
-    return scores if is_matrix else scores[:, 1:] if scores.shape[1] > 1 else scores

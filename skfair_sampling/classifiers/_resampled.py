@@ -1,11 +1,13 @@
 """A sampler and a classifier as one, with fit arguments that follow their rows."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
 from skfair_sampling._core.containers import check_rows, count_rows
-from skfair_sampling.classifiers._follow import check_sampler, resample, sampler_arguments
+from skfair_sampling.classifiers._follow import check_sampler, sampler_arguments
+from skfair_sampling.classifiers._kernels import check_kernel
+from skfair_sampling.classifiers._scores import named_labels
 from skfair_sampling.classifiers._wrapper import Wrapper
 
 
@@ -29,6 +31,8 @@ class ResampledClassifier(Wrapper):
         The fitted clone of `sampler`.
     estimator_ : classifier
         The fitted clone of `estimator`.
+    label_names_ : list of str or None
+        The names of the label columns of y, if it had any.
 
     Examples
     --------
@@ -39,6 +43,8 @@ class ResampledClassifier(Wrapper):
     >>> model.fit(X, y, sample_weight=weights).estimator_.class_prior_
     array([0.25, 0.75])
     """
+
+    _added_attributes: ClassVar = {"label_names_": None}
 
     def __init__(self, sampler: Any, estimator: Any) -> None:
         self.sampler = sampler
@@ -65,16 +71,15 @@ class ResampledClassifier(Wrapper):
             The fitted classifier.
         """
         check_sampler(self.sampler)
+        if self.sampler is not None:
+            check_kernel(self.estimator, X, getattr(self.sampler, "sensitive_columns", None))
         if sample_weight is not None:
             check_rows(sample_weight, "sample_weight", count_rows(X, "X"))
         sampler = None if self.sampler is None else clone(self.sampler)
         claimed = [] if sampler is None else sampler_arguments(sampler)
-        routed = self._route(sample_weight, params, sampler=claimed)
-        fit_params = routed["estimator"]
-        if sampler is not None:
-            X, y, fit_params = resample(sampler, X, y, routed["sampler"], fit_params)
-        self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
-        self.sampler_ = sampler
+        routed = self._route(sample_weight, params, sampler=set(claimed) - {"sample_weight"})
+        self._fit_resampled(sampler, X, y, routed.get("sampler", {}), routed["estimator"])
+        self.sampler_, self.label_names_ = sampler, named_labels(y)
         return self
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:

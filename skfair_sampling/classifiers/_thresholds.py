@@ -1,12 +1,13 @@
 """The search for each label's decision threshold."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.parameters import listed
+from skfair_sampling._core.warn import warn
+from skfair_sampling.classifiers._scores import check_finite
 from skfair_sampling.exceptions import UntunedThresholdWarning
 
 GRID = np.arange(1, 101) / 100  # section 2.3 of the Fairer Coverage paper
@@ -34,11 +35,7 @@ def search_thresholds(
     default: float = 0.5,
 ) -> FloatArray:
     """For each label, find the t at which ``score >= t`` has the best F1."""
-    if not np.isfinite(scores).all():
-        raise ValueError(
-            "The model gave a NaN or infinite score, so no threshold can be tuned. "
-            "Check the training data, or lower the learning rate."
-        )
+    check_finite(scores)
     found = np.full(len(labels), default)
     tunable = weights @ truth > 0
     for label in np.flatnonzero(tunable):
@@ -46,13 +43,12 @@ def search_thresholds(
         trials = _between(own) if candidates is None else candidates
         found[label] = _middle_of_best(trials, _f1(trials, own, truth[:, label], weights))
     if not tunable.all():
-        warnings.warn(
+        warn(
             f"No validation row is positive for {np.sum(~tunable)} of the labels, so "
             f"they keep the threshold {default}: "
             f"{listed([labels[c] for c in np.flatnonzero(~tunable)])}. Validate on more "
             "rows, or drop labels that are this rare.",
             UntunedThresholdWarning,
-            stacklevel=3,
         )
     return found
 

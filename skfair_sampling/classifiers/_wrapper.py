@@ -3,25 +3,64 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.stored import Stored
+from skfair_sampling.classifiers._follow import resample
+from skfair_sampling.classifiers._kernels import kernel_columns, takes_kernel
+from skfair_sampling.classifiers._scores import label_order, named_labels
 
 
 def _wrapped_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
-class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Base of classifiers whose scores are those of a fitted ``estimator_``."""
 
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": UNUSED}
 
     estimator: Any
     estimator_: Any
+    # If a kernel was resampled: the columns that the estimator takes, and how many X has.
+    _kernel: tuple[IntArray, int] | None = None
+
+    def _fit_resampled(
+        self, sampler: Any, X: Any, y: Any, own: dict[str, Any], params: dict[str, Any]
+    ) -> None:
+        """Fit `sampler`, if any, with its `own` arguments, and the estimator on its output."""
+        kernel = None
+        if sampler is not None:
+            X, y, params = resample(sampler, X, y, own, params)
+        if sampler is not None and takes_kernel(self.estimator):
+            if not hasattr(sampler, "sample_indices_"):
+                raise ValueError(
+                    f"A precomputed kernel cannot follow {type(sampler).__name__}, which has "
+                    "no sample_indices_. Use a sampler that picks rows and makes no new ones."
+                )
+            kernel = sampler.sample_indices_, np.shape(X)[1]
+            X = kernel_columns(X, sampler.sample_indices_)
+        self.estimator_, self._kernel = clone(self.estimator).fit(X, y, **params), kernel
+
+    def _inputs(self, X: Any) -> Any:
+        """Return new rows as the fitted estimator takes them."""
+        if self._kernel is None:
+            return X
+        columns, width = self._kernel
+        if np.shape(X)[1:] != (width,):
+            raise ValueError(
+                f"X has shape {np.shape(X)}, but a precomputed kernel needs a column for each "
+                f"of the {width} rows that fit was given. Pass them all."
+            )
+        return kernel_columns(X, columns)
 
     def _fitted(self) -> Any:
         check_is_fitted(self, "estimator_")
@@ -34,8 +73,8 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns that the fitted estimator saw."""
-        return self._fitted().n_features_in_
+        """The number of columns that `fit` was given."""
+        return self._fitted().n_features_in_ if self._kernel is None else self._kernel[1]
 
     @property
     def feature_names_in_(self) -> Any:
@@ -55,7 +94,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_rows,) or (n_rows, n_labels)
             Classes, or a 0/1 matrix of labels.
         """
-        return self._fitted().predict(X)
+        return self._fitted().predict(self._inputs(X))
 
     @available_if(_wrapped_has("predict_proba"))
     def predict_proba(self, X: Any) -> Any:
@@ -71,7 +110,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray or list of ndarray
             As the estimator gives them.
         """
-        return self._fitted().predict_proba(X)
+        return self._fitted().predict_proba(self._inputs(X))
 
     @available_if(_wrapped_has("decision_function"))
     def decision_function(self, X: Any) -> Any:
@@ -87,7 +126,32 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray
             As the estimator gives it.
         """
-        return self._fitted().decision_function(X)
+        return self._fitted().decision_function(self._inputs(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. With several labels, a row is right if all of them are.
+
+        Parameters
+        ----------
+        X : array-like of n_rows rows
+            As for the estimator.
+        y : array-like of shape (n_rows,) or (n_rows, n_labels)
+            The truth. Named label columns are matched by name.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The share of rows that are predicted rightly.
+        """
+        return self._accuracy(y, self.predict(X), sample_weight)
+
+    def _accuracy(self, y: Any, predicted: Any, sample_weight: Any) -> float:
+        if names := named_labels(y):
+            order = label_order(names, getattr(self, "label_names_", None))
+            predicted = predicted[:, np.argsort(order)] if order != sorted(order) else predicted
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
         """Name the objects beside the estimator that `fit` calls, and their methods."""
@@ -114,6 +178,10 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         }
         return {"estimator": rest, **shares}
 
+    def _own_request(self) -> Any:
+        """Return the metadata that the wrapper itself asks for."""
+        return super().get_metadata_routing()
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Return how fit arguments are routed.
 
@@ -122,7 +190,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         MetadataRouter
             The routing to the wrapped objects.
         """
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self._own_request())
         methods = {"estimator": (self.estimator, "fit"), **self._helpers()}
         for name, (child, method) in methods.items():
             mapping = MethodMapping().add(caller="fit", callee=method)

@@ -1,0 +1,137 @@
+"""A classifier's scores as one matrix, whichever method and shape it gives them in."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+
+from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.containers import column_names
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.parameters import listed
+
+
+def check_has_scores(estimator: Any) -> None:
+    """Refuse an unfitted estimator that will have no scores.
+
+    A classifier passes, since some, such as a stack, gain their methods by fitting.
+    """
+    if not is_classifier(estimator):
+        gives_probabilities(estimator)
+
+
+def gives_probabilities(estimator: Any) -> bool:
+    """Tell whether a fitted estimator's scores are probabilities, or a decision function."""
+    if hasattr(estimator, "predict_proba"):
+        return True
+    if hasattr(estimator, "decision_function"):
+        return False
+    raise TypeError(
+        f"{type(estimator).__name__} has neither predict_proba nor decision_function, "
+        "so it has no score to threshold. Use a classifier that has one."
+    )
+
+
+def own_threshold(estimator: Any) -> float:
+    """Return the score at which a fitted estimator itself predicts a label."""
+    return 0.5 if gives_probabilities(estimator) else 0.0
+
+
+def scores_of(estimator: Any, X: Any, classes: list[Any] | None) -> FloatArray:
+    """Return a column of scores for each of `classes` or, with None, for each label."""
+    return _label_scores(estimator, X) if classes is None else _class_scores(estimator, X, classes)
+
+
+def _label_scores(estimator: Any, X: Any) -> FloatArray:
+    scores = _response(estimator, X)
+    if isinstance(scores, list):
+        # One array a label. It has one column if that label was constant in training.
+        pairs = zip(scores, estimator.classes_, strict=True)
+        return np.column_stack([p @ (np.asarray(c) == 1) for p, c in pairs])
+    return scores
+
+
+def _class_scores(estimator: Any, X: Any, classes: list[Any]) -> FloatArray:
+    known = np.asarray(estimator.classes_).tolist()
+    scores, probabilities = _response(estimator, X), gives_probabilities(estimator)
+    if len(known) == 2 and scores.shape[1] == 1:
+        scores = np.column_stack([probabilities - scores, scores])
+    if scores.shape[1] != len(known):
+        raise ValueError(
+            f"The estimator has {len(known)} classes, but gives {scores.shape[1]} scores a "
+            'row. Make it give one for each class, as decision_function_shape="ovr" does.'
+        )
+    # A class that the estimator never saw, as in a fold, scores no higher than any other.
+    lowest = 0.0 if probabilities else scores.min() - 1
+    full = np.full((len(scores), len(classes)), lowest)
+    full[:, [classes.index(name) for name in known]] = scores
+    return full
+
+
+def _response(estimator: Any, X: Any) -> Any:
+    if gives_probabilities(estimator):
+        scores = estimator.predict_proba(X)
+        if isinstance(scores, list) and np.ndim(scores[0]) == 2:
+            return scores
+    else:
+        # A decision of exactly 0, as for a label never seen, is a no.
+        scores = np.nextafter(np.asarray(estimator.decision_function(X), dtype=float), -np.inf)
+    return np.asarray(scores, dtype=float).reshape(len(scores), -1)
+
+
+def check_finite(scores: FloatArray) -> None:
+    """Refuse scores that no threshold can be compared with."""
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "The model gave a NaN or infinite score, which no threshold can be compared "
+            "with. Check the data, or lower the learning rate."
+        )
+
+
+def named_labels(y: Any) -> list[str] | None:
+    """Return the names of the label columns of y, if it has several and all are strings."""
+    names = column_names(y) or []
+    return names if len(names) > 1 and all(isinstance(name, str) for name in names) else None
+
+
+def learnt_labels(estimator: Any) -> list[str] | None:
+    """Return the names of the labels that a fitted estimator scores, if it recorded them."""
+    if hasattr(estimator, "steps"):
+        return learnt_labels(estimator.steps[-1][1])
+    if hasattr(estimator, "best_estimator_"):
+        return learnt_labels(estimator.best_estimator_)
+    names = getattr(estimator, "label_names_", None)
+    if names is None or not all(isinstance(name, str) for name in names):
+        return None
+    return [str(name) for name in names]
+
+
+def label_order(given: list[Any], wanted: list[Any] | None) -> list[int]:
+    """Return where each `wanted` label is among the `given` columns of y.
+
+    Labels match by name where both sides have names, and otherwise by position.
+    """
+    if wanted is None or given == wanted or not all(isinstance(name, str) for name in given):
+        return list(range(len(given)))
+    if sorted(given) != sorted(wanted) or len(set(given)) < len(given):
+        raise ValueError(
+            f"y has the labels {listed(given)}, but the estimator was fitted on "
+            f"{listed(wanted)}. Pass the columns that it was fitted on."
+        )
+    return [given.index(name) for name in wanted]
+
+
+def check_classes(labels: Labels, estimator: Any) -> None:
+    """Refuse a class vector with a class that a fitted estimator does not know."""
+    if not hasattr(estimator, "classes_"):
+        raise NotFittedError(
+            f'cv="prefit" needs a fitted classifier, but this {type(estimator).__name__} has no '
+            "classes_. Fit it first, or set cv to a number of folds."
+        )
+    known = list(estimator.classes_)
+    if any(np.ndim(name) for name in known) or not set(labels.names) <= set(known):
+        raise ValueError(
+            f"y holds the classes {listed(labels.names)}, but the estimator was fitted on "
+            f"{listed(known)}. Write the classes of both in the same way."
+        )
