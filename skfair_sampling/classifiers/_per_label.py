@@ -27,24 +27,34 @@ from skfair_sampling.classifiers._scores import (
     own_threshold,
     scores_of,
 )
-from skfair_sampling.classifiers._thresholds import read_candidates, search_thresholds
+from skfair_sampling.classifiers._thresholds import (
+    check_objective,
+    read_candidates,
+    search_thresholds,
+    warn_if_all_flagged,
+)
 from skfair_sampling.classifiers._wrapper import Wrapper
 
 
 class PerLabelThresholdClassifier(Wrapper):
-    """Tune each label's decision threshold for the best F1.
+    """Tune each label's decision threshold, by default for the best F1.
 
     Wrap the whole pipeline, sampler included. As a pipeline's last step this would tune
     on resampled rows, where rare labels look common and rows may have copies.
 
     A label is predicted where its score is at least its threshold. The scores are those
     of ``predict_proba``, in either of its multi-label shapes, or else those of
-    ``decision_function``. Among equally good thresholds the middle one is taken.
+    ``decision_function``. Among equally good thresholds the middle one is taken. A
+    threshold that flags every row, or misses its target, warns.
 
     Parameters
     ----------
     estimator : classifier
         A multi-label or binary classifier, or a pipeline that ends in one.
+    objective : {"f1", "youden", "recall", "precision"}, default="f1"
+        What to tune for, as in :func:`tune_thresholds`.
+    target : float, default=None
+        The recall or precision to reach, with those two objectives.
     cv : int, splitter, iterable, float or "prefit", default=5
         Where the scores for tuning come from. An int, splitter or iterable gives
         out-of-fold scores, as in ``cross_val_score``. A float holds out that share of
@@ -53,7 +63,7 @@ class PerLabelThresholdClassifier(Wrapper):
         rows, which must be new to it. So does a ``FrozenEstimator``.
     thresholds : "auto", "all" or array-like, default="auto"
         The values to try. ``"all"`` is one for every distinct score. ``"auto"`` is 0.01
-        to 1.00 in steps of 0.01 for probabilities, and ``"all"`` for other scores.
+        to 1.00 in steps of 0.01 for the F1 of probabilities, and otherwise ``"all"``.
     n_jobs : int, default=None
         The number of folds to fit at once.
     random_state : int, RandomState instance or None, default=None
@@ -70,6 +80,10 @@ class PerLabelThresholdClassifier(Wrapper):
         The names of the labels, in the order of `thresholds_` and of the predictions, if
         they have any. Where a fitted estimator has this attribute too, the columns of y
         are matched to it by name.
+
+    See Also
+    --------
+    tune_thresholds : The same search, for scores from any model.
 
     Examples
     --------
@@ -88,12 +102,16 @@ class PerLabelThresholdClassifier(Wrapper):
         self,
         estimator: Any,
         *,
+        objective: str = "f1",
+        target: float | None = None,
         cv: Any = 5,
         thresholds: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
+        self.objective = objective
+        self.target = target
         self.cv = cv
         self.thresholds = thresholds
         self.n_jobs = n_jobs
@@ -122,6 +140,7 @@ class PerLabelThresholdClassifier(Wrapper):
         check_has_scores(self.estimator)
         check_folds(self.cv, share=True, prefit=True)
         check_jobs(self.n_jobs)
+        check_objective(self.objective, self.target)
         read_candidates(self.thresholds)
         rng = make_rng(self.random_state)
         n_rows = check_target(X, y)
@@ -140,14 +159,19 @@ class PerLabelThresholdClassifier(Wrapper):
                 self.estimator, X, y, labels, splits, routed["estimator"], self.n_jobs
             )
         tuned = slice(0 if labels.is_matrix else 1, None)  # of two classes, the second
+        scores, names, weights = scored.scores[:, tuned], scored.names[tuned], weights[scored.rows]
+        on_grid = self.objective == "f1" and gives_probabilities(scored.estimator)
         self.thresholds_ = search_thresholds(
             scored.truth[:, tuned],
-            scored.scores[:, tuned],
-            read_candidates(self.thresholds, gives_probabilities(scored.estimator)),
-            scored.names[tuned],
-            weights[scored.rows],
-            default=own_threshold(scored.estimator),
+            scores,
+            read_candidates(self.thresholds, on_grid),
+            names,
+            weights,
+            own_threshold(scored.estimator),
+            self.objective,
+            self.target,
         )
+        warn_if_all_flagged(self.thresholds_, scores, names, weights)
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
         return self
 

@@ -107,7 +107,9 @@ def learnt_labels(estimator: Any) -> list[str] | None:
     return [str(name) for name in names]
 
 
-def label_order(given: list[Any], wanted: list[Any] | None) -> list[int]:
+def label_order(
+    given: list[Any], wanted: list[Any] | None, whose: str = "the estimator was fitted on"
+) -> list[int]:
     """Return where each `wanted` label is among the `given` columns of y.
 
     Labels match by name where both sides have names, and otherwise by position.
@@ -116,8 +118,8 @@ def label_order(given: list[Any], wanted: list[Any] | None) -> list[int]:
         return list(range(len(given)))
     if sorted(given) != sorted(wanted) or len(set(given)) < len(given):
         raise ValueError(
-            f"y has the labels {listed(given)}, but the estimator was fitted on "
-            f"{listed(wanted)}. Pass the columns that it was fitted on."
+            f"y has the labels {listed(given)}, but {whose} {listed(wanted)}. "
+            "Pass the same labels, each once."
         )
     return [given.index(name) for name in wanted]
 

@@ -118,6 +118,7 @@ def test_bad_input_is_named(tags):
         PerLabelThresholdClassifier(OVR).fit(tags[0], np.arange(400) % 3)
 
 
+@pytest.mark.filterwarnings("ignore:The threshold flags every row")  # a label of most rows
 @pytest.mark.parametrize("estimator", [OVR, ExtraTreesClassifier(random_state=0)])
 def test_tuning_lifts_macro_f1_on_yeast(data, estimator):
     X, y = datasets.features(data, "yeast"), datasets.label_matrix(data, "yeast")

@@ -1,0 +1,124 @@
+"""Thresholds for scores that come from any model."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.containers import count_rows, read_weights
+from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.parameters import listed
+from skfair_sampling.classifiers._scores import label_order, named_labels
+from skfair_sampling.classifiers._thresholds import (
+    check_objective,
+    search_thresholds,
+    warn_if_all_flagged,
+)
+
+
+def tune_thresholds(
+    y: Any,
+    scores: Any,
+    *,
+    objective: str = "f1",
+    target: float | None = None,
+    sample_weight: Any = None,
+) -> FloatArray:
+    """Find each label's best decision threshold, for scores from any model.
+
+    A row is flagged where its score is at least the threshold. Every distinct score is
+    tried, and the threshold lies half way between two of them. An
+    :class:`~skfair_sampling.exceptions.UntunedThresholdWarning` names the labels that no
+    row has, that miss the target, or whose threshold flags every row.
+
+    Parameters
+    ----------
+    y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
+        A 0/1 matrix of labels, or a vector of two classes. Use rows that the model did
+        not learn from.
+    scores : array-like of shape (n_rows, n_labels) or (n_rows,)
+        Probabilities, logits or any numbers that rise with the label's likelihood, or
+        whatever ``predict_proba`` returned. For two classes, they are the scores of the
+        one that sorts last. Named columns are matched to those of y by name.
+    objective : {"f1", "youden", "recall", "precision"}, default="f1"
+        ``"f1"`` takes the best F1, and ``"youden"`` the largest true minus false positive
+        rate. ``"recall"`` flags the fewest rows that reach a recall of `target`.
+        ``"precision"`` takes the best recall at a precision of `target` or more.
+    target : float, default=None
+        The recall or precision to reach, from 0 to 1.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weight of each row.
+
+    Returns
+    -------
+    ndarray of shape (n_labels,)
+        In the order of the columns of `scores`. Two classes have one threshold. A label
+        that no row has gets 0.5, or 0 if any score is outside 0 to 1.
+
+    See Also
+    --------
+    PerLabelThresholdClassifier : Does this for an estimator, on out-of-fold scores.
+
+    Examples
+    --------
+    >>> from skfair_sampling import tune_thresholds
+    >>> y, scores = [0, 1, 0, 0, 0, 1, 1], [0.0, 0.1, 0.2, 0.3, 0.4, 0.6, 0.9]
+    >>> tune_thresholds(y, scores)
+    array([0.5])
+    >>> tune_thresholds(y, scores, objective="recall", target=1)
+    array([0.05])
+    """
+    check_objective(objective, target)
+    n_rows = count_rows(y, "y")
+    if not n_rows:
+        raise ValueError("y is empty. Pass at least one row.")
+    labels, weights = read_labels(y), read_weights(sample_weight, n_rows, "y")
+    truth, names, matrix = labels.per_row().toarray(), labels.names, _read_scores(scores)
+    if labels.is_matrix:
+        order = label_order(names, named_labels(scores), "scores has")
+        truth, names = truth[:, order], [names[column] for column in order]
+    else:
+        positive = _positive_class(names)
+        truth, names = truth[:, -1:] & (names[-1] == positive), [positive]
+        if matrix.shape[1] == 2 and np.allclose(matrix.sum(axis=1), 1, atol=1e-2):
+            matrix = matrix[:, 1:]
+    if matrix.shape != truth.shape:
+        raise ValueError(
+            f"scores has shape {matrix.shape}, but y needs {truth.shape}. Pass one score "
+            "for each row and label."
+        )
+    default = 0.5 if matrix.min() >= 0 and matrix.max() <= 1 else 0.0
+    found = search_thresholds(truth, matrix, None, names, weights, default, objective, target)
+    warn_if_all_flagged(found, matrix, names, weights)
+    return found
+
+
+def _read_scores(scores: Any) -> FloatArray:
+    """Return the scores as a matrix with a row for each row of y."""
+    count_rows(scores, "scores")
+    if isinstance(scores, list) and scores and np.ndim(scores[0]) == 2:
+        # One array a label, as from a forest's predict_proba.
+        if any(np.shape(part)[1] != 2 for part in scores):
+            raise ValueError(
+                "scores is a list of arrays, but not all have two columns, as happens if a "
+                "label was constant in training. Pass a matrix with a column for each label."
+            )
+        scores = np.column_stack([np.asarray(part)[:, 1] for part in scores])
+    try:
+        matrix = np.asarray(scores.toarray() if sparse.issparse(scores) else scores, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"scores must hold only numbers: {error}.") from error
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _positive_class(classes: list[Any]) -> Any:
+    """Return the class that the scores of a class vector belong to."""
+    if len(classes) == 2:
+        return classes[1]
+    if classes in ([-1], [0], [1]):
+        return 1
+    raise ValueError(
+        f"y must be a vector of two classes, or a 0/1 matrix; it holds {listed(classes)}. "
+        "For one threshold a class, pass y one-hot."
+    )

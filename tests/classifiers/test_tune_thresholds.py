@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_recall_curve, precision_score, recall_score, roc_curve
+from sklearn.multioutput import MultiOutputClassifier
+
+from skfair_sampling import PerLabelThresholdClassifier, tune_thresholds
+from skfair_sampling.exceptions import UntunedThresholdWarning
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_objective_agrees_with_the_curves_of_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    scores, weights = rng.normal(size=200).round(1 + seed % 3), rng.integers(4, size=200)
+    y, weighted = scores + rng.normal(size=200) > 0.8, {"sample_weight": weights}
+    precision, recall, cuts = precision_recall_curve(y, scores, **weighted)
+    false, true, _ = roc_curve(y, scores, **weighted)
+
+    def reached(**options):
+        flagged = scores >= tune_thresholds(y, scores, **options, **weighted)
+        return (
+            flagged,
+            precision_score(y, flagged, **weighted),
+            recall_score(y, flagged, **weighted),
+        )
+
+    _, p, r = reached()
+    assert p * r / (p + r) == pytest.approx(
+        np.max(precision * recall / (precision + recall + 1e-15))
+    )
+    flagged, _, r = reached(objective="youden")
+    assert r - np.average(flagged[~y], weights=weights[~y]) == pytest.approx(np.max(true - false))
+    flagged, _, r = reached(objective="recall", target=0.9)
+    assert r >= 0.9
+    assert weights @ flagged == weights @ (scores >= cuts[recall[:-1] >= 0.9].max())
+    _, p, r = reached(objective="precision", target=0.6)
+    assert p >= 0.6
+    assert r == pytest.approx(recall[precision >= 0.6].max())
+
+
+@pytest.mark.parametrize(("objective", "target"), [("youden", None), ("recall", 0.9)])
+def test_the_classifier_takes_the_same_options_and_scores_of_any_shape_work(
+    tags, objective, target
+):
+    X, y = tags[0], pd.DataFrame(tags[1], columns=list("abcde"))
+    fitted = MultiOutputClassifier(LogisticRegression()).fit(X, y)
+    options, parts = {"objective": objective, "target": target}, fitted.predict_proba(X)
+    expected = PerLabelThresholdClassifier(fitted, cv="prefit", **options).fit(X, y).thresholds_
+    assert_allclose(tune_thresholds(y, parts, **options), expected)
+    backwards = pd.DataFrame(dict(zip(y, (part[:, 1] for part in parts), strict=True))).iloc[
+        :, ::-1
+    ]
+    assert_allclose(tune_thresholds(y, backwards, **options), expected[::-1])
+    words = y["a"].map({0: "no", 1: "yes"})
+    assert_allclose(tune_thresholds(words, parts[0], **options), expected[:1])
+
+
+def test_a_threshold_that_is_of_no_use_warns():
+    y, scores = [1, 1, 0, 1, 0], [0.1, 0.2, 0.3, 0.4, 0.5]
+    with pytest.warns(UntunedThresholdWarning, match="flags every row"):
+        assert tune_thresholds(y, scores) == 0.1
+    with pytest.warns(UntunedThresholdWarning, match="flags every row"):
+        PerLabelThresholdClassifier(LogisticRegression(), cv=2).fit(np.zeros((20, 1)), y * 4)
+    with pytest.warns(UntunedThresholdWarning, match="No threshold reaches a precision of 0.9"):
+        found = tune_thresholds([0, 0, 0, 1, 0], scores, objective="precision", target=0.9)
+    assert found == pytest.approx(0.35)
+    with pytest.warns(UntunedThresholdWarning, match="No validation row is positive"):
+        assert tune_thresholds([0, 0], [-3, 2]) == 0
+
+
+@pytest.mark.parametrize(
+    ("y", "scores", "options", "message"),
+    [
+        ([0, 1], [0, 1], {"objective": "auc"}, "objective must be one of"),
+        ([0, 1], [0, 1], {"objective": "recall"}, "target must be"),
+        ([0, 1], [0, 1], {"target": 0.9}, "takes no target"),
+        ([0, 1], [0, 1, 2], {}, r"scores has shape \(3, 1\)"),
+        ([0, 1], [[5, 1], [2, 3]], {}, r"scores has shape \(2, 2\)"),
+        ([0, 1], [0, np.nan], {}, "NaN or infinite"),
+        ([0, 1], ["low", "high"], {}, "only numbers"),
+        ([0, 1, 2], [0, 1, 2], {}, "pass y one-hot"),
+        ([], [], {}, "y is empty"),
+    ],
+)
+def test_bad_input_is_named(y, scores, options, message):
+    with pytest.raises(ValueError, match=message):
+        tune_thresholds(y, scores, **options)
