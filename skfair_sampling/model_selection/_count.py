@@ -1,0 +1,106 @@
+"""Count: fold rows, or groups of related rows, into kinds of interchangeable units."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skfair_sampling._core.arrays import IntArray, representatives
+from skfair_sampling._core.containers import as_table, check_rows, column_at
+from skfair_sampling._core.factorize import combine, factorize, factorize_array
+from skfair_sampling._core.groups import Groups
+from skfair_sampling._core.labels import Labels
+
+
+@dataclass(frozen=True)
+class Related:
+    """The groups of related rows."""
+
+    codes: IntArray  # (n_rows,): the group that each row is in
+    names: list[Any]  # of the groups
+
+
+class Units(NamedTuple):
+    """The units of a split. `Problem` explains the words, and the order of the columns."""
+
+    kinds: IntArray  # (n_units,): the kind of each row, or of each group
+    amounts: sparse.csr_array  # (n_kinds, n_columns)
+    n_extras: int
+
+
+def read_related(groups: Any, n_rows: int) -> Related:
+    """Check scikit-learn's `groups` argument, and number its values."""
+    check_rows(groups, "groups", n_rows, "y")
+    table = as_table(groups)
+    if table.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"groups has shape {table.shape}. Pass one value for each row, such as its "
+            "patient's id. If several columns identify a group, join them into one."
+        )
+    codes, names = factorize(column_at(table, 0) if table.shape[1:] else table)
+    if names and names[-1] is None:
+        missing = np.flatnonzero(codes == len(names) - 1)
+        raise ValueError(
+            f"groups has a missing value in {len(missing):,} of its rows, first in row "
+            f"{missing[0]}, so their relatives are unknown. Drop such rows, or give each "
+            "a group of its own."
+        )
+    return Related(codes, names)
+
+
+def count_units(labels: Labels, related: Related | None, sensitive: Groups | None) -> Units:
+    """Return the kind of each unit, and what a unit of each kind adds to the columns."""
+    cells, sets = labels.codes, labels.sets
+    blocks = [sets]
+    if sensitive is not None:
+        n_sensitive = len(sensitive.values)
+        cells, n_cells = combine([cells, sensitive.codes], [sets.shape[0], n_sensitive])
+        rows = representatives(cells, n_cells)
+        sets, group = sets[labels.codes[rows]], sensitive.codes[rows].astype(np.int64)
+        blocks = [sets, _pairs(sets, group, n_sensitive), _one_hot(group, n_sensitive)]
+    amounts = _side_by_side(_ones(sets.shape[0]), *blocks)
+    n_extras = 0 if sensitive is None else len(sensitive.values)
+    if related is None:
+        return Units(cells, amounts, n_extras)
+    n_groups = len(related.names)
+    members = sparse.csr_array(
+        (np.ones(len(cells), dtype=np.int64), (related.codes, cells)),
+        shape=(n_groups, amounts.shape[0]),
+    )
+    kinds, amounts = _fold(members @ amounts)
+    return Units(kinds, _side_by_side(amounts, _ones(amounts.shape[0])), n_extras + 1)
+
+
+def _pairs(sets: sparse.csr_array, group: IntArray, n_groups: int) -> sparse.csr_array:
+    """Give each (label, sensitive group) pair that occurs a column."""
+    keys = sets.indices.astype(np.int64) * n_groups + np.repeat(group, np.diff(sets.indptr))
+    present, columns = np.unique(keys, return_inverse=True)
+    return sparse.csr_array((sets.data, columns, sets.indptr), shape=(len(group), len(present)))
+
+
+def _one_hot(codes: IntArray, n_codes: int) -> sparse.csr_array:
+    return sparse.eye_array(n_codes, dtype=bool, format="csr")[codes]
+
+
+def _ones(n_rows: int) -> sparse.csr_array:
+    return sparse.csr_array(np.ones((n_rows, 1), dtype=bool))
+
+
+def _side_by_side(*blocks: sparse.csr_array) -> sparse.csr_array:
+    joined = sparse.csr_array(sparse.hstack(blocks, format="csr", dtype=np.int64))
+    joined.sort_indices()
+    return joined
+
+
+def _fold(matrix: sparse.csr_array) -> tuple[IntArray, sparse.csr_array]:
+    """Return a code for each row, and the distinct rows. Hashes are checked for clashes."""
+    matrix.sort_indices()
+    for attempt in itertools.count():
+        salt = np.random.PCG64(attempt).random_raw(matrix.shape[1])
+        codes, hashes = factorize_array(matrix.astype(np.uint64) @ salt)
+        distinct = matrix[representatives(codes, len(hashes))]
+        if not (distinct[codes] != matrix).nnz:
+            break
+    return codes, distinct

@@ -1,0 +1,238 @@
+"""The stratified split as scikit-learn's cross-validators."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.containers import check_rows
+from skfair_sampling._core.labels import Labels, read_labels
+from skfair_sampling._core.parameters import check_number, make_rng
+from skfair_sampling._core.stored import Stored
+from skfair_sampling._core.warn import warn
+from skfair_sampling.exceptions import SplitWarning
+from skfair_sampling.model_selection._sizes import check_size, train_and_test_rows
+from skfair_sampling.model_selection._split import importance_by_size, rows_in_memory, split_labels
+
+Splits = Iterator[tuple[IntArray, IntArray]]
+
+_UNSHUFFLED_SEED = 0
+
+
+class _Splitter(Stored, BaseCrossValidator):
+    n_splits: int
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of splits.
+
+        Parameters
+        ----------
+        X, y, groups
+            Not needed.
+
+        Returns
+        -------
+        int
+            ``n_splits``.
+        """
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Splits:
+        """Yield the positions of the training rows and the test rows of each split.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or list of n_rows rows
+            Only its length is read.
+        y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
+            A 0/1 matrix of labels, a list of labels for each row, or a vector of classes.
+        groups : array-like of shape (n_rows,), default=None
+            Rows with the same value are related, as one patient's images are.
+
+        Returns
+        -------
+        iterator of (train, test)
+            Two arrays of ascending positions.
+        """
+        n_rows = rows_in_memory(y, X=X, groups=groups)
+        if X is not None:
+            check_rows(X, "X", n_rows, "y")
+        return self._splits(read_labels(y), groups)
+
+    def _splits(self, labels: Labels, groups: Any) -> Splits:
+        raise NotImplementedError
+
+
+class _Folds(_Splitter):
+    def __init__(
+        self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None
+    ) -> None:
+        check_number("n_splits", n_splits, 2, integer=True)
+        if not isinstance(shuffle, bool | np.bool_):
+            raise TypeError(f"shuffle must be True or False; got {shuffle!r}.")
+        if not shuffle and random_state is not None:
+            raise ValueError(
+                f"random_state={random_state!r} has no effect with shuffle=False. Set "
+                "shuffle=True, or leave random_state as None."
+            )
+        self.n_splits = n_splits
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def _splits(self, labels: Labels, groups: Any) -> Splits:
+        rng = make_rng(self.random_state if self.shuffle else _UNSHUFFLED_SEED)
+        shares = [Fraction(1, int(self.n_splits))] * self.n_splits
+        result = split_labels(labels, shares, rng, groups)
+        for shortfall in result.shortfalls:
+            warn(shortfall, SplitWarning)
+        rows = np.arange(len(labels.codes))
+        return ((np.delete(rows, test), test) for test in result.indices)
+
+
+class MultilabelStratifiedKFold(_Folds):
+    """K folds that each get their share of every label.
+
+    The folds are the parts of :func:`stratified_split`, with equal sizes. For related
+    rows, use :class:`MultilabelStratifiedGroupKFold`.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds, at least 2.
+    shuffle : bool, default=False
+        Whether `random_state` decides the folds. If False, the same y always gives the
+        same folds. They are still a fair sample, and not runs of neighbouring rows.
+    random_state : int, RandomState instance or None, default=None
+        With ``shuffle=True``, an int repeats the folds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfair_sampling.model_selection import MultilabelStratifiedKFold
+    >>> y = np.array([[1, 0]] * 6 + [[1, 1]] * 2 + [[0, 1]] * 4)
+    >>> [y[test].sum(axis=0) for _, test in MultilabelStratifiedKFold(2).split(y, y)]
+    [array([4, 3]), array([4, 3])]
+    """
+
+    def _splits(self, labels: Labels, groups: Any) -> Splits:
+        if groups is not None:
+            warn(
+                "MultilabelStratifiedKFold ignores groups, so related rows will be on both "
+                "sides of a split. Use MultilabelStratifiedGroupKFold.",
+                SplitWarning,
+            )
+        return super()._splits(labels, None)
+
+
+class MultilabelStratifiedGroupKFold(_Folds):
+    """K folds that keep related rows together, and each get their share of every label.
+
+    The folds are the parts of :func:`stratified_split`, with equal sizes and ``groups``.
+    Each also gets its share of the groups.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds, at least 2.
+    shuffle : bool, default=False
+        Whether `random_state` decides the folds. If False, the same y and groups always
+        give the same folds.
+    random_state : int, RandomState instance or None, default=None
+        With ``shuffle=True``, an int repeats the folds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfair_sampling.model_selection import MultilabelStratifiedGroupKFold
+    >>> y = np.array([[1, 0], [1, 0], [0, 1], [0, 1], [1, 1], [1, 1], [0, 0], [0, 0]])
+    >>> patient = np.array([1, 1, 2, 2, 3, 3, 4, 4])
+    >>> folds = MultilabelStratifiedGroupKFold(2).split(y, y, groups=patient)
+    >>> sorted(patient[test].tolist() for _, test in folds)
+    [[1, 1, 2, 2], [3, 3, 4, 4]]
+    """
+
+    __metadata_request__split: ClassVar = {"groups": True}
+
+    def _splits(self, labels: Labels, groups: Any) -> Splits:
+        if groups is None:
+            raise ValueError(
+                "MultilabelStratifiedGroupKFold needs groups, and got None. Pass groups= "
+                "to fit or cross_validate; with metadata routing on, cross_validate takes "
+                'params={"groups": ...}. For unrelated rows, use MultilabelStratifiedKFold.'
+            )
+        return super()._splits(labels, groups)
+
+
+class MultilabelStratifiedShuffleSplit(_Splitter):
+    """Independent random splits whose two sides each get their share of every label.
+
+    Each is a :func:`stratified_split`. If ``groups`` are passed, related rows stay
+    together, and the sizes are still those of rows.
+
+    Parameters
+    ----------
+    n_splits : int, default=10
+        The number of splits.
+    test_size, train_size : float, int or None, default=None
+        A share of the rows, or a number of them. None takes the rest, and if both are
+        None, a tenth is for testing. Rows that neither takes are left out.
+    random_state : int, RandomState instance or None, default=None
+        An int repeats the splits.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfair_sampling.model_selection import MultilabelStratifiedShuffleSplit
+    >>> y = np.array([[1, 0]] * 12 + [[1, 1]] * 4 + [[0, 1]] * 4)
+    >>> cv = MultilabelStratifiedShuffleSplit(2, test_size=0.25, random_state=0)
+    >>> [y[test].sum(axis=0) for _, test in cv.split(y, y)]
+    [array([4, 2]), array([4, 2])]
+    """
+
+    __metadata_request__split: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        n_splits: int = 10,
+        *,
+        test_size: float | None = None,
+        train_size: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        check_number("n_splits", n_splits, 1, integer=True)
+        check_size("test_size", test_size)
+        check_size("train_size", train_size)
+        self.n_splits = n_splits
+        self.test_size = test_size
+        self.train_size = train_size
+        self.random_state = random_state
+
+    def _splits(self, labels: Labels, groups: Any) -> Splits:
+        n_rows = len(labels.codes)
+        sizes = list(train_and_test_rows(self.train_size, self.test_size, n_rows))
+        importance = importance_by_size(sizes)
+        if sum(sizes) < n_rows:
+            sizes.append(n_rows - sum(sizes))
+            importance.append(0)
+        shares = [Fraction(size, n_rows) for size in sizes]
+        rng = make_rng(self.random_state)
+        tests_seen, said = set(), set()
+        for _ in range(self.n_splits):
+            result = split_labels(labels, shares, rng, groups, importance=importance)
+            train, test = result.indices[:2]
+            shortfalls = list(result.shortfalls)
+            if (fingerprint := hash(test.tobytes())) in tests_seen:
+                shortfalls.append(
+                    "Some of the splits have the same test rows, because few splits of this "
+                    "data are as well stratified. Their scores will vary too little. Use "
+                    "folds, such as those of MultilabelStratifiedGroupKFold."
+                )
+            tests_seen.add(fingerprint)
+            for shortfall in shortfalls:
+                if shortfall not in said:
+                    said.add(shortfall)
+                    warn(shortfall, SplitWarning)
+            yield train, test

@@ -1,0 +1,252 @@
+import itertools
+import math
+import pickle
+import warnings
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from benchmarks import datasets
+from skfair_sampling.exceptions import SplitWarning
+from skfair_sampling.model_selection import _plan, _split, stratified_split
+from skfair_sampling.model_selection._split import hold_out_groups
+
+THREE = (0.7, 0.15, 0.15)
+FIVE = (0.2,) * 5
+
+
+def quietly(*arguments, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SplitWarning)
+        return stratified_split(*arguments, **options)
+
+
+def outside(counts, sizes):
+    """The deviation, from its definition. `counts` is (..., parts, labels)."""
+    totals = counts.reshape(-1, *counts.shape[-2:])[0].sum(axis=0).tolist()
+    ideal = [[Fraction(str(share)) * total for total in totals] for share in sizes]
+    low, high = (np.array([list(map(f, row)) for row in ideal]) for f in (math.floor, math.ceil))
+    return (np.maximum(low - counts, 0) + np.maximum(counts - high, 0)).sum(axis=(-1, -2))
+
+
+def counted(y, split):
+    return np.array([y[rows].sum(axis=0, dtype=int) for rows in split.indices])
+
+
+def ranks(parts, y, sizes, grouped):
+    """Rate assignments of rows, of shape (n, n_rows), by the documented order of aims."""
+    member = (parts[:, None, :] == np.arange(len(sizes))[:, None]).astype(int)
+    counts, rows = member @ y, member.sum(axis=2, keepdims=True)
+    importance = np.unique(sizes, return_inverse=True)[1] + 1
+    size, deviation = outside(rows, sizes), outside(counts, sizes)
+    last = [size + deviation] if grouped else [size, deviation]
+    first = [(rows == 0).sum(axis=(1, 2)), (counts == 0).sum(axis=2) @ importance]
+    return list(zip(*first, *last, strict=True))
+
+
+def patients(seed, n_rows=1500, n_labels=8):
+    rng = np.random.default_rng(seed)
+    patient = np.repeat(np.arange(n_rows), rng.geometric(0.4, n_rows))[:n_rows]
+    prone = rng.gamma(2, 0.5, (n_rows, n_labels))[patient]
+    y = rng.random((n_rows, n_labels)) < prone * np.geomspace(0.4, 0.03, n_labels)
+    return y.astype(int), patient
+
+
+@pytest.mark.parametrize("enumerates", [True, False])
+def test_optimal_agrees_with_enumeration(enumerates, monkeypatch):
+    if not enumerates:
+        monkeypatch.setattr(_plan, "MOST_ENUMERATED", 0)
+        monkeypatch.setattr("skfair_sampling.model_selection._search.PATIENCE_PER_PART", 12)
+    proven = best_found = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        sizes = [(0.5, 0.5), (0.8, 0.2), THREE, (0.5, 0.3, 0.2), (0.4, 0.4, 0.2)][seed % 5]
+        n_units, grouped = rng.integers(3, 8), seed % 2
+        unit = np.repeat(np.arange(n_units), rng.integers(1, 5, n_units) if grouped else 1)
+        y = (rng.random((len(unit), 4)) < rng.uniform(0.1, 0.7, 4)).astype(int)
+        split = quietly(y, sizes, groups=unit if grouped else None, random_state=seed)
+        ours = np.empty(len(y), dtype=int)
+        for part, rows in enumerate(split.indices):
+            ours[rows] = part
+        every = np.array(list(itertools.product(range(len(sizes)), repeat=n_units)))[:, unit]
+        rank, *others = ranks(np.vstack([ours, every]), y, sizes, len(unit) > n_units)
+        assert split.deviation == outside(counted(y, split), sizes)
+        assert split.status == "feasible" or rank == min(others)
+        proven += split.status == "optimal"
+        best_found += rank == min(others)
+    assert proven >= (60 if enumerates else 15)
+    assert best_found >= 54
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_parts_are_a_partition_and_no_group_is_cut(seed):
+    y, patient = patients(seed, n_rows=[40, 600, 1500][seed % 3], n_labels=4)
+    sizes = [THREE, FIVE, (0.9, 0.1), (0.5, 0.5)][seed % 4]
+    split = quietly(y, sizes, groups=patient, random_state=seed)
+    assert sorted(np.concatenate(split.indices)) == list(range(len(y)))
+    assert all((np.diff(rows) > 0).all() and len(rows) for rows in split.indices)
+    assert split.n_groups == tuple(len(set(patient[rows])) for rows in split.indices)
+    assert sum(split.n_groups) == len(set(patient))
+    assert split.sizes == tuple(map(len, split.indices))
+    assert (split.label_counts == counted(y, split)).all()
+    assert split.deviation == outside(split.label_counts, sizes)
+
+
+@pytest.mark.parametrize("sizes", [THREE, FIVE])
+@pytest.mark.parametrize("name", ["yeast", "bibtex"])
+def test_public_sets_are_split_exactly(data, name, sizes):
+    y = datasets.label_matrix(data, name)
+    split = stratified_split(y, sizes, random_state=0)
+    assert (split.deviation, split.status) == (0, "optimal")
+    assert outside(counted(np.column_stack([y, np.ones(len(y), int)]), split), sizes) == 0
+
+
+def test_patients_pairs_and_sexes_all_get_their_share():
+    y, patient = patients(0, n_rows=4000)
+    sex = patient % 3 == 0
+    split = stratified_split(y, THREE, groups=patient, sensitive_features=sex, random_state=0)
+    first_visit = np.diff(patient, prepend=-1)
+    columns = np.column_stack([y, y * sex[:, None], y * ~sex[:, None], sex, ~sex, first_visit])
+    assert outside(counted(columns, split), THREE) == split.deviation == 0
+
+
+def test_the_deviation_counts_pairs():
+    y, sex = np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 0, 1])
+    family = [0, 0, 1, 1, 2, 3]
+    split = stratified_split(y, (0.5, 0.5), groups=family, sensitive_features=sex)
+    assert split.label_counts.tolist() == [[2, 1], [2, 1]]
+    assert (split.deviation, split.status) == (4, "optimal")
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_every_row_is_as_likely_to_be_tested(grouped):
+    y, patient = patients(1, n_rows=240, n_labels=4)
+    tested = np.zeros((60, len(y)))
+    for seed, row in enumerate(tested):
+        groups = patient if grouped else None
+        row[quietly(y, (0.75, 0.25), groups=groups, random_state=seed).indices[1]] = 1
+    assert len(np.unique(tested, axis=0)) == len(tested)
+    by_chance = math.sqrt(0.25 * 0.75 / len(tested))
+    assert tested.mean(axis=0).std() < 1.3 * by_chance
+
+
+@pytest.mark.parametrize("order", ["given", "sorted"])
+def test_pairs_of_labels_are_spread_better_than_by_chance(order):
+    y, _ = patients(2, n_labels=20)
+    y = y[np.lexsort(y.T)] if order == "sorted" else y
+    pairs = np.column_stack([a * b for a, b in itertools.combinations(y.T, 2)])
+    split = stratified_split(y, FIVE, random_state=0)
+    chance = [
+        pairs[rows].sum(axis=0)
+        for rows in np.random.default_rng(0).permutation(1500).reshape(5, -1)
+    ]
+    assert split.deviation == 0
+    assert outside(counted(pairs, split), FIVE) < outside(np.array(chance), FIVE)
+    assert all(abs(rows.mean() - 750) < 75 for rows in split.indices)
+
+
+def test_a_seed_gives_the_same_rows_in_any_container():
+    y, patient = patients(3, n_rows=400, n_labels=4)
+    before = y.copy()
+    first = stratified_split(y, THREE, groups=patient, random_state=0)
+    frame = pd.DataFrame(y, columns=list("abcd"), index=np.arange(400)[::-1])
+    for labels, groups in [
+        (frame, pd.Series([f"{p:04}" for p in patient])),
+        (sparse.csr_array(y), patient[:, None]),
+        (y.tolist(), patient.tolist()),
+    ]:
+        again = stratified_split(labels, np.array([280, 60, 60]), groups=groups, random_state=0)
+        assert all(map(np.array_equal, first.indices, again.indices))
+    assert (y == before).all()
+
+
+def test_many_small_classes_are_exact():
+    y = np.repeat(np.arange(3000), np.random.default_rng(0).integers(4, 30, 3000))
+    split = stratified_split(y, THREE, random_state=0)
+    assert (split.deviation, split.status) == (0, "optimal")
+    assert split.label_counts.all()
+
+
+def test_rare_labels_reach_the_largest_parts_first_and_are_named():
+    y = ["common"] * 94 + ["one"] + ["two"] * 2 + ["three"] * 3
+    with pytest.warns(SplitWarning, match="fewer than 3 rows: 'one', 'two'") as caught:
+        split = stratified_split(y, (0.1, 0.75, 0.15), random_state=0)
+    assert len(caught) == 1
+    assert caught[0].filename == __file__
+    counts = dict(zip(split.labels, split.label_counts.T.tolist(), strict=True))
+    assert [counts[name] for name in ("one", "two", "three")] == [[0, 1, 0], [0, 1, 1], [1, 1, 1]]
+    assert split.sizes == (10, 75, 15)
+    assert split.shortfalls[0] in repr(split)
+
+
+def test_labels_that_block_each_other_are_named():
+    with pytest.warns(SplitWarning, match="1 of the labels did not reach"):
+        split = stratified_split([[1, 1, 0], [0, 1, 1], [1, 0, 1], [0, 0, 0]], (0.5, 0.5))
+    assert split.status == "optimal"
+
+
+def test_sizes_that_give_way_to_labels_are_reported():
+    with pytest.warns(SplitWarning, match="have 80, 20 rows, where about 90, 10"):
+        stratified_split(np.arange(100) % 20, (0.9, 0.1), random_state=0)
+
+
+def test_a_patient_too_large_for_a_part_is_named():
+    patient = ["Ann"] * 50 + [f"p{i}" for i in range(50)]
+    with pytest.warns(SplitWarning) as caught:
+        stratified_split(np.arange(100) % 2, FIVE, groups=patient, random_state=0)
+    assert "'Ann' is too large for its part: it has 50 rows" in str(caught[0].message)
+    assert "where about 20, 20" in str(caught[1].message)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sizes": 0.2}, "at least two parts"),
+        ({"sizes": (0.7, 0.2)}, "add up to 0.9, not to 1"),
+        ({"sizes": (70, 30)}, "add up to 100, but y has 6"),
+        ({"sizes": (4, 0.5)}, "add up to 4.5"),
+        ({"sizes": (1.0, 0.0)}, "above 0"),
+        ({"sizes": (0.5, np.nan)}, "above 0"),
+        ({"sizes": (0.125,) * 8}, "at least 8 rows, but the data has 6"),
+        ({"groups": [1] * 6}, "at least 2 groups, but the data has 1"),
+        ({"groups": [1, 1, None, 2, 2, None]}, "missing value in 2 of its rows, first in row 2"),
+        ({"groups": np.array([1, 1, 2, 2, 3, np.nan])}, "missing value"),
+        ({"groups": [1, 2]}, "groups has 2 rows but y has 6"),
+        ({"groups": np.ones((6, 2))}, "one value for each row"),
+        ({"sensitive_features": [1, 2]}, "sensitive_features has 2 rows"),
+        ({"y": None}, "y is None"),
+        ({"y": np.linspace(0, 1, 6)}, "continuous"),
+        ({"y": np.zeros((0, 3))}, "the data has 0"),
+    ],
+)
+def test_bad_input_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        stratified_split(**{"y": [0, 1] * 3, "sizes": (0.5, 0.5), **options})
+
+
+@pytest.mark.parametrize("limit", ["MAX_COUNTS", "MAX_QUOTAS"])
+def test_input_past_a_limit_is_refused(limit, monkeypatch):
+    monkeypatch.setattr(_split, limit, 3)
+    with pytest.raises(ValueError, match="over the limit of 3"):
+        stratified_split([0, 1] * 3, (0.5, 0.5))
+
+
+def test_thirds_are_exact_and_the_record_pickles():
+    split = stratified_split([0, 1] * 30, (1 / 3,) * 3, random_state=0)
+    assert (split.label_counts == 10).all()
+    assert repr(pickle.loads(pickle.dumps(split))) == repr(split)
+    with pytest.raises(AttributeError):
+        split.deviation = 1
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.7])
+def test_a_hold_out_trains_on_a_label_of_one_patient_and_does_not_warn(share):
+    y, patient = patients(4, n_rows=300, n_labels=3)
+    y = np.column_stack([y, patient == 7])
+    train, held = hold_out_groups(y, share, patient, np.random.default_rng(0))
+    assert 7 in patient[train]
+    assert not set(patient[train]) & set(patient[held])
+    assert len(held) == round(share * 300)
