@@ -16,6 +16,7 @@ from scipy import sparse
 from skfair_sampling._core.arrays import IntArray
 
 ROWS = 0  # the column that counts every row, and so holds the parts' sizes
+_HIGHEST_COST = 2**28
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,21 @@ class Problem:
     n_labels: int
     n_extras: int
     shares: Sequence[Fraction]  # of each part; they add up to 1
-    # (n_parts,): the cost of a label's absence. It is higher for larger parts, and 0
-    # for a part that only takes the rows left over.
-    importance: IntArray
+    # (n_parts,): labels go first to the parts of the highest rank. Ranks begin at 1,
+    # and 0 marks a part that only takes the rows left over.
+    ranks: IntArray
+
+    @cached_property
+    def importance(self) -> IntArray:
+        """The cost of a label's absence from each part.
+
+        One absence costs more than all that parts of a lower rank could have, unless
+        the ranks are so many that such costs would overflow.
+        """
+        steps = max(int(self.ranks.max()) - 1, 1)
+        base = min(self.n_labels * len(self.ranks) + 1, _HIGHEST_COST ** (1 / steps))
+        costs = np.rint(float(base) ** (self.ranks - 1)) + self.ranks - 1
+        return np.where(self.ranks > 0, costs, 0).astype(np.int64)
 
     @property
     def labels(self) -> slice:

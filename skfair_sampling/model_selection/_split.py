@@ -99,7 +99,7 @@ def hold_out_groups(
     """
     labels = labels if isinstance(labels, Labels) else read_labels(labels)
     held = as_fraction(share)
-    train, held_out = split_labels(labels, [1 - held, held], rng, groups, importance=[2, 1]).indices
+    train, held_out = split_labels(labels, [1 - held, held], rng, groups, ranks=[2, 1]).indices
     return train, held_out
 
 
@@ -121,9 +121,9 @@ def split_labels(
     rng: np.random.Generator,
     groups: Any = None,
     sensitive_features: Any = None,
-    importance: Sequence[int] | None = None,
+    ranks: Sequence[int] | None = None,
 ) -> SplitResult:
-    """Do as `stratified_split`, but do not warn. `Problem` explains `importance`."""
+    """Do as `stratified_split`, but do not warn. `Problem` explains `ranks`."""
     n_rows, n_parts = len(labels.codes), len(shares)
     related = None if groups is None else read_related(groups, n_rows)
     unit, n_units = ("rows", n_rows) if related is None else ("groups", len(related.names))
@@ -144,7 +144,7 @@ def split_labels(
         n_labels=len(labels.names),
         n_extras=n_extras,
         shares=shares,
-        importance=np.array(importance_by_size(shares) if importance is None else importance),
+        ranks=np.array(ranks_by_size(shares) if ranks is None else ranks),
     )
     quotas, proven = plan_split(problem, rng)
     part_of_unit = _draw(kinds, quotas, rng)
@@ -169,7 +169,7 @@ def split_labels(
     )
 
 
-def importance_by_size(sizes: Sequence[Any]) -> list[int]:
+def ranks_by_size(sizes: Sequence[Any]) -> list[int]:
     """Rank the parts: 1 for the smallest size, 2 for the next, and so on."""
     rank = {size: place for place, size in enumerate(sorted(set(sizes)), start=1)}
     return [rank[size] for size in sizes]

@@ -15,7 +15,7 @@ from skfair_sampling._core.stored import Stored
 from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import SplitWarning
 from skfair_sampling.model_selection._sizes import check_size, train_and_test_rows
-from skfair_sampling.model_selection._split import importance_by_size, rows_in_memory, split_labels
+from skfair_sampling.model_selection._split import ranks_by_size, rows_in_memory, split_labels
 
 Splits = Iterator[tuple[IntArray, IntArray]]
 
@@ -213,15 +213,15 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
     def _splits(self, labels: Labels, groups: Any) -> Splits:
         n_rows = len(labels.codes)
         sizes = list(train_and_test_rows(self.train_size, self.test_size, n_rows))
-        importance = importance_by_size(sizes)
+        ranks = ranks_by_size(sizes)
         if sum(sizes) < n_rows:
             sizes.append(n_rows - sum(sizes))
-            importance.append(0)
+            ranks.append(0)
         shares = [Fraction(size, n_rows) for size in sizes]
         rng = make_rng(self.random_state)
         tests_seen, said = set(), set()
         for _ in range(self.n_splits):
-            result = split_labels(labels, shares, rng, groups, importance=importance)
+            result = split_labels(labels, shares, rng, groups, ranks=ranks)
             train, test = result.indices[:2]
             shortfalls = list(result.shortfalls)
             if (fingerprint := hash(test.tobytes())) in tests_seen:

@@ -40,7 +40,7 @@ def ranks(parts, y, sizes, grouped):
     """Rate assignments of rows, of shape (n, n_rows), by the documented order of aims."""
     member = (parts[:, None, :] == np.arange(len(sizes))[:, None]).astype(int)
     counts, rows = member @ y, member.sum(axis=2, keepdims=True)
-    importance = np.unique(sizes, return_inverse=True)[1] + 1
+    importance = 100 ** np.unique(sizes, return_inverse=True)[1]
     size, deviation = outside(rows, sizes), outside(counts, sizes)
     last = [size + deviation] if grouped else [size, deviation]
     first = [(rows == 0).sum(axis=(1, 2)), (counts == 0).sum(axis=2) @ importance]
@@ -180,6 +180,12 @@ def test_rare_labels_reach_the_largest_parts_first_and_are_named():
     assert [counts[name] for name in ("one", "two", "three")] == [[0, 1, 0], [0, 1, 1], [1, 1, 1]]
     assert split.sizes == (10, 75, 15)
     assert split.shortfalls[0] in repr(split)
+
+
+def test_a_label_of_one_row_trains_whatever_that_costs_the_test_part():
+    # Row 0 has a label of its own, and shares three with each other row.
+    y = np.column_stack([[1, 0, 0], *[[1, 1, 0]] * 3, *[[1, 0, 1]] * 3])
+    assert quietly(y, (0.7, 0.3), random_state=0).label_counts[0].all()
 
 
 def test_labels_that_block_each_other_are_named():
