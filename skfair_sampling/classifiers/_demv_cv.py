@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -14,9 +13,15 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import check_target, has_rows, read_weights, take_rows
 from skfair_sampling._core.groups import find_columns, no_groups_error, read_groups
 from skfair_sampling._core.labels import read_labels
-from skfair_sampling._core.parameters import check_number, is_int, make_rng
+from skfair_sampling._core.parameters import check_number, make_rng
 from skfair_sampling._core.warn import warn
-from skfair_sampling.classifiers._folds import as_splits, check_folds, check_jobs, fit_on
+from skfair_sampling.classifiers._folds import (
+    check_folds,
+    check_jobs,
+    fit_on,
+    make_splits,
+    splitter_to_route_to,
+)
 from skfair_sampling.classifiers._kernels import check_kernel, rows_for
 from skfair_sampling.classifiers._strength import NOISE, Trial, explore, fairest, p_value
 from skfair_sampling.classifiers._wrapper import Wrapper
@@ -133,7 +138,8 @@ class DEMVClassifierCV(Wrapper):
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
             The values that form the groups, if `sensitive_columns` is None.
         **params : dict
-            ``groups`` goes to the splitter, and the rest to the estimator.
+            ``groups`` marks related rows, such as one patient's. They stay on one side
+            of every inner split. The rest goes to the estimator.
 
         Returns
         -------
@@ -214,9 +220,7 @@ class DEMVClassifierCV(Wrapper):
                 f"Parity is undefined, because {given.defect}. Check the sensitive "
                 "columns and unprivileged."
             )
-        shuffled = is_int(self.cv) and StratifiedKFold(self.cv, shuffle=True, random_state=seed)
-        splitter = shuffled or check_cv(self.cv, y, classifier=True)
-        splits = as_splits(splitter.split(X, y, **routed["splitter"]))
+        splits = make_splits(self.cv, X, y, labels, routed["splitter"], seed, shuffle=True)
         rows = np.concatenate([test for _, test in splits])
         truth, tested = take_rows(y, rows), groups.take(rows)
         # Scale the weights so that they sum to their effective number of rows.
@@ -265,7 +269,7 @@ class DEMVClassifierCV(Wrapper):
         return request
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
-        return {"splitter": (self.cv, "split")}
+        return {"splitter": (splitter_to_route_to(self.cv), "split")}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,21 +1,30 @@
 """The inner folds that the wrappers tune on, and what happens when there are none."""
 
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils.validation import has_fit_parameter
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import count_rows, take_rows
-from skfair_sampling._core.parameters import check_number, is_int, is_real, listed
+from skfair_sampling._core.containers import check_rows, count_rows, take_rows
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.parameters import check_number, is_int, is_real, listed, make_rng
+from skfair_sampling._core.split import hold_out
 from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._follow import follow_rows
 from skfair_sampling.classifiers._kernels import rows_for
+from skfair_sampling.exceptions import SplitWarning
+from skfair_sampling.model_selection import MultilabelStratifiedGroupKFold
+from skfair_sampling.model_selection._count import read_related
+from skfair_sampling.model_selection._split import hold_out_groups, split_labels
 
 Split = tuple[IntArray, IntArray]  # the positions of the training rows and of the test rows
+_DEFAULT_FOLDS = 5  # what cv=None means in scikit-learn
 
 
 def is_prefit(cv: Any, estimator: Any) -> bool:
@@ -74,18 +83,79 @@ def check_prefit_arguments(estimator: Any, params: dict[str, Any]) -> None:
         )
 
 
-def as_splits(splits: Iterable[Any]) -> list[Split]:
-    """List a splitter's splits, as arrays of positions."""
-    found = [(np.asarray(train), np.asarray(test)) for train, test in splits]
-    if not found:
+def splitter_to_route_to(cv: Any) -> Any:
+    """Return the object whose metadata requests stand for those of `cv`.
+
+    The splits that we make ourselves take ``groups``, as a group splitter does.
+    """
+    return MultilabelStratifiedGroupKFold() if cv is None or is_real(cv) else cv
+
+
+def make_splits(
+    cv: Any,
+    X: Any,
+    y: Any,
+    labels: Labels,
+    params: dict[str, Any],
+    random_state: Any,
+    *,
+    shuffle: bool,
+) -> list[Split]:
+    """Split the rows as `cv` says. Related rows stay together, or a warning says they do not.
+
+    `params` are the splitter's arguments, such as ``groups``. `random_state` decides a
+    held-out share and, with `shuffle`, a number of folds; it is then an int.
+    """
+    groups = params.get("groups")
+    if groups is not None:
+        check_rows(groups, "groups", len(labels.codes))
+    if is_share(cv):
+        rng = make_rng(random_state)
+        return [
+            hold_out(labels, cv, rng)
+            if groups is None
+            else hold_out_groups(labels, cv, groups, rng)
+        ]
+    if groups is not None and (cv is None or is_int(cv)):
+        return folds_of_groups(labels, cv or _DEFAULT_FOLDS, groups, random_state if shuffle else 0)
+    if shuffle and is_int(cv):
+        cv = (KFold if labels.is_matrix else StratifiedKFold)(
+            cv, shuffle=True, random_state=random_state
+        )
+    given = check_cv(cv, y, classifier=True).split(X, y, **params)
+    splits = [(_positions(train), _positions(test)) for train, test in given]
+    if not splits:
         raise ValueError(
             "cv gave no splits. If it is a generator, it is used up: pass a list or a splitter."
         )
-    return [(_positions(train), _positions(test)) for train, test in found]
+    if groups is not None:
+        _warn_if_cut(splits, groups)
+    return splits
+
+
+def folds_of_groups(labels: Labels, n_folds: int, groups: Any, seed: int) -> list[Split]:
+    """Make stratified folds that keep the rows of each of `groups` together."""
+    shares = [Fraction(1, int(n_folds))] * n_folds
+    rows, tests = np.arange(len(labels.codes)), split_labels(labels, shares, make_rng(seed), groups)
+    return [(np.delete(rows, test), test) for test in tests.indices]
 
 
 def _positions(rows: Any) -> IntArray:
+    rows = np.asarray(rows)
     return np.flatnonzero(rows) if rows.dtype == bool else rows
+
+
+def _warn_if_cut(splits: list[Split], groups: Any) -> None:
+    related = read_related(groups, count_rows(groups, "groups"))
+    for train, test in splits:
+        if len(cut := np.intersect1d(related.codes[train], related.codes[test])):
+            warn(
+                f"cv puts rows of the same group on both sides of a split, for {len(cut)} of "
+                f"the groups: {listed([related.names[code] for code in cut])}. The held-out scores "
+                "will look too good. Set cv to a number of folds, or to a group splitter.",
+                SplitWarning,
+            )
+            return
 
 
 def fit_on(estimator: Any, X: Any, y: Any, rows: IntArray, params: dict[str, Any]) -> Any:

@@ -3,20 +3,17 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.model_selection import check_cv
+from sklearn.utils import check_random_state
 
 from skfair_sampling._core.containers import check_target, read_weights
-from skfair_sampling._core.labels import Labels, read_labels
-from skfair_sampling._core.parameters import make_rng
-from skfair_sampling._core.split import hold_out
+from skfair_sampling._core.labels import read_labels
 from skfair_sampling.classifiers._folds import (
-    Split,
-    as_splits,
     check_folds,
     check_jobs,
     check_prefit_arguments,
     is_prefit,
-    is_share,
+    make_splits,
+    splitter_to_route_to,
 )
 from skfair_sampling.classifiers._follow import row_weights
 from skfair_sampling.classifiers._held_out import score_out_of_fold, score_prefit
@@ -130,7 +127,8 @@ class PerLabelThresholdClassifier(Wrapper):
             Weights for the estimator, and for tuning. A pipeline's
             ``step__sample_weight`` counts in tuning too.
         **params : dict
-            ``groups`` goes to the splitter, and the rest to the estimator.
+            ``groups`` marks related rows, such as one patient's. They stay on one side
+            of every inner split. The rest goes to the estimator.
 
         Returns
         -------
@@ -142,7 +140,8 @@ class PerLabelThresholdClassifier(Wrapper):
         check_jobs(self.n_jobs)
         check_objective(self.objective, self.target)
         read_candidates(self.thresholds)
-        rng = make_rng(self.random_state)
+        if not isinstance(self.random_state, np.random.Generator):
+            check_random_state(self.random_state)
         n_rows = check_target(X, y)
         labels = read_labels(y)
         _check_binary(labels.names, labels.is_matrix, "y is a vector of")
@@ -154,7 +153,9 @@ class PerLabelThresholdClassifier(Wrapper):
         else:
             check_kernel(self.estimator, X)
             routed = self._route(sample_weight, params, splitter=["groups"])
-            splits = self._splits(X, y, labels, routed["splitter"], rng)
+            splits = make_splits(
+                self.cv, X, y, labels, routed["splitter"], self.random_state, shuffle=False
+            )
             scored = score_out_of_fold(
                 self.estimator, X, y, labels, splits, routed["estimator"], self.n_jobs
             )
@@ -195,15 +196,10 @@ class PerLabelThresholdClassifier(Wrapper):
         reached = scores_of(estimator, X, classes.tolist())[:, 1] >= self.thresholds_[0]
         return classes[reached.astype(int)]
 
-    def _splits(
-        self, X: Any, y: Any, labels: Labels, params: dict[str, Any], rng: np.random.Generator
-    ) -> list[Split]:
-        if is_share(self.cv):
-            return [hold_out(labels, self.cv, rng)]
-        return as_splits(check_cv(self.cv, y, classifier=True).split(X, y, **params))
-
     def _helpers(self) -> dict[str, tuple[Any, str]]:
-        return {"splitter": (self.cv, "split")}
+        if is_prefit(self.cv, self.estimator):
+            return {}
+        return {"splitter": (splitter_to_route_to(self.cv), "split")}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.stored import Stored
@@ -163,7 +163,7 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Share fit arguments between the estimator and the helpers.
 
         With routing off, each helper takes the names that it `claims`, and the
-        estimator gets the rest.
+        estimator gets the rest. It gets ``groups`` as well if its ``fit`` names them.
         """
         if sample_weight is not None:
             params = {**params, "sample_weight": sample_weight}
@@ -176,6 +176,8 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             helper: {name: rest.pop(name) for name in names if name in rest}
             for helper, names in claims.items()
         }
+        if "groups" in params and has_fit_parameter(self.estimator, "groups"):
+            rest["groups"] = params["groups"]
         return {"estimator": rest, **shares}
 
     def _own_request(self) -> Any:
