@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling.model_selection._problem import ROWS, Problem
@@ -30,7 +31,8 @@ HOLDERS = 32  # places on the shortlist for kinds that add to the round's column
 OVERLAP = 0.5  # the part of a unit's own cost that a good partner is expected to cancel
 JITTER = 0.3  # noise in that guess, so that shortlists vary
 ANY_PARTNER = 0.2  # the chance that a round trades with a random part, not the likeliest
-GROWTH = 0.2  # of a wrong count's weight, in a round that gains nothing
+VARIANCE_POWER = 0.75  # 1 would weigh errors as a chi-square test does, and 0 all alike
+GROWTH = 0.2  # of a typical wrong count's weight, in a round that gains nothing
 SIZE_WEIGHT = 1e5  # for single rows, sizes come before counts, whose weights start below 1
 TOLERANCE = 1e-13  # relative: smaller changes in cost are rounding
 
@@ -91,10 +93,12 @@ class _Search:
         low, high = problem.exact
         self.middle = (np.maximum(low, problem.reachable * (problem.holders >= n_parts)) + high) / 2
 
-        # As in a chi-square test, an error weighs less where chance would make more of it.
+        # An error weighs less where chance would make more of it.
         variance = problem.amounts.power(2).T @ problem.supply
-        self.first_weights = 1 / np.maximum(variance, 1)
-        self.weights = np.tile(self.first_weights, (n_parts, 1))
+        weights = np.maximum(variance, 1) ** -VARIANCE_POWER
+        self.weights = np.tile(weights, (n_parts, 1))
+        # Light weights grow faster for their size, so that common labels get their turn.
+        self.growth = GROWTH * np.sqrt(weights * np.median(weights))
         if problem.largest[ROWS] == 1:
             self.weights[:, ROWS] = SIZE_WEIGHT
 
@@ -124,7 +128,7 @@ class _Search:
 
     def stress(self, wrong: BoolArray) -> None:
         """Raise the weights of the `wrong` counts."""
-        self.weights += GROWTH * self.first_weights * wrong
+        self.weights += self.growth * wrong
 
     def trade(self, column: int, giver: int, taker: int) -> tuple[list[tuple[int, int, int]], bool]:
         """Make trades between two parts, where they cost nothing or less.
@@ -134,17 +138,13 @@ class _Search:
         holders = self.by_column.indices[slice(*self.by_column.indptr[column : column + 2])]
         given, taken = self._offer(giver, taker, holders), self._offer(taker, giver, holders[:0])
         costs = self._price(given, taken, self.weights[giver] + self.weights[taker])
-        partners = costs.argmin(axis=1)
-        lowest = costs.min(axis=1)
-        order = np.argsort(lowest, kind="stable")[: np.count_nonzero(lowest <= 1e-9)]
-        changes = given.amounts[order] - taken.amounts[partners[order]]
+        outs, backs = _likely_trades(costs)
+        changes = given.amounts[outs] - taken.amounts[backs]
 
         # Each trade changes the price of the next, so each is priced again in its turn.
         moves, gained = [], False
         pair = np.array([[giver], [taker]])
-        for row, (out, back) in enumerate(
-            zip(given.kinds[order], taken.kinds[partners[order]], strict=True)
-        ):
+        for row, (out, back) in enumerate(zip(given.kinds[outs], taken.kinds[backs], strict=True)):
             if not (self.quotas[giver, out] and self.quotas[taker, back]):
                 continue
             entries = slice(*changes.indptr[row : row + 2])
@@ -241,6 +241,21 @@ class _Search:
             costs += absences * (1 + 2 * np.abs(costs).max())
         costs[given.kinds[:, None] == taken.kinds] = np.inf
         return costs
+
+
+def _likely_trades(costs: FloatArray) -> tuple[IntArray, IntArray]:
+    """Return the rows and columns of trades that cost nothing or less, cheapest first.
+
+    Each row gets its cheapest column. As many rows may want the same one, each also gets
+    its column in the cheapest matching.
+    """
+    rows, columns = np.arange(len(costs)), costs.argmin(axis=1)
+    if np.count_nonzero(costs[rows, columns] < 0) > 1:
+        matched = linear_sum_assignment(np.minimum(costs, 0))
+        rows, columns = np.append(rows, matched[0]), np.append(columns, matched[1])
+    prices = costs[rows, columns]
+    order = np.argsort(prices, kind="stable")[: np.count_nonzero(prices <= 1e-9)]
+    return rows[order], columns[order]
 
 
 def _with(matrix: sparse.csr_array, values: FloatArray) -> sparse.csr_array:

@@ -27,9 +27,9 @@ def absent_labels(problem: Problem, counts: IntArray, names: list[Any], unit: st
     missed = ~present.all(axis=0) & ~too_rare
     if missed.any():
         yield (
-            f"{missed.sum():,} of the labels did not reach all {n_parts} parts, because "
-            f"their few {unit} also hold other rare labels: {_named(names, missed)}. Drop or "
-            "merge such labels, or use fewer parts."
+            f"{missed.sum():,} of the labels did not reach all {n_parts} parts: "
+            f"{_named(names, missed)}. No split was found that spreads them without taking "
+            "another label from a part. Drop or merge rare labels, or use fewer parts."
         )
 
 
