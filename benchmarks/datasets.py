@@ -43,6 +43,12 @@ def label_matrix(folder, name):
     return MultiLabelBinarizer().fit_transform(sets).astype(np.uint8)
 
 
+def chest_patients(folder):
+    """Return the patient and the sex of each ChestX-ray14 image."""
+    table = _table(folder, "chestxray14")
+    return table["patient_id"].to_numpy(dtype=int), table["sex"].to_numpy(dtype=str)
+
+
 def hpa_instance(folder):
     """Return as many labelled HPA rows as the paper trains on, taking the first."""
     y = label_matrix(folder, "hpa")

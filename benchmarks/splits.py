@@ -1,0 +1,176 @@
+"""How exact and how fast are the splits? python -m benchmarks.splits DATA."""
+
+import warnings
+from fractions import Fraction
+
+import numpy as np
+from iterstrat import ml_stratifiers
+from sklearn import model_selection
+
+from benchmarks import datasets, harness
+from skfair_sampling.model_selection import stratified_split
+
+SEED = 2027
+SETS = ("yeast", "enron", "hpa", "tmc2007", "bibtex", "coco", "delicious")
+LAYOUTS = {
+    "five folds": [Fraction(1, 5)] * 5,
+    "70/15/15": [Fraction(70, 100), Fraction(15, 100), Fraction(15, 100)],
+}
+
+
+def ours(y, shares, groups=None, sex=None):
+    sizes = list(map(float, shares))
+    return stratified_split(
+        y, sizes, groups=groups, sensitive_features=sex, random_state=SEED
+    ).indices
+
+
+def at_random(y, shares):
+    ends = [round(end * len(y)) for end in np.cumsum(shares)[:-1]]
+    return np.split(np.random.default_rng(SEED).permutation(len(y)), ends)
+
+
+def iterative(y, shares):
+    """Run the function behind iterative-stratification's splitters, which takes any shares."""
+    rng = np.random.RandomState(SEED)
+    order = rng.permutation(len(y))
+    parts = ml_stratifiers.IterativeStratification(
+        y[order].astype(bool), np.array(shares, dtype=float), rng
+    )
+    return [order[parts == part] for part in range(len(shares))]
+
+
+def iterative_by_patient(y, shares, patient):
+    """Stratify the patients, each with all the labels that it ever has."""
+    codes = np.unique(patient, return_inverse=True)[1]
+    ever = np.zeros((codes.max() + 1, y.shape[1]), dtype=y.dtype)
+    np.maximum.at(ever, codes, y)
+    return [np.flatnonzero(np.isin(codes, part)) for part in iterative(ever, shares)]
+
+
+def folds(splitter, y, shares, groups=None):
+    cv = splitter(len(shares), shuffle=True, random_state=SEED)
+    return [test for _, test in cv.split(y, y, groups)]
+
+
+def rarest_label(y):
+    """Give each row one class, for splitters that take no more."""
+    rarest_first = np.argsort(y.sum(axis=0))
+    return np.where(y.any(axis=1), y[:, rarest_first].argmax(axis=1), -1)
+
+
+def deviation(columns, parts, shares):
+    """Sum the rows by which counts miss the floor or the ceiling of their ideal."""
+    totals, missed = columns.sum(axis=0, dtype=int), 0
+    for rows, share in zip(parts, shares, strict=True):
+        counts, scaled = columns[rows].sum(axis=0, dtype=int), totals * share.numerator
+        low, high = scaled // share.denominator, -(-scaled // share.denominator)
+        missed += int(np.sum(np.maximum(low - counts, 0) + np.maximum(counts - high, 0)))
+    return missed
+
+
+def rated(y, parts, shares):
+    """Return the deviations of labels, sizes and pairs of labels, and the absences."""
+    common = y[:, np.argsort(y.sum(axis=0))[-20:]]
+    first, second = np.triu_indices(common.shape[1], 1)
+    return {
+        "deviation": deviation(y, parts, shares),
+        "of sizes": deviation(np.ones((len(y), 1)), parts, shares),
+        "of label pairs": deviation(common[:, first] & common[:, second], parts, shares),
+        "absent": sum(int(np.sum(~y[rows].any(axis=0))) for rows in parts),
+    }
+
+
+def by_rows(folder, quick):
+    methods = {"this library": ours, "iterative-stratification": iterative, "random": at_random}
+    for layout, shares in LAYOUTS.items():
+        rows = []
+        for name in SETS[:1] if quick else SETS:
+            y = datasets.label_matrix(folder, name)
+            for method, split in methods.items():
+                parts, seconds = harness.timed(split, y, shares)
+                rows.append(
+                    {"data": name, "method": method, **rated(y, parts, shares), "seconds": seconds}
+                )
+        harness.show(f"Unrelated rows, {layout}", rows)
+
+
+def by_patients(folder, quick):
+    kept = slice(2000 if quick else None)
+    y = datasets.label_matrix(folder, "chestxray14")[kept]
+    patient, sex = (column[kept] for column in datasets.chest_patients(folder))
+    by_sex = np.hstack([y * (sex == value)[:, None] for value in np.unique(sex)])
+    classes = rarest_label(y)
+    methods = {
+        "this library": lambda shares: ours(y, shares, patient),
+        "this library, with sex": lambda shares: ours(y, shares, patient, sex),
+        "iterative-stratification": lambda shares: iterative_by_patient(y, shares, patient),
+        "StratifiedGroupKFold": lambda shares: folds(
+            model_selection.StratifiedGroupKFold, classes, shares, patient
+        ),
+        "GroupKFold": lambda shares: folds(model_selection.GroupKFold, classes, shares, patient),
+    }
+    for layout, shares in LAYOUTS.items():
+        rows = []
+        for method, split in methods.items():
+            if method.endswith("KFold") and len(set(shares)) > 1:
+                continue  # they make only equal parts
+            parts, seconds = harness.timed(split, shares)
+            got = np.array([len(np.unique(patient[part])) for part in parts])
+            off = np.abs(got / got.sum() / np.array(shares, dtype=float) - 1).max()
+            rows.append(
+                {
+                    "method": method,
+                    **rated(y, parts, shares),
+                    "of labels by sex": deviation(by_sex, parts, shares),
+                    "patients off by": f"{off:.2%}",
+                    "seconds": seconds,
+                }
+            )
+        harness.show(f"ChestX-ray14 by patient, {layout}", rows)
+
+
+def many_rows(folder, quick):
+    """Draw ChestX-ray14's label sets at random, and group them at 10 rows to 3 groups."""
+    rng, shares = np.random.default_rng(SEED), LAYOUTS["five folds"]
+    source = datasets.label_matrix(folder, "chestxray14")
+    source_classes, rows = rarest_label(source), []
+    cases = [(10**6, False), (10**7, False), (250_000, True), (10**6, True), (4 * 10**6, True)]
+    for n_rows, grouped in [(10**4, False), (10**4, True)] if quick else cases:
+        drawn = rng.integers(len(source), size=n_rows)
+        y, n_groups = source[drawn], n_rows * 3 // 10
+        groups = None
+        if grouped:
+            groups = np.append(np.arange(n_groups), rng.integers(n_groups, size=n_rows - n_groups))
+        parts, seconds = harness.timed(ours, y, shares, groups)
+        _, baseline = harness.timed(
+            folds, model_selection.StratifiedKFold, source_classes[drawn], shares
+        )
+        rows.append(
+            {
+                "rows": n_rows,
+                "groups": n_groups if grouped else "",
+                "deviation": deviation(y, parts, shares),
+                "seconds": seconds,
+                "for each million": seconds * 10**6 / n_rows,
+                "StratifiedKFold": baseline,
+                "ratio": seconds / baseline,
+            }
+        )
+    harness.show("Many rows, five folds", rows)
+
+
+def main():
+    tables = {table.__name__: table for table in (by_rows, by_patients, many_rows)}
+    parser = harness.parser(__doc__)
+    parser.add_argument("--only", choices=tables, help="measure this table alone")
+    arguments = parser.parse_args()
+    harness.start(arguments)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the tables count the absent labels
+        for name in [arguments.only] if arguments.only else tables:
+            tables[name](arguments.data, arguments.quick)
+
+
+if __name__ == "__main__":
+    main()
