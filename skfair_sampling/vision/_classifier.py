@@ -53,11 +53,15 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     weights : "imagenet", path or None, default="imagenet"
         The starting point: ``timm/resnet50.a1_in1k`` from the Hugging Face hub at a
         pinned revision, a safetensors file in that layout, or random weights.
-    channel : {"red", "green", "blue"}, default=None
-        The one colour to use, shown to the network as grey. None uses all three.
+    channel : {"red", "green", "blue"}, int or tuple of three ints, default=None
+        The one colour or band to use, shown to the network as grey, or the three bands to
+        show as red, green and blue. Bands are numbered from 0. None uses the first three.
     bit_depth : int, default=None
         The bits in use in images stored with more than 8, such as 12 for many cameras.
         None means 16 for 16-bit types, 8 for other integers, and 0 to 1 for floats.
+    value_range : tuple of two numbers, default=None
+        The values that stand for black and white, in place of `bit_depth`, such as
+        ``(0, 10000)`` for reflectance. Values beyond them are clipped.
     flips : bool, default=False
         Whether to flip training images at random, left to right and top to bottom.
     batch_size : int, default=16
@@ -125,8 +129,9 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         epochs: int = 200,
         sampler: Any = None,
         weights: Any = "imagenet",
-        channel: str | None = None,
+        channel: Any = None,
         bit_depth: int | None = None,
+        value_range: tuple[float, float] | None = None,
         flips: bool = False,
         batch_size: int = 16,
         learning_rate: float | str = "auto",
@@ -146,6 +151,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         self.weights = weights
         self.channel = channel
         self.bit_depth = bit_depth
+        self.value_range = value_range
         self.flips = flips
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -190,7 +196,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         """
         self._check_arguments(X_val, y_val, sampler_params)
         candidates = read_candidates(self.thresholds)
-        reader = Reader(self.image_size, self.channel, self.bit_depth)
+        reader = self._reader()
         images = all_images(X, reader, self.batch_size)
         check_target(X, y)
         labels, weights = read_labels(y), read_weights(sample_weight, len(images))
@@ -247,6 +253,9 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
                 "it. Check the spelling, or set sampler."
             )
 
+    def _reader(self) -> Reader:
+        return Reader(self.image_size, self.channel, self.bit_depth, self.value_range)
+
     def _schedule(self, multi_label: bool, data: Any) -> _training.Schedule:
         unseeded = self.random_state is None
         rng = np.random.default_rng() if unseeded else make_rng(self.random_state)
@@ -290,8 +299,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             For a class vector, each row sums to 1.
         """
         check_is_fitted(self, "weights_")
-        reader = Reader(self.image_size, self.channel, self.bit_depth)
-        images = all_images(X, reader, self.batch_size)
+        images = all_images(X, self._reader(), self.batch_size)
         if self.image_size not in self._networks:
             self._networks = {self.image_size: Network(self.weights_, self.image_size)}
         logits = run(self._networks[self.image_size], images, self.verbose).astype(float)

@@ -37,8 +37,9 @@ def resnet50_features(
     *,
     image_size: int = 512,
     weights: Any = "imagenet",
-    channel: str | None = None,
+    channel: Any = None,
     bit_depth: int | None = None,
+    value_range: tuple[float, float] | None = None,
     batch_size: int = 16,
     verbose: bool = False,
 ) -> FloatArray:
@@ -51,7 +52,7 @@ def resnet50_features(
     ----------
     X : sequence of paths, or array of shape (n_images, height, width[, channels])
         The images.
-    image_size, weights, channel, bit_depth, batch_size, verbose
+    image_size, weights, channel, bit_depth, value_range, batch_size, verbose
         As in :class:`ResNet50Classifier`.
 
     Returns
@@ -67,6 +68,6 @@ def resnet50_features(
     >>> resnet50_features(images, image_size=32, weights=None).shape
     (2, 2048)
     """
-    images = all_images(X, Reader(image_size, channel, bit_depth), batch_size)
+    images = all_images(X, Reader(image_size, channel, bit_depth, value_range), batch_size)
     network = Network(backbone_weights(weights, np.random.default_rng(0)), image_size)
     return run(network, images, verbose)

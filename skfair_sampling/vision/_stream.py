@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,10 +14,14 @@ from joblib import cpu_count
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
 from skfair_sampling._core.containers import count_rows
 from skfair_sampling._core.parameters import listed
-from skfair_sampling.vision._images import Reader, is_path
+from skfair_sampling._core.warn import warn
+from skfair_sampling.vision._decode import is_path
+from skfair_sampling.vision._images import Reader
 
 _MOST_THREADS = 12
 N_FLIPS = 4  # none, top to bottom, left to right, both
+
+_Loaded = tuple[FloatArray, list[str]]  # a batch, and warnings of what it leaves out
 
 
 class Source(Protocol):
@@ -60,6 +64,7 @@ class Images:
     rows: IntArray
     reader: Reader
     batch_size: int
+    warned: list[str] = field(default_factory=list)  # shared by copies, so that X warns once
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -67,24 +72,33 @@ class Images:
     def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
         """Yield the rows at the positions in `order`, each with its flip."""
         threads = min(cpu_count(), _MOST_THREADS)
-        ahead: deque[Future[FloatArray]] = deque()
+        ahead: deque[Future[_Loaded]] = deque()
         pool = ThreadPoolExecutor(threads)
         try:
             for part in chunks(len(order), self.batch_size):
                 ahead.append(pool.submit(self._load, order[part], flips[part]))
                 if len(ahead) > threads:
-                    yield ahead.popleft().result()
+                    yield self._received(*ahead.popleft().result())
             while ahead:
-                yield ahead.popleft().result()
+                yield self._received(*ahead.popleft().result())
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _load(self, positions: IntArray, flips: IntArray) -> FloatArray:
-        size = self.reader.image_size
+    def _load(self, positions: IntArray, flips: IntArray) -> _Loaded:
+        size, notes = self.reader.image_size, []
         batch = np.empty((len(positions), size, size, 3), dtype=np.float32)
-        for slot, row, flip in zip(batch, self.rows[positions], flips, strict=True):
-            image = self.reader.read(self.items[row], row)
+        for slot, row, flip in zip(batch, self.rows[positions].tolist(), flips, strict=True):
+            image, note = self.reader.read(self.items[row], row)
             slot[:] = image[:: -1 if flip & 1 else 1, :: -1 if flip & 2 else 1]
+            if note:
+                notes.append(note)
+        return batch, notes
+
+    def _received(self, batch: FloatArray, notes: list[str]) -> FloatArray:
+        """Warn here, since a worker thread cannot point at the user's line."""
+        if notes and not self.warned:
+            self.warned.append(notes[0])
+            warn(f"{notes[0]} Other images are not named.", UserWarning)
         return batch
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from skfair_sampling.vision._images import is_path
+from skfair_sampling.vision._decode import is_path
 
 Weights = dict[str, NDArray[Any]]
 

@@ -13,8 +13,8 @@ RAMP = np.linspace(0, 1, 64).reshape(8, 8)
 GREY = Image.fromarray(np.rint(255 * RAMP).astype(np.uint8))
 
 
-def read(item, size=8, channel=None, bit_depth=None):
-    images = Images([item], np.arange(1), Reader(size, channel, bit_depth), 1)
+def read(item, size=8, **options):
+    images = Images([item], np.arange(1), Reader(size, **options), 1)
     return next(in_order(images))[0]
 
 
@@ -52,7 +52,7 @@ def test_16_bit_colour_follows_the_bit_depth(tmp_path, bits):
         struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
     )
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + body)
-    assert_allclose(read(tmp_path / "a.png", bit_depth=bits)[..., 1], RAMP, atol=2.0 ** (8 - bits))
+    assert_allclose(read(tmp_path / "a.png", bit_depth=bits)[..., 1], RAMP, atol=2.0 ** (1 - bits))
 
 
 @pytest.mark.parametrize(
