@@ -2,11 +2,13 @@
 
 from importlib.util import find_spec
 
+_VISION = ("huggingface_hub", "keras", "PIL", "safetensors", "tifffile", "tqdm")
 _MODULES = {
     "plot": ("jinja2", "matplotlib", "pandas", "tqdm"),
     "cli": ("pyarrow", "rich"),
     "dask": ("dask", "distributed", "pandas", "pyarrow"),
-    "keras": ("huggingface_hub", "keras", "PIL", "safetensors", "tqdm"),
+    "vision": _VISION,
+    "keras": _VISION,  # and TensorFlow, for which another back end may stand in
 }
 
 

@@ -1,8 +1,10 @@
-"""A Keras ResNet50 that follows the Fairer Coverage paper. Needs the extra `keras`."""
+"""A Keras ResNet50 that follows the Fairer Coverage paper. Needs `keras` or `vision`."""
 
 from skfair_sampling._core.extras import require
+from skfair_sampling.vision._backend import installed_backends
 
-require("keras", "skfair_sampling.vision")
+# Those who have a back end must not be told to install TensorFlow beside it.
+require("vision" if installed_backends() else "keras", "skfair_sampling.vision")
 
 from skfair_sampling.vision._classifier import ResNet50Classifier  # noqa: E402
 from skfair_sampling.vision._features import resnet50_features  # noqa: E402

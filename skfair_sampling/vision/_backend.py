@@ -20,7 +20,7 @@ def import_keras() -> Any:
     """
     if "keras" in sys.modules or os.environ.get("KERAS_BACKEND"):
         return import_module("keras")
-    installed = [name for name in (*_configured(), *_BACKENDS) if find_spec(name)]
+    installed = installed_backends()
     if not installed:
         require("keras", "Keras, without jax or torch,", "tensorflow")
     os.environ["KERAS_BACKEND"] = installed[0]
@@ -28,6 +28,11 @@ def import_keras() -> Any:
         return import_module("keras")
     finally:
         del os.environ["KERAS_BACKEND"]
+
+
+def installed_backends() -> list[str]:
+    """Name the back ends that are installed, the configured one first."""
+    return [name for name in (*_configured(), *_BACKENDS) if find_spec(name)]
 
 
 def _configured() -> list[str]:

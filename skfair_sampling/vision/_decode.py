@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from skfair_sampling._core.extras import require
 from skfair_sampling.vision._picture import Picture
 from skfair_sampling.vision._tiff import SIGNATURES, read_tiff, upright
 
@@ -67,6 +68,7 @@ def _loses_depth(image: Image.Image) -> bool:
 
 
 def _deep_png(image: Image.Image, file: IO[bytes]) -> Picture:
+    require("vision", "A 16-bit colour PNG", "imagecodecs")
     from imagecodecs import png_decode
 
     image.load()  # which names any damage in Pillow's words
