@@ -14,10 +14,9 @@ from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.metrics import macro_f1
 from skfair_sampling.vision import ResNet50Classifier, _training
 from skfair_sampling.vision._backend import import_keras
-from skfair_sampling.vision._features import all_images, run
+from skfair_sampling.vision._fine_tuning import FineTuner
 from skfair_sampling.vision._images import Reader
-from skfair_sampling.vision._resnet import Network
-from skfair_sampling.vision._stream import in_order
+from skfair_sampling.vision._stream import all_images, in_order
 from skfair_sampling.vision._weights import backbone_weights
 
 BATCH = 16
@@ -96,21 +95,19 @@ def full_size(folder, paths, y, quick):
 
 def race(paths, y, size, weights="imagenet"):
     """Time the estimator's own loops on files, and Keras's on the same graph and arrays."""
-    keras = import_keras()
     images = all_images(paths, Reader(size, None, None), BATCH)
     rows = _training.Rows(images, y.astype(bool), np.ones(len(y)))
     schedule = _training.Schedule(1, 1e-5, 20, 10, False, True, 0, None, False)
     backbone = backbone_weights(weights, np.random.default_rng(0))
-    network = Network(backbone | _training._new_head(2048, rows, schedule), size)
+    network = FineTuner(backbone | _training.new_head(2048, rows, schedule), size, True)
     model, pixels = network.model, np.concatenate(list(in_order(images)))
-    model.compile(keras.optimizers.Adam(1e-5), keras.losses.BinaryCrossentropy(from_logits=True))
     calls = {
         "training": (
-            lambda: _training._epoch(network, rows, {"loss": []}, schedule),
+            lambda: _training.run_epoch(network, rows, {"loss": []}, schedule, 1e-5),
             lambda: model.fit(pixels, y.astype(np.float32), batch_size=BATCH, verbose=0),
         ),
         "prediction": (
-            lambda: run(network, images, False),
+            lambda: network.logits(images),
             lambda: model.predict(pixels, batch_size=BATCH, verbose=0),
         ),
     }

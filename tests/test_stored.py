@@ -6,16 +6,16 @@ Never write them again. The models were fitted on `colours` and `people` below, 
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
 
-from skfair_sampling.vision import ResNet50Classifier, _training
-from skfair_sampling.vision._backend import import_keras
-from skfair_sampling.vision._resnet import Network
+from skfair_sampling.vision import ResNet50Classifier, _naming
 
 # The wrapped scikit-learn models warn under any other version of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -78,12 +78,24 @@ def test_resnet_as_a_pickle_and_in_format_version_1(pickled, expected):
         )
 
 
-def test_a_checkpoint_in_format_version_1(pickled):
-    model = pickled["resnet"]
-    network = Network(model.weights_, 8)
-    network.model.compile(import_keras().optimizers.Adam())
-    network.model.optimizer.build(network.model.trainable_variables)
-    history, best = _training._resume(network, STORED / "checkpoint-v1.safetensors")
-    assert history == model.history_
-    assert_array_equal(best["fc.weight"], model.weights_["fc.weight"])
-    assert network.model.optimizer.iterations.numpy() == 10
+@pytest.mark.parametrize("name", ["coverage", "demv", "resampled", "thresholds", "tuned", "resnet"])
+def test_every_estimator_prints_and_clones_with_its_new_parameters(pickled, name):
+    assert repr(clone(pickled[name])) == repr(pickled[name])
+
+
+def test_a_checkpoint_in_format_version_1_resumes_on_its_own_split(pickled, tmp_path, monkeypatch):
+    """The pickled model wrote it. Its name depends on the libraries, so it is given one here."""
+    old = pickled["resnet"]
+    assert old.label_names_ is None
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_naming, "version_1_name", lambda *_: "0" * 32)
+    save_file(old.weights_, old.weights)
+    Path(old.checkpoint).mkdir()
+    shutil.copy(STORED / "checkpoint-v1.safetensors", Path(old.checkpoint, f"{0:032}.safetensors"))
+    with pytest.warns(UserWarning, match="from release 1.0.0"):
+        model = clone(old).set_params(epochs=6).fit(*colours())
+    assert {name: values[:5] for name, values in model.history_.items()} == old.history_
+    assert model.history_["val_loss"][5] < old.history_["val_loss"][4]
+    assert_array_equal(model.validation_indices_, old.validation_indices_)
+    (written,) = Path(old.checkpoint).glob("?" * 40 + ".safetensors")
+    assert load_file(written)["adam/0"] == 12  # ten steps before, and two more

@@ -1,33 +1,42 @@
 """The ResNet50 estimator."""
 
-from pathlib import Path
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.containers import check_target, read_weights
+from skfair_sampling._core.arrays import FloatArray, chunks
+from skfair_sampling._core.containers import check_target
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._core.labels import read_labels
-from skfair_sampling._core.parameters import check_number, make_rng
-from skfair_sampling._core.split import hold_out
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._follow import check_sampler
-from skfair_sampling.classifiers._thresholds import read_candidates, search_thresholds
-from skfair_sampling.vision import _protocol, _storage, _training
-from skfair_sampling.vision._features import all_images, run
+from skfair_sampling._core.warn import warn
+from skfair_sampling.classifiers._thresholds import (
+    read_candidates,
+    search_thresholds,
+    warn_if_all_flagged,
+)
+from skfair_sampling.vision._backbone import Backbone
+from skfair_sampling.vision._cache import memory_folder, usable_folder
+from skfair_sampling.vision._data import FitData, aligned, names_of, read_fit_data
 from skfair_sampling.vision._images import Reader
-from skfair_sampling.vision._resnet import Network
-from skfair_sampling.vision._weights import backbone_weights
+from skfair_sampling.vision._model_file import read_model, write_model
+from skfair_sampling.vision._protocol import follow_protocol
+from skfair_sampling.vision._sampling import (
+    check_arguments,
+    check_image_sampler,
+    needs_features,
+    requests_of,
+    takes_groups,
+)
+from skfair_sampling.vision._stream import Images, all_images
+from skfair_sampling.vision._weights import check_weights
 
-_KIND = "ResNet50Classifier"
-_FINE_TUNING_RATE = 1e-5
-_HEAD_RATE = 1e-3
-_FREE_TO_CHANGE = ("checkpoint", "epochs", "patience", "thresholds", "verbose")
+_IMAGES_AT_ONCE = 16_384  # whose features, at 8 kB each, are held while predicting
 
 
 class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
@@ -48,8 +57,9 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     epochs : int, default=200
         The most passes over the training rows. The best epoch's weights are kept.
     sampler : sampler, default=None
-        Resamples the training rows, after the validation rows are split off. It sees
-        the labels and not the images. If it has no seed, it gets one from `random_state`.
+        Resamples the training rows, after the validation rows are split off. A sampler
+        that looks at X, such as ``HerdingSampler``, gets the images' features under the
+        starting `weights`. If it has no seed, it gets one from `random_state`.
     weights : "imagenet", path or None, default="imagenet"
         The starting point: ``timm/resnet50.a1_in1k`` from the Hugging Face hub at a
         pinned revision, a safetensors file in that layout, or random weights.
@@ -76,13 +86,16 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         Whether fine-tuning updates batch normalisation, whose statistics drift on small
         batches. It always does from random weights.
     validation_fraction : float, default=0.2
-        The share of rows to validate on, unless ``X_val`` is given. The split keeps rare
-        labels on both sides.
+        The share of rows to validate on, unless ``X_val`` is given. The split gives each
+        side its share of every label, and keeps the rows of each of ``groups`` together.
     thresholds : "auto", "all" or array-like, default="auto"
         The values to try: 0.01 to 1.00 in steps of 0.01, every distinct score, or a list.
     checkpoint : path, default=None
         A folder that gets a checkpoint after every epoch. A fit with the same data and
         parameters resumes from it; `epochs` and `patience` may be raised.
+    memory : path or joblib.Memory, default=None
+        A folder that keeps each image's frozen features, so that the fits and predictions
+        of a search compute them once. With `fine_tune`, only a sampler has a use for them.
     verbose : bool, default=False
         Whether to show a progress bar.
     random_state : int, RandomState instance or None, default=None
@@ -97,6 +110,8 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         For each epoch, the ``loss``, ``val_loss`` and ``learning_rate``.
     classes_ : ndarray
         The classes, or the positions of the labels.
+    label_names_ : list or None
+        The names of the labels, in the order of the predictions, if y gave any.
     weights_ : dict of ndarray
         The network's weights, named as in timm.
     sampler_ : sampler or None
@@ -121,6 +136,10 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
            [1, 0, 1]])
     """
 
+    _added_attributes: ClassVar = {"label_names_": None}
+    # Searches that pass groups for their own folds alone must keep working.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     def __init__(
         self,
         *,
@@ -141,6 +160,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         validation_fraction: float = 0.2,
         thresholds: Any = "auto",
         checkpoint: PathLike | None = None,
+        memory: Any = None,
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -161,6 +181,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         self.validation_fraction = validation_fraction
         self.thresholds = thresholds
         self.checkpoint = checkpoint
+        self.memory = memory
         self.verbose = verbose
         self.random_state = random_state
 
@@ -170,6 +191,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         **sampler_params: Any,
@@ -181,109 +203,89 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         X : sequence of paths, or array of shape (n_images, height, width[, channels])
             The images, of any sizes. Files are read batch by batch.
         y : array-like or sparse matrix of shape (n_images, n_labels) or (n_images,)
-            A 0/1 matrix of labels, or a vector of classes.
+            A 0/1 matrix of labels, a column of label lists, or a vector of classes.
         sample_weight : array-like of shape (n_images,), default=None
             The weight of each row, which follows it through the split and the sampler.
+        groups : array-like of shape (n_images,), default=None
+            Marks related rows, such as one patient's images. They go to the same side of
+            the split, and on to a sampler that has ``max_per_group``.
         X_val, y_val : array-like, default=None
-            Validation rows. Without them, a share of X is held out.
+            Validation rows. Without them, a share of X is held out. Named labels are
+            matched to those of y by name.
         **sampler_params : dict
-            Arguments for the sampler with one entry per image, such as ``priority``.
+            Arguments for the sampler with one entry per image, such as
+            ``sensitive_features``, ``priority`` or ``keep``.
 
         Returns
         -------
         self
             The fitted classifier.
         """
-        self._check_arguments(X_val, y_val, sampler_params)
-        candidates = read_candidates(self.thresholds)
-        reader = self._reader()
-        images = all_images(X, reader, self.batch_size)
-        check_target(X, y)
-        labels, weights = read_labels(y), read_weights(sample_weight, len(images))
-        if len(labels.names) < 2:
-            raise ValueError(f"y has only one class, {labels.names[0]!r}. Pass two or more.")
-        data = images.items, labels.per_row(), weights, X_val, y_val, sampler_params
-        schedule = self._schedule(labels.is_matrix, data)
-        rng = np.random.default_rng(schedule.seed)
+        self._check_parameters()
+        images = self._images(X)
+        check_arguments(self.sampler, sampler_params, len(images))
+        data = read_fit_data(X, images, y, sample_weight, groups, X_val, y_val, sampler_params)
+        self._warn_of_unused(data)
+        outcome = follow_protocol(self, data)
 
-        rows, held_out = images.rows, images.rows[:0]
-        if X_val is None:
-            rows, held_out = hold_out(labels, self.validation_fraction, rng)
-            valid = _protocol.rows_of(images, labels, weights, held_out)
-        else:
-            given = all_images(X_val, reader, self.batch_size, "X_val")
-            valid = _protocol.given_validation(given, y_val, labels)
-        sampler = None
-        if self.sampler is not None:
-            sampler, rows = _protocol.resampled(
-                self.sampler, y, rows, len(images), schedule.seed, sampler_params
-            )
-        train = _protocol.rows_of(images, labels, weights, rows)
-
-        backbone = backbone_weights(self.weights, rng)
-        if self.fine_tune:
-            train_batch_norm = self.train_batch_norm or self.weights is None
-            trained = _training.fine_tune(backbone, train, valid, schedule, train_batch_norm)
-        else:
-            trained = _training.train_head(backbone, train, valid, schedule)
+        names = data.labels.names
         self.thresholds_: Any = None
-        if labels.is_matrix:
-            scores = expit(trained.logits.astype(float))
-            self.thresholds_ = search_thresholds(
-                valid.truth, scores, candidates, labels.names, valid.weights
-            )
-        self.classes_ = np.array(range(len(labels.names)) if labels.is_matrix else labels.names)
-        self.weights_, self.history_, self.sampler_ = (trained.weights, trained.history, sampler)
-        self.train_indices_, self.validation_indices_ = rows, held_out
-        self._networks: dict[int, Network] = {}
+        if data.labels.is_matrix:
+            _, truth, weights = outcome.validation
+            scores = expit(outcome.trained.logits.astype(float))
+            candidates = read_candidates(self.thresholds)
+            self.thresholds_ = search_thresholds(truth, scores, candidates, names, weights)
+            warn_if_all_flagged(self.thresholds_, scores, names, weights)
+        self.classes_ = np.array(range(len(names)) if data.labels.is_matrix else names)
+        self.label_names_ = names_of(data.labels)
+        self.weights_, self.history_ = outcome.trained.weights, outcome.trained.history
+        self.sampler_ = outcome.sampler
+        self.train_indices_, self.validation_indices_ = outcome.train, outcome.held_out
+        self._networks = {self.image_size: outcome.backbone}
         return self
 
-    def _check_arguments(self, X_val: Any, y_val: Any, sampler_params: Any) -> None:
+    def _check_parameters(self) -> None:
         for name in ("epochs", "patience", "lr_patience"):
             check_number(name, getattr(self, name), 1, integer=True)
+        for name in ("fine_tune", "flips", "train_batch_norm"):
+            if getattr(self, name) not in (True, False):
+                raise ValueError(f"{name} must be True or False; got {getattr(self, name)!r}.")
         check_number("validation_fraction", self.validation_fraction, 0, 1, exclusive=True)
         if self.learning_rate != "auto":
             check_number('learning_rate, unless "auto",', self.learning_rate, 0)
-        check_sampler(self.sampler)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("Only one of X_val and y_val was given. Pass both or neither.")
-        if sampler_params and self.sampler is None:
-            raise TypeError(
-                f"fit got {', '.join(sampler_params)}, but there is no sampler to take "
-                "it. Check the spelling, or set sampler."
-            )
-
-    def _reader(self) -> Reader:
-        return Reader(self.image_size, self.channel, self.bit_depth, self.value_range)
-
-    def _schedule(self, multi_label: bool, data: Any) -> _training.Schedule:
-        unseeded = self.random_state is None
-        rng = np.random.default_rng() if unseeded else make_rng(self.random_state)
-        seed, path = int(rng.integers(2**32)), None
+        read_candidates(self.thresholds)
+        check_weights(self.weights)
+        check_image_sampler(self.sampler)
+        memory_folder(self.memory)
         if self.checkpoint is not None:
-            # Named by what it depends on, so folds and candidates can share a folder.
-            defaults = ResNet50Classifier().get_params()
-            fixed = {
-                name: value
-                for name, value in self.get_params(deep=False).items()
-                if name not in _FREE_TO_CHANGE and value != defaults.get(name)
-            }
-            name = joblib.hash((fixed, data), coerce_mmap=True)
-            path = Path(self.checkpoint, f"{name}.safetensors").expanduser()
-            if path.exists():
-                seed = _storage.read_arrays(path, _training.CHECKPOINT, header_only=True)[1]["seed"]
-        auto = _FINE_TUNING_RATE if self.fine_tune else _HEAD_RATE
-        return _training.Schedule(
-            epochs=self.epochs,
-            learning_rate=auto if self.learning_rate == "auto" else float(self.learning_rate),
-            patience=self.patience,
-            lr_patience=self.lr_patience,
-            flips=self.flips,
-            multi_label=multi_label,
-            seed=seed,
-            checkpoint=path,
-            verbose=self.verbose,
-        )
+            usable_folder("checkpoint", self.checkpoint)
+
+    def _images(self, X: Any) -> Images:
+        reader = Reader(self.image_size, self.channel, self.bit_depth, self.value_range)
+        return all_images(X, reader, self.batch_size)
+
+    def _warn_of_unused(self, data: FitData) -> None:
+        """Name what was asked for and can have no effect. A grid may hold such a mix."""
+        frozen_pass = not self.fine_tune or needs_features(self.sampler, data.sampler_params)
+        splits_or_samples = data.validation is None or takes_groups(self.sampler)
+        is_auto = isinstance(self.thresholds, str) and self.thresholds == "auto"
+        unused = {
+            "memory has no effect, since fine_tune=True changes the features at every step": (
+                memory_folder(self.memory) is not None and not frozen_pass
+            ),
+            "train_batch_norm has no effect with fine_tune=False": (
+                self.train_batch_norm and not self.fine_tune
+            ),
+            "thresholds has no effect, since y is a vector of classes": (
+                not is_auto and not data.labels.is_matrix
+            ),
+            "groups has no effect, since X_val is given and X is not split": (
+                data.groups is not None and not splits_or_samples
+            ),
+        }
+        for message, applies in unused.items():
+            if applies:
+                warn(f"{message}. Leave it out.", UserWarning)
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Estimate the probability of each label or class.
@@ -299,10 +301,15 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             For a class vector, each row sums to 1.
         """
         check_is_fitted(self, "weights_")
-        images = all_images(X, self._reader(), self.batch_size)
+        images = self._images(X)
+        memory = None if self.fine_tune else memory_folder(self.memory)
         if self.image_size not in self._networks:
-            self._networks = {self.image_size: Network(self.weights_, self.image_size)}
-        logits = run(self._networks[self.image_size], images, self.verbose).astype(float)
+            self._networks = {self.image_size: Backbone(self.weights_, self.image_size)}
+        logits = np.empty((len(images), len(self.classes_)))
+        for part in chunks(len(images), _IMAGES_AT_ONCE):
+            some = replace(images, rows=images.rows[part])
+            features = self._networks[self.image_size].features(some, memory, verbose=self.verbose)
+            logits[part] = features @ self.weights_["fc.weight"].T + self.weights_["fc.bias"]
         return softmax(logits, axis=1) if self.thresholds_ is None else expit(logits)
 
     def predict(self, X: Any) -> Any:
@@ -323,6 +330,25 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             return self.classes_[scores.argmax(axis=1)]
         return (scores >= self.thresholds_).astype(int)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of images whose class, or whole set of labels, is right.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in :meth:`fit`. Named labels are matched to `label_names_` by name.
+
+        Returns
+        -------
+        float
+            The accuracy.
+        """
+        check_is_fitted(self, "weights_")
+        check_target(X, y)
+        if self.thresholds_ is not None:
+            y = aligned(y, "y", self.label_names_ or self.classes_.tolist(), is_matrix=True)
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, atomically and without pickle.
 
@@ -332,18 +358,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             The file to write or replace, by convention named ``*.safetensors``.
         """
         check_is_fitted(self, "weights_")
-        about = {
-            "params": _storage.encode(self.get_params(deep=False)),
-            "classes": _storage.encode(self.classes_),
-            "classes_dtype": self.classes_.dtype.str,
-            "thresholds": _storage.encode(self.thresholds_),
-            "history": self.history_,
-        }
-        rows = {
-            "train_indices": self.train_indices_,
-            "validation_indices": self.validation_indices_,
-        }
-        _storage.write_arrays(path, _KIND, self.weights_ | rows, about)
+        write_model(self, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -359,15 +374,22 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         ResNet50Classifier
             The fitted classifier.
         """
-        arrays, about = _storage.read_arrays(path, _KIND)
-        model = cls(**_storage.decode(about["params"]))
-        model.train_indices_ = arrays.pop("train_indices")
-        model.validation_indices_ = arrays.pop("validation_indices")
-        model.weights_, model.history_, model.sampler_ = arrays, about["history"], None
-        model.classes_ = np.array(about["classes"], dtype=about["classes_dtype"])
-        model.thresholds_ = about["thresholds"] and np.array(about["thresholds"])
+        model = read_model(cls, path)
         model._networks = {}
         return model
+
+    def get_metadata_routing(self) -> Any:
+        """Return the routing: `fit` also asks for whatever its sampler asks for.
+
+        Returns
+        -------
+        MetadataRequest
+            What this classifier asks of a meta-estimator.
+        """
+        routing = super().get_metadata_routing()
+        for name, alias in requests_of(self.sampler).items():
+            routing.fit.add_request(param=name, alias=alias)
+        return routing
 
     def __getstate__(self) -> dict[str, Any]:
         # The graph is rebuilt from `weights_`, so a pickle moves between back ends.

@@ -105,8 +105,8 @@ class Reader:
             return pixels
         kind = np.uint8 if pixels.dtype == np.uint8 and white == 255 else np.float32
         planes = (Image.fromarray(plane.astype(kind)) for plane in np.moveaxis(pixels, 2, 0))
-        resized = np.dstack([plane.resize(size, _FILTERS[self.interpolation]) for plane in planes])
-        return resized.clip(0, white)  # bicubic overshoots at edges
+        resized = [np.asarray(p.resize(size, _FILTERS[self.interpolation])) for p in planes]
+        return np.dstack(resized).clip(0, white)  # bicubic overshoots at edges
 
 
 def _check_channel(channel: Any) -> None:

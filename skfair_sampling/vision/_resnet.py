@@ -4,13 +4,14 @@
 weights and give wrong features that look right.
 """
 
-from itertools import count, takewhile
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling.vision._backend import import_keras
-from skfair_sampling.vision._weights import NORM_PARTS, Weights
+from skfair_sampling.vision._weights import NORM_PARTS, Weights, block_names
 
 _MEAN = np.array([0.485, 0.456, 0.406])
 _DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -21,7 +22,7 @@ class Network:
     """A Keras model that is filled from, and read back into, named arrays.
 
     Every initialiser is constant, since random ones would advance Keras's global seed.
-    Without convolutions in `weights` it takes features; without ``fc`` it gives them.
+    Without ``fc`` in `weights` it gives features.
     """
 
     def __init__(
@@ -30,11 +31,8 @@ class Network:
         self._keras = import_keras()
         self._weights, self._train_batch_norm = weights, train_batch_norm
         self._variables: dict[str, Any] = {}
-        if "conv1.weight" in weights:
-            inputs = self._keras.Input((image_size, image_size, 3))
-            x = self._backbone(inputs)
-        else:
-            x = inputs = self._keras.Input(weights["fc.weight"].shape[1:])
+        inputs = self._keras.Input((image_size, image_size, 3))
+        x = self._backbone(inputs)
         if "fc.weight" in weights:
             head = self._keras.layers.Dense(
                 len(weights["fc.bias"]), kernel_initializer="zeros", dtype="float32"
@@ -43,6 +41,18 @@ class Network:
             self._variables |= {"fc.weight": head.kernel, "fc.bias": head.bias}
         self.model = self._keras.Model(inputs, x)
         self.load(weights)
+
+    def predict(
+        self, batches: Iterable[FloatArray], n_rows: int, report: Callable[[int], Any] = int
+    ) -> FloatArray:
+        """Return the output for `n_rows` images, and `report` the size of each batch done."""
+        outputs = np.empty((n_rows, self.model.output_shape[1]), dtype=np.float32)
+        done = 0
+        for batch in batches:
+            outputs[done : done + len(batch)] = self.model.predict_on_batch(batch)
+            done += len(batch)
+            report(len(batch))
+        return outputs
 
     def load(self, weights: Weights) -> None:
         """Set the variables."""
@@ -63,10 +73,9 @@ class Network:
         x = layers.Normalization(mean=_MEAN, variance=_DEVIATION**2)(images)
         x = layers.ReLU()(self._convolve(x, "conv1", "bn1", stride=2))
         x = layers.MaxPooling2D(3, 2, **_LAST)(layers.ZeroPadding2D(1, **_LAST)(x))
-        for stage in range(1, 5):
-            names = (f"layer{stage}.{block}" for block in count())
-            for name in takewhile(lambda n: f"{n}.conv1.weight" in self._weights, names):
-                x = self._block(x, name, 2 if stage > 1 and name.endswith(".0") else 1)
+        for name in block_names(self._weights):
+            halves = name.endswith(".0") and name != "layer1.0"
+            x = self._block(x, name, 2 if halves else 1)
         return layers.GlobalAveragePooling2D(name="pool", **_LAST)(x)
 
     def _block(self, x: Any, name: str, stride: int) -> Any:

@@ -1,96 +1,74 @@
-"""The file format of models and checkpoints. docs/formats.md describes it."""
+"""The container that models and checkpoints are stored in. docs/formats.md describes it."""
 
 import json
-import os
-from importlib import import_module
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
-from sklearn.base import BaseEstimator
 
 from skfair_sampling._core.files import PathLike, atomic
-from skfair_sampling._core.warn import warn
 from skfair_sampling.vision._weights import Weights
 
-VERSION = 1
-_TRUSTED = ("skfair_sampling", "imblearn")  # whose samplers a file may name
+VERSION = 2
+_PREFIX = "skfair_sampling."
+_SIGNS_OF_DAMAGE = SafetensorError, ValueError, LookupError, TypeError, AttributeError, ImportError
 
 
 def write_arrays(path: PathLike, kind: str, arrays: Weights, about: Any) -> None:
     """Write arrays, and a JSON record `about` them, as one safetensors file."""
-    header = {
-        "format": f"skfair_sampling.{kind}",
-        "version": str(VERSION),
-        "about": json.dumps(about),
-    }
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    header = {"format": _PREFIX + kind, "version": str(VERSION), "about": json.dumps(about)}
+    header["checksum"] = _checksum(arrays, header["about"])
     with atomic(path) as scratch:
-        scratch.write_bytes(save({n: a.copy(order="C") for n, a in arrays.items()}, header))
+        scratch.write_bytes(save(arrays, header))
 
 
-def read_arrays(path: PathLike, kind: str, *, header_only: bool = False) -> tuple[Weights, Any]:
-    """Return what `write_arrays` wrote."""
-    try:
-        with safe_open(Path(path).expanduser(), framework="numpy") as file:
-            header = file.metadata() or {}
-            names = [] if header_only else file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
-    except SafetensorError as error:
+def read_arrays(path: PathLike, kind: str, way_out: str) -> tuple[Weights, Any]:
+    """Return what `write_arrays` wrote, in this version or an earlier one.
+
+    `way_out` is the advice to give if the file is damaged.
+    """
+    if Path(path).expanduser().is_dir():
+        raise IsADirectoryError(f"{path} is a folder, and a saved {kind} is a file. Name the file.")
+    with damage_named(path, kind, way_out), safe_open(Path(path).expanduser(), "numpy") as file:
+        header = file.metadata() or {}
+        names = file.keys() if header.get("format") == _PREFIX + kind else []
+        arrays = {name: file.get_tensor(name) for name in names}
+    if (found := header.get("format", "")) != _PREFIX + kind:
+        advice = "If it holds ResNet50 weights, pass it as weights."
+        if found.startswith(_PREFIX):
+            advice = f"It is a {found.removeprefix(_PREFIX)}."
+        raise ValueError(f"{path} is no saved {kind}. {advice} {way_out}")
+    with damage_named(path, kind, way_out):
+        version = int(header["version"])
+    if version > VERSION:
         raise ValueError(
-            f"{path} is damaged, or is no saved {kind}: {error}. Use another copy."
-        ) from error
-    if header.get("format") != f"skfair_sampling.{kind}":
-        raise ValueError(
-            f"{path} is no saved {kind}. If it holds ResNet50 weights, pass it as weights."
-        )
-    if header["version"] != str(VERSION):
-        raise ValueError(
-            f"{path} has format version {header['version']}, and this release reads "
+            f"{path} has format version {version}, and this release reads up to "
             f"version {VERSION}. Upgrade skfair_sampling."
         )
-    return arrays, json.loads(header["about"])
+    with damage_named(path, kind, way_out):
+        if version != 1 and header["checksum"] != _checksum(arrays, header["about"]):
+            raise ValueError("its content does not match its checksum")
+        return arrays, json.loads(header["about"])
 
 
-def encode(value: Any) -> Any:
-    """Write a parameter as JSON. What has no such form becomes None, with a warning."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, list | tuple | range):
-        return [encode(item) for item in value]
-    if isinstance(value, dict):
-        return {"items": encode(list(value.items()))}
-    package = type(value).__module__.partition("._")[0]
-    if isinstance(value, BaseEstimator) and package.partition(".")[0] in _TRUSTED:
-        params = {name: encode(v) for name, v in value.get_params(deep=False).items()}
-        return {"module": package, "class": type(value).__name__, "params": params}
-    warn(
-        f"{value!r} cannot be stored without pickle, so it is saved as None. Predictions "
-        "do not need it; set it again before you refit the loaded model.",
-        UserWarning,
-    )
-    return None
+@contextmanager
+def damage_named(path: PathLike, kind: str, way_out: str) -> Iterator[None]:
+    """Turn what goes wrong in reading a file's content into an error that names the file."""
+    try:
+        yield
+    except _SIGNS_OF_DAMAGE as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged, or is no saved {kind}: {cause}. {way_out}") from error
 
 
-def decode(value: Any) -> Any:
-    """Undo `encode`."""
-    if isinstance(value, list):
-        return [decode(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "items" in value:
-        return dict(decode(value["items"]))
-    parts = value["module"].split(".")
-    public = parts[0] in _TRUSTED and not any(part.startswith("_") for part in parts)
-    found = getattr(import_module(value["module"]), value["class"]) if public else None
-    if not (isinstance(found, type) and hasattr(found, "fit_resample")):
-        raise ValueError(
-            f"The file names {value['module']}.{value['class']}, which is no sampler of "
-            f"{' or '.join(_TRUSTED)}, so it is not loaded. Use another copy."
-        )
-    return found(**{name: decode(v) for name, v in value["params"].items()})
+def _checksum(arrays: Weights, about: str) -> str:
+    running = zlib.crc32(about.encode())
+    for name in sorted(arrays):
+        running = zlib.crc32(arrays[name].tobytes(), zlib.crc32(name.encode(), running))
+    return f"{running:08x}"

@@ -13,7 +13,7 @@ from joblib import cpu_count
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
 from skfair_sampling._core.containers import count_rows
-from skfair_sampling._core.parameters import listed
+from skfair_sampling._core.parameters import check_number, listed
 from skfair_sampling._core.warn import warn
 from skfair_sampling.vision._decode import is_path
 from skfair_sampling.vision._images import Reader
@@ -116,6 +116,13 @@ class Features:
         """Yield the rows at the positions in `order`, each with its flip."""
         for part in chunks(len(order), self.batch_size):
             yield self.by_flip[flips[part], order[part]]
+
+
+def all_images(X: Any, reader: Reader, batch_size: int, name: str = "X") -> Images:
+    """Check X, and return a stream of all its rows."""
+    check_number("batch_size", batch_size, 1, integer=True)
+    items = read_items(X, name)
+    return Images(items, np.arange(len(items)), reader, batch_size)
 
 
 def in_order(source: Source, flip: int = 0) -> Iterator[FloatArray]:

@@ -1,6 +1,7 @@
 """ResNet50's weights as plain arrays, named and laid out as in timm and torchvision."""
 
 import math
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,34 +17,100 @@ Weights = dict[str, NDArray[Any]]
 REPOSITORY = "timm/resnet50.a1_in1k"
 REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
 NORM_PARTS = ("weight", "bias", "running_mean", "running_var")  # in Keras's order
+_N_STAGES = 4
+
+
+def check_weights(weights: Any) -> None:
+    """Refuse a value of the parameter `weights` that names nothing."""
+    if weights is not None and not is_path(weights):
+        raise TypeError(
+            f'weights must be "imagenet", the path of a safetensors file, or None; got {weights!r}.'
+        )
+    if weights not in (None, "imagenet") and not Path(weights).expanduser().is_file():
+        raise ValueError(
+            f"Cannot read the weights in {weights}: there is no such file. Pass a safetensors "
+            'file, weights="imagenet", or None for random weights.'
+        )
 
 
 def backbone_weights(weights: Any, rng: np.random.Generator) -> Weights:
     """Return the arrays that the parameter `weights` stands for, without a head."""
+    check_weights(weights)
     if weights is None:
         return random_weights(rng)
-    if not is_path(weights):
-        raise TypeError(
-            f'weights must be "imagenet", the path of a safetensors file, or None; got {weights!r}.'
-        )
     path = _download() if weights == "imagenet" else Path(weights).expanduser()
     try:
         arrays = load_file(path)
-    except (OSError, SafetensorError) as error:
+    except (OSError, SafetensorError, TypeError) as error:  # the last for a type such as bfloat16
         raise ValueError(
-            f"Cannot read the weights in {path}: {error}. Pass a safetensors file, or "
-            'weights="imagenet".'
+            f"Cannot read the weights in {path}: {error}. Pass a safetensors file of float32 "
+            'or float16 weights, or weights="imagenet".'
         ) from error
-    if "layer1.0.conv3.weight" not in arrays:
-        raise ValueError(
-            f"{path} has no layer1.0.conv3.weight, so it is no ResNet50 in the layout of "
-            f"timm and torchvision. Use model.safetensors of {REPOSITORY}, or one like it."
-        )
-    return {
-        name: array.astype(np.float32)
+    backbone = {
+        name: array.astype(np.float32, copy=False)
         for name, array in arrays.items()
-        if name.startswith(("conv1.", "bn1.", "layer")) and name.endswith(NORM_PARTS)
+        if name.startswith(("conv1.", "bn1.", "layer")) and not name.endswith("batches_tracked")
     }
+    try:
+        check_layout(backbone)
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is no ResNet50 in the layout of timm and torchvision: {error}. Use "
+            f"model.safetensors of {REPOSITORY}, or one like it."
+        ) from error
+    return backbone
+
+
+def block_names(weights: Weights) -> list[str]:
+    """Name the residual blocks, in order."""
+    return [
+        name
+        for stage in range(1, _N_STAGES + 1)
+        for name in takewhile(
+            lambda block: f"{block}.conv1.weight" in weights,
+            (f"layer{stage}.{block}" for block in count()),
+        )
+    ]
+
+
+def feature_width(weights: Weights) -> int:
+    """Return the number of features that the backbone gives."""
+    return len(weights[f"{block_names(weights)[-1]}.conv3.weight"])
+
+
+def check_layout(weights: Weights) -> None:
+    """Refuse a backbone that the graph would not use in full, or could not hold.
+
+    Depth and width are free. A relative such as SE-ResNet has all of ResNet50's arrays
+    and more, so it would otherwise load and give wrong features.
+    """
+    unused = dict(weights)
+
+    def take(name: str, *shape: int) -> None:
+        if name not in unused:
+            raise ValueError(f"it has no {name}")
+        array = unused.pop(name)
+        if array.shape != shape:
+            raise ValueError(f"{name} has shape {array.shape}, where {shape} is needed")
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} has NaN or infinite values")
+
+    def layer(conv: str, norm: str, into: int, side: int, out: int | None = None) -> int:
+        out = out or (np.shape(weights.get(f"{conv}.weight", 0)) or (0,))[0]
+        take(f"{conv}.weight", out, into, side, side)
+        for part in NORM_PARTS:
+            take(f"{norm}.{part}", out)
+        return out
+
+    width = layer("conv1", "bn1", 3, 7)
+    for name in block_names(weights) or ["layer1.0"]:
+        inner = layer(f"{name}.conv1", f"{name}.bn1", width, 1)
+        inner = layer(f"{name}.conv2", f"{name}.bn2", inner, 3)
+        if name.endswith(".0"):
+            width = layer(f"{name}.downsample.0", f"{name}.downsample.1", width, 1)
+        layer(f"{name}.conv3", f"{name}.bn3", inner, 1, width)
+    if unused:
+        raise ValueError(f"it has layers that ResNet50 lacks, such as {min(unused)}")
 
 
 def _download() -> Path:

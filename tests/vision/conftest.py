@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import save_file
 
 from skfair_sampling.vision import ResNet50Classifier
@@ -14,6 +15,20 @@ def small(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "small.safetensors"
     save_file(random_weights(np.random.default_rng(0), (1, 1), 4), path)
     return partial(ResNet50Classifier, image_size=16, weights=path, epochs=3, random_state=0)
+
+
+@pytest.fixture(scope="session")
+def frozen(small, tmp_path_factory):
+    """Make frozen classifiers that share their features, and so seldom need a graph."""
+    return partial(small, fine_tune=False, memory=tmp_path_factory.mktemp("features"))
+
+
+@pytest.fixture
+def paths(colours, tmp_path):
+    names = [tmp_path / f"{i}.png" for i in range(80)]
+    for image, name in zip(colours[0], names, strict=True):
+        Image.fromarray(image).save(name)
+    return names
 
 
 @pytest.fixture(scope="session")

@@ -7,15 +7,16 @@ import pytest
 from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
-from skfair_sampling.vision import ResNet50Classifier, _training
+from skfair_sampling.vision import ResNet50Classifier, _fine_tuning, _head, _protocol, _training
 from skfair_sampling.vision._backend import import_keras
+
+pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
 
 @pytest.fixture(scope="module")
@@ -24,18 +25,10 @@ def fitted(small, colours):
     return small(sampler=sampler, flips=True, learning_rate=1e-2, epochs=6).fit(*colours)
 
 
-@pytest.fixture
-def paths(colours, tmp_path):
-    names = [tmp_path / f"{i}.png" for i in range(80)]
-    for image, name in zip(colours[0], names, strict=True):
-        Image.fromarray(image).save(name)
-    return names
-
-
 def test_the_defaults_are_the_papers():
     model = ResNet50Classifier()
     assert (model.image_size, model.epochs, model.patience, model.lr_patience) == (512, 200, 20, 10)
-    assert model._schedule(True, None).learning_rate == 1e-5
+    assert _protocol._schedule(model, True, 0, None).learning_rate == 1e-5
 
 
 def test_fine_tuning_moves_convolutions_and_not_batch_norm(fitted):
@@ -73,32 +66,8 @@ def test_saved_and_pickled_models_predict_the_same(fitted, colours, tmp_path):
         assert model.sampler.get_params() == fitted.sampler.get_params()
 
 
-def test_a_parameter_that_cannot_be_saved_warns_at_the_users_line(fitted, tmp_path):
-    model = pickle.loads(pickle.dumps(fitted)).set_params(random_state=np.random.default_rng(0))
-    with pytest.warns(UserWarning, match="saved as None") as caught:
-        model.save(tmp_path / "a")
-    assert caught[0].filename == __file__
-
-
-def test_files_that_are_no_model_are_named(fitted, tmp_path):
-    path = tmp_path / "a"
-    with pytest.raises(ValueError, match="pass it as weights"):
-        ResNet50Classifier.load(fitted.weights)
-    path.write_bytes(b"text")
-    with pytest.raises(ValueError, match="damaged"):
-        ResNet50Classifier.load(path)
-    header = {"format": "skfair_sampling.ResNet50Classifier", "version": "2"}
-    save_file({"a": np.zeros(1)}, path, header)
-    with pytest.raises(ValueError, match="version 2.*Upgrade"):
-        ResNet50Classifier.load(path)
-    about = '{"params": {"module": "pathlib", "class": "Path", "params": {}}}'
-    save_file({"a": np.zeros(1)}, path, header | {"version": "1", "about": about})
-    with pytest.raises(ValueError, match="no sampler"):
-        ResNet50Classifier.load(path)
-
-
 def test_a_resumed_fit_equals_an_unbroken_one(fitted, colours, tmp_path, monkeypatch):
-    epochs, real = [], _training._epoch
+    epochs, real = [], _training.run_epoch
 
     def epoch(*arguments):
         epochs.append(1)
@@ -106,7 +75,7 @@ def test_a_resumed_fit_equals_an_unbroken_one(fitted, colours, tmp_path, monkeyp
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(_training, "_epoch", epoch)
+    monkeypatch.setattr(_training, "run_epoch", epoch)
     model = ResNet50Classifier(**fitted.get_params(deep=False) | {"checkpoint": tmp_path})
     with pytest.raises(KeyboardInterrupt):
         model.fit(*colours)
@@ -115,28 +84,26 @@ def test_a_resumed_fit_equals_an_unbroken_one(fitted, colours, tmp_path, monkeyp
     assert_array_equal(model.predict_proba(colours[0]), fitted.predict_proba(colours[0]))
 
 
-def test_the_rate_falls_training_stops_and_the_best_weights_return(small, colours):
+def test_the_rate_falls_training_stops_and_the_best_weights_return(frozen, colours):
     X, y = colours
-    model = small(fine_tune=False, epochs=50, patience=5, lr_patience=2, learning_rate=0.01)
+    model = frozen(epochs=50, patience=5, lr_patience=2, learning_rate=0.01)
     history = model.fit(X, y, X_val=X, y_val=1 - y).history_  # each epoch is worse
     assert_allclose(history["learning_rate"], [1e-2] * 3 + [1e-3] * 2 + [1e-4])
     loss = log_loss((1 - y).ravel(), model.predict_proba(X).ravel())
     assert loss == pytest.approx(history["val_loss"][0], rel=1e-4)
 
 
-def test_frozen_features_learn_labels_and_leave_the_backbone(small, colours, capsys):
+def test_frozen_features_learn_labels_and_leave_the_backbone(frozen, colours, capsys):
     X, y = colours
-    model = small(fine_tune=False, epochs=100, flips=True, verbose=True).fit(X[:60], y[:60])
+    model = frozen(epochs=100, flips=True, verbose=True).fit(X[:60], y[:60])
     assert macro_f1(y[60:], model.predict(X[60:])) > 0.9
     assert_array_equal(model.weights_["conv1.weight"], load_file(model.weights)["conv1.weight"])
     assert "Epoch 1/100" in capsys.readouterr().err
 
 
-def test_a_class_vector_weights_and_a_foreign_sampler(small, colours, tmp_path):
+def test_a_class_vector_weights_and_a_foreign_sampler(frozen, colours, tmp_path):
     X, y = colours[0], np.array(["dark", "red"])[colours[1][:, 0]]
-    model = small(fine_tune=False, epochs=60, learning_rate=0.05, sampler=RandomUnderSampler()).fit(
-        X, y
-    )
+    model = frozen(epochs=60, learning_rate=0.05, sampler=RandomUnderSampler()).fit(X, y)
     assert model.score(X, y) > 0.9
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     model.save(tmp_path / "a")
@@ -147,8 +114,8 @@ def test_a_class_vector_weights_and_a_foreign_sampler(small, colours, tmp_path):
     assert model.score(X, wrong) > 0.9
 
 
-def test_in_a_search_and_as_a_pipelines_last_step(small, colours):
-    model = small(fine_tune=False, sampler=FairerCoverageSampler())
+def test_in_a_search_and_as_a_pipelines_last_step(frozen, colours):
+    model = frozen(sampler=FairerCoverageSampler())
     scoring = make_fairness_scorer("macro_f1")
     search = GridSearchCV(
         model, {"sampler__k": [10, 25]}, scoring=scoring, cv=2, error_score="raise"
@@ -157,12 +124,13 @@ def test_in_a_search_and_as_a_pipelines_last_step(small, colours):
         len(search.fit(*colours).best_estimator_.train_indices_)
         == search.best_params_["sampler__k"]
     )
-    pipeline = make_pipeline(FairerCoverageSampler(), small(fine_tune=False))
+    pipeline = make_pipeline(FairerCoverageSampler(), frozen())
     assert pipeline.fit(*colours).predict(colours[0]).shape == (80, 3)
 
 
 def test_bad_files_are_named_before_training(small, colours, paths, monkeypatch):
-    monkeypatch.setattr(_training, "_train", pytest.fail)
+    monkeypatch.setattr(_fine_tuning, "train", pytest.fail)
+    monkeypatch.setattr(_head, "train", pytest.fail)
     paths[7].write_bytes(paths[7].read_bytes()[:200])
     for fine_tune in (True, False):
         with pytest.raises(ValueError, match=r"7\.png.*truncated"):
@@ -189,6 +157,66 @@ def test_bad_arguments_are_named(small, colours):
     ]:
         with pytest.raises(ValueError, match=message):
             small().fit(X, y, **arguments)
-    for name, value in [("channel", "G"), ("epochs", 0), ("image_size", 1.5), ("weights", "none")]:
-        with pytest.raises(ValueError, match=name):
-            small(**{name: value}).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("channel", "G"),
+        ("epochs", 0),
+        ("image_size", 1.5),
+        ("weights", "none"),
+        ("fine_tune", "no"),
+        ("thresholds", "best"),
+        ("memory", True),
+        ("memory", __file__),
+        ("checkpoint", __file__ + "/folder"),
+        ("sampler", "random"),
+    ],
+)
+def test_a_bad_parameter_is_named_before_any_file_is_sought(small, colours, name, value):
+    with pytest.raises((ValueError, TypeError), match=name):
+        small(**{name: value}).fit(["no such file"] * 80, colours[1])
+
+
+def test_what_can_have_no_effect_is_named(small, frozen, colours, tmp_path):
+    X, y = colours
+    for model, arguments, name in [
+        (small(memory=tmp_path), {"y": y}, "memory"),
+        (frozen(train_batch_norm=True), {"y": y}, "train_batch_norm"),
+        (frozen(thresholds=[0.5]), {"y": y[:, 0]}, "thresholds"),
+        (frozen(), {"y": y, "groups": range(80), "X_val": X, "y_val": y}, "groups"),
+    ]:
+        with pytest.raises(UserWarning, match=f"{name} has no effect"):  # warnings are errors
+            model.fit(X, **arguments)
+
+
+def test_named_labels_match_by_name(frozen, colours):
+    X, y = colours[0], pd.DataFrame(colours[1], columns=["red", "green", "blue"])
+    turned, model = y[["blue", "red", "green"]], frozen(epochs=30, learning_rate=0.03)
+    history = model.fit(X, y, X_val=X, y_val=y).history_
+    assert model.fit(X, y, X_val=X, y_val=turned).history_ == history
+    assert model.label_names_ == ["red", "green", "blue"]
+    assert model.score(X, turned) == model.score(X, y) == model.score(X, colours[1]) > 0.9
+    with pytest.raises(ValueError, match="'Red'.*'red'"):
+        model.fit(X, y, X_val=X, y_val=y.rename(columns=str.title))
+    assert model.fit(*colours).label_names_ is None
+
+
+@pytest.mark.parametrize("multi_label", [True, False])
+def test_the_last_layer_trains_as_it_would_in_keras(multi_label):
+    keras, rng = import_keras(), np.random.default_rng(0)
+    losses = keras.losses
+    loss = losses.BinaryCrossentropy if multi_label else losses.CategoricalCrossentropy
+    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, kernel_initializer="ones")])
+    model.compile(keras.optimizers.Adam(0.1), loss(from_logits=True), run_eagerly=True)
+    start = {"fc.weight": np.ones((3, 5), "f4"), "fc.bias": np.zeros(3, "f4")}
+    head = _head.Head(start, multi_label)
+    for _ in range(4):
+        truth = rng.random((9, 3)) < 0.4 if multi_label else np.eye(3)[rng.integers(3, size=9)]
+        batch = [a.astype("f4") for a in (rng.normal(size=(9, 5)), truth, rng.random(9))]
+        model.reset_metrics()
+        assert head.learn([batch], 1, 0.1) == pytest.approx(model.train_on_batch(*batch), rel=1e-4)
+    assert_allclose(head.dump()["fc.weight"].T, model.get_weights()[0], atol=1e-4)
+    for ours, theirs in zip(head.dump_optimiser(), model.optimizer.variables, strict=True):
+        assert_allclose(ours, theirs.numpy(), atol=1e-5)

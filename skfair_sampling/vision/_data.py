@@ -1,0 +1,93 @@
+"""Check the arguments of ``fit``, and match the labels of one y to those of another."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
+from skfair_sampling._core.containers import check_rows, check_target, read_weights
+from skfair_sampling._core.labels import Labels, read_labels
+from skfair_sampling._core.parameters import listed
+from skfair_sampling.vision._stream import Images, all_images
+from skfair_sampling.vision._training import Rows
+
+
+class FitData(NamedTuple):
+    """The arguments of ``fit``, as they were given and as they were read."""
+
+    images: Images
+    y: Any
+    labels: Labels
+    weights: FloatArray
+    groups: Any
+    X_val: Any
+    y_val: Any
+    validation: Rows | None
+    sampler_params: dict[str, Any]
+
+    def rows(self, rows: IntArray) -> Rows:
+        """Return some rows of X, ready to train or validate on."""
+        truth = self.labels.sets[self.labels.codes[rows]].toarray()
+        return Rows(replace(self.images, rows=rows), truth, self.weights[rows])
+
+
+def read_fit_data(
+    X: Any,
+    images: Images,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    X_val: Any,
+    y_val: Any,
+    sampler_params: dict[str, Any],
+) -> FitData:
+    """Check the arguments against each other. `images` is the stream of X."""
+    check_target(X, y)
+    labels, weights = read_labels(y), read_weights(sample_weight, len(images))
+    if len(labels.names) < 2:
+        raise ValueError(f"y has only one class, {labels.names[0]!r}. Pass two or more.")
+    if groups is not None:
+        check_rows(groups, "groups", len(images))
+    if (X_val is None) != (y_val is None):
+        raise ValueError("Only one of X_val and y_val was given. Pass both or neither.")
+    validation = None
+    if X_val is not None:
+        given = all_images(X_val, images.reader, images.batch_size, "X_val")
+        check_rows(y_val, "y_val", len(given), "X_val")
+        truth = aligned(y_val, "y_val", labels.names, labels.is_matrix)
+        validation = Rows(given, truth, np.ones(len(given)))
+    return FitData(images, y, labels, weights, groups, X_val, y_val, validation, sampler_params)
+
+
+def names_of(labels: Labels) -> list[Any] | None:
+    """Return the names of the labels, unless y is a class vector or has mere positions."""
+    return labels.names if labels.is_matrix and not _are_positions(labels.names) else None
+
+
+def _are_positions(names: list[Any]) -> bool:
+    return names == list(range(len(names)))
+
+
+def aligned(y: Any, name: str, known: list[Any], is_matrix: bool) -> BoolArray:
+    """Return `y` as a boolean matrix whose columns are the `known` labels or classes.
+
+    Columns match by name, and by position only where either side has no names. A class
+    vector, or a column of label lists, need not show every label.
+    """
+    given = read_labels(y, name)
+    truth = given.per_row().toarray()
+    is_table = is_matrix and len(np.shape(y) if hasattr(y, "shape") else (0, 0)) == 2
+    if given.is_matrix == is_matrix and not (is_table and len(given.names) != len(known)):
+        if given.names == known:
+            return truth
+        if set(given.names) <= set(known) and len(set(given.names)) == len(given.names):
+            matched = np.zeros((len(truth), len(known)), dtype=bool)
+            matched[:, [known.index(label) for label in given.names]] = truth
+            return matched
+        if is_table and (_are_positions(given.names) or _are_positions(known)):
+            return truth
+    raise ValueError(
+        f"{name} has the labels {listed(given.names)}, but the training rows have "
+        f"{listed(known)}. Give both the same columns, or give {name} no other classes."
+    )

@@ -1,0 +1,174 @@
+"""Checkpoints are found again, and resume on the rows that they began with."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+from numpy.testing import assert_array_equal
+
+from skfair_sampling import DEMVSampler, FairerCoverageSampler, herding
+from skfair_sampling.vision import ResNet50Classifier, _naming, _protocol, _training
+from skfair_sampling.vision._backend import import_keras
+from skfair_sampling.vision._checkpoints import Checkpoint, Progress, Start
+from skfair_sampling.vision._fine_tuning import FineTuner
+from skfair_sampling.vision._weights import random_weights
+
+pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
+
+
+@pytest.fixture
+def epochs(monkeypatch):
+    """Gains an entry for each epoch that is run."""
+    seen, run = [], _training.run_epoch
+    monkeypatch.setattr(_training, "run_epoch", lambda *call: seen.append(1) or run(*call))
+    return seen
+
+
+def test_a_frozen_fit_resumes_from_moved_files_and_not_from_changed_ones(
+    frozen, colours, paths, tmp_path, epochs
+):
+    y, folder = colours[1], tmp_path / "checkpoints"
+    unbroken = frozen(epochs=5, flips=True).fit(paths, y)
+    frozen(epochs=3, flips=True, checkpoint=folder).fit(paths, y)
+    moved = [path.rename(path.with_suffix(".moved")) for path in paths]
+    model = frozen(epochs=5, flips=True, checkpoint=folder)
+    assert model.fit(pd.Series(moved), y.tolist()).history_ == unbroken.history_
+    assert_array_equal(model.weights_["fc.weight"], unbroken.weights_["fc.weight"])
+    assert len(epochs) == 5 + 3 + 2
+    shutil.copy(moved[0], moved[1])
+    model.fit(moved, y)
+    assert len(epochs) == 15
+
+
+def test_fits_that_differ_do_not_share_a_checkpoint(frozen, colours, tmp_path):
+    X, y = colours
+    fits = [
+        ({}, {}),
+        ({"random_state": 1}, {}),
+        ({"random_state": np.random.RandomState(2)}, {}),
+        ({"learning_rate": 0.1}, {}),
+        ({}, {"y": y[::-1]}),
+        ({}, {"sample_weight": np.arange(80)}),
+        ({}, {"groups": np.arange(80) // 2}),
+        ({}, {"X_val": X, "y_val": y}),
+        ({"sampler": FairerCoverageSampler(30)}, {}),
+        ({"sampler": FairerCoverageSampler(31)}, {}),
+        ({"sampler": FairerCoverageSampler(30, priority=herding)}, {}),
+        ({"sampler": FairerCoverageSampler(30)}, {"priority": range(80)}),
+    ]
+    for parameters, arguments in fits:
+        frozen(checkpoint=tmp_path, epochs=1, **parameters).fit(X, **{"y": y} | arguments)
+    assert len(list(tmp_path.iterdir())) == len(fits)
+    with pytest.raises(ValueError, match="no lasting name"):
+        frozen(checkpoint=tmp_path, sampler=FairerCoverageSampler(priority=lambda X, y: 0)).fit(
+            X, y
+        )
+
+
+def test_the_stored_rows_win_when_an_upgrade_would_draw_others(
+    frozen, colours, tmp_path, monkeypatch
+):
+    options = {"sampler": FairerCoverageSampler(30), "checkpoint": tmp_path}
+    first = frozen(epochs=2, **options).fit(*colours)
+    monkeypatch.setattr(_protocol, "hold_out_groups", pytest.fail)
+    monkeypatch.setattr(_protocol, "resample", lambda sampler, y, part, *_: (sampler, part[:30]))
+    second = frozen(epochs=3, **options).fit(*colours)
+    assert_array_equal(second.validation_indices_, first.validation_indices_)
+    assert_array_equal(second.train_indices_, first.train_indices_)
+    assert second.sampler_ is None
+
+
+def test_mixed_precision_resumes_and_so_does_a_change_of_precision(tmp_path):
+    config, rng = import_keras().config, np.random.default_rng(0)
+    weights = random_weights(rng, (1,), 2)
+    weights |= {"fc.weight": np.ones((2, 8), "f4"), "fc.bias": np.zeros(2, "f4")}
+    batch = [a.astype("f4") for a in (rng.random((2, 8, 8, 3)), np.eye(2), np.full(2, 0.01))]
+
+    def tuner(policy):
+        config.set_dtype_policy(policy)
+        try:
+            made = FineTuner(weights, 8, True)
+        finally:
+            config.set_dtype_policy("float32")
+        made.model.run_eagerly = True  # compiling would take longer than these few steps
+        return made
+
+    unbroken, resumed, plain = map(tuner, ["mixed_float16", "mixed_float16", "float32"])
+    unbroken.learn([batch], 1, 0.01)
+    checkpoint = Checkpoint(tmp_path / "a", tmp_path / "a", Start(0, 2, ROW, ROW))
+    history = {"loss": [1], "val_loss": [1], "learning_rate": [0.01]}
+    checkpoint.write(Progress(history, unbroken.dump(), weights, unbroken.dump_optimiser()))
+    for learner in (resumed, plain):
+        checkpoint.restore(learner)
+    np.testing.assert_equal(plain.dump_optimiser(), unbroken.dump_optimiser()[4:])
+    assert plain.dump_optimiser()[0] == 1  # the step was taken, and not skipped as an overflow
+    for learner in (unbroken, resumed):
+        learner.learn([batch], 1, 0.01)
+    np.testing.assert_equal(resumed.dump(), unbroken.dump())
+    np.testing.assert_equal(resumed.dump_optimiser(), unbroken.dump_optimiser())
+
+
+def test_a_damaged_checkpoint_is_named(frozen, colours, tmp_path):
+    model = frozen(checkpoint=tmp_path).fit(*colours)
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[:-8] + b"12345678")
+    with pytest.raises(ValueError, match=f"{path.name} is damaged.*Delete it"):
+        model.fit(*colours)
+
+
+ROW = np.arange(12)
+IMAGES = np.arange(12 * 4, dtype=np.uint8).reshape(12, 2, 2)
+FILES = [f"{row}.png" for row in ROW]
+LABELS = np.column_stack([ROW % 2, ROW % 3 == 0, ROW > 8]).astype(int)
+CLASSES = np.array(["a", "b", "c"])[ROW % 3]
+FITS = {
+    "arrays": ({"image_size": 8, "weights": None}, {"X": IMAGES, "y": LABELS}),
+    "files": (
+        {"sampler": FairerCoverageSampler(6, priority=herding), "random_state": 1, "epochs": 9},
+        {"X": pd.Series(FILES), "y": pd.DataFrame(LABELS, columns=list("xyz"))},
+    ),
+    "classes": (
+        {"sampler": DEMVSampler(strength=0.5), "fine_tune": False, "channel": "green"},
+        {"X": FILES, "y": CLASSES, "sample_weight": ROW, "sensitive_features": ROW % 2},
+    ),
+    "validation": ({"flips": True}, {"X": FILES, "y": LABELS, "X_val": IMAGES, "y_val": LABELS}),
+}
+# What release 1.0.0 named them, which depends on the versions of NumPy and SciPy.
+VERSION_1_NAMES = {
+    ("1.26", "1.13"): ["3dee8660e9b3", "2b2a90f78d8b", "aa70c7af1586", "f26a1c4229fd"],
+    ("2.4", "1.17"): ["3dee8660e9b3", "9e81d31ad7f1", "aa70c7af1586", "f26a1c4229fd"],
+}
+VERSION_2_NAMES = ["166647ddba34", "b16fb940ac77", "a52c81e1d3b6", "a9843f7daaf1"]
+
+
+@pytest.fixture
+def names(tmp_path, monkeypatch):
+    """The names of FITS in versions 1 and 2."""
+
+    def stop_with_names(model, data, seed):
+        raise InterruptedError(_naming.version_1_name(model, data), _naming._name(model, data))
+
+    monkeypatch.setattr(_protocol, "find_checkpoint", stop_with_names)
+    monkeypatch.chdir(tmp_path)
+    for name in FILES:
+        Path(name).write_text(name)
+    found = []
+    for parameters, arguments in FITS.values():
+        with pytest.raises(InterruptedError) as stopped:
+            ResNet50Classifier(checkpoint="folder", **parameters).fit(**arguments)
+        found.append([name[:12] for name in stopped.value.args])
+    return np.transpose(found).tolist()
+
+
+def test_version_1_names_are_those_of_the_release(names):
+    versions = tuple(".".join(library.__version__.split(".")[:2]) for library in (np, scipy))
+    if versions not in VERSION_1_NAMES:
+        pytest.skip("no names are recorded for these versions; tox -e lowest has some")
+    assert names[0] == VERSION_1_NAMES[versions]
+
+
+def test_version_2_names_are_the_same_under_every_version_of_the_libraries(names):
+    assert names[1] == VERSION_2_NAMES
