@@ -7,6 +7,7 @@ from typing import Any
 from skfair_sampling import metrics
 from skfair_sampling._core.parameters import check_number, listed, suggest
 from skfair_sampling.cli import _values
+from skfair_sampling.cli._columns import only
 from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._names import find_all, tidy
 from skfair_sampling.cli._output import present, stage
@@ -26,7 +27,7 @@ def run(options: Namespace) -> int:
         wanted["prediction"] = [options.prediction]
     with stage("Reading"):
         source = read_source(wanted, options)
-        columns = [_values.only(source.columns(o)) for o in wanted if o != "sensitive"]
+        columns = [only(source.columns(o)) for o in wanted if o != "sensitive"]
         classes = _values.read_classes(columns, options.case, source.where)
         groups = _values.read_sensitive(source.columns("sensitive"), options.case)
     _check_shared(classes)

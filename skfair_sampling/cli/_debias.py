@@ -1,13 +1,12 @@
 """The command `debias`."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
 
 from skfair_sampling.cli import _values
+from skfair_sampling.cli._columns import Columns, Readers, Where, only
 from skfair_sampling.cli._output import present
-from skfair_sampling.cli._resample import Readers, resample, seed_of
-from skfair_sampling.cli._source import Column
+from skfair_sampling.cli._resample import resample, seed_of
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.evaluation import CellsDisplay
 
@@ -29,10 +28,8 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _interpret(
-    options: Namespace, columns: Callable[[str], list[Column]], where: _values.Where
-) -> Readers:
-    label, sensitive = _values.only(columns("label")), columns("sensitive")
+def _interpret(options: Namespace, columns: Columns, where: Where) -> Readers:
+    label, sensitive = only(columns("label")), columns("sensitive")
     if any(column.position == label.position for column in sensitive):
         raise ValueError(f"{label.name!r} is both --label and --sensitive. Make it one of them.")
     (classes,) = _values.read_classes([label], options.case, where)

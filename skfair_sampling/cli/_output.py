@@ -1,7 +1,6 @@
 """Show a command's result: on the terminal, as JSON, and as a report."""
 
 import json
-import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -9,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from skfair_sampling._core.extras import require
-from skfair_sampling.cli._messages import until_closed
+from skfair_sampling.cli._formats.rows import jsonable
+from skfair_sampling.cli._messages import STANDARD_STREAM, until_closed
 from skfair_sampling.evaluation._canvas import text_of
 from skfair_sampling.evaluation._report import Figure, Section, cell_text, table_rows, write_report
 
@@ -60,13 +59,14 @@ def present(
         write_report(options.report, heading, sections, explained, settings)
     if options.json:
         rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-        text = json.dumps(_jsonable({**facts, name: rows}), indent=2, default=str)
+        text = json.dumps(jsonable({**facts, name: rows}), indent=2, default=str)
     else:
         width = max(map(len, facts))
         lines = [f"{key:<{width}}  {_fact_text(key, value)}" for key, value in facts.items()]
         text = "\n".join([_table_text(table), *lines])
     with until_closed():
-        print(text)
+        rows_go_there = getattr(options, "output", None) == STANDARD_STREAM
+        print(text, file=sys.stderr if rows_go_there else sys.stdout)
 
 
 def _fact_text(key: str, value: Any) -> str:
@@ -92,15 +92,3 @@ def _table_text(table: dict[str, Any]) -> str:
         console.print(shown)
     more = f"and {len(rows) - most:,} more; --json has them all\n" if len(rows) > most else ""
     return captured.get() + more
-
-
-def _jsonable(value: Any) -> Any:
-    """Use Python's own types. JSON has no NaN, which becomes null, and no infinity."""
-    if isinstance(value, dict):
-        return {key: _jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value

@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+from typing import Any
 
 from skfair_sampling import __version__
 from skfair_sampling.cli._flags import Parser
@@ -61,20 +62,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _select(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    _columns(
-        parser,
-        "--labels",
-        f"one column of joined or listed labels, or several of 0 and 1. {_SEVERAL}",
-        required=True,
-    )
-    add("--label-sep", metavar="TEXT", help="what joins labels (default: | or spaces)")
-    add(
-        "--ignore",
-        nargs="+",
-        default=[],
-        metavar="LABEL",
-        help="labels to leave out of the balance, such as 'No Finding'",
-    )
+    _label_sets(parser, required=True)
     add("-k", "--k", type=number, default=0.5, help="rows, or a share (default: 0.5)")
     add(
         "-s",
@@ -150,6 +138,27 @@ def _columns(parser: argparse.ArgumentParser, flag: str, text: str, required: bo
     parser.add_argument(flag, nargs="+", default=[], metavar="COLUMN", required=required, help=text)
 
 
+def _label_sets(parser: Any, required: bool) -> None:
+    add = parser.add_argument
+    text = f"one column of joined or listed labels, or several of 0 and 1. {_SEVERAL}"
+    _columns(parser, "--labels", text, required)
+    add("--label-sep", metavar="TEXT", help="what joins labels (default: | or spaces)")
+    add(
+        "--ignore",
+        nargs="+",
+        default=[],
+        metavar="LABEL",
+        help="labels to leave out, such as 'No Finding'",
+    )
+    add(
+        "--absent",
+        nargs="+",
+        default=[],
+        metavar="VALUE",
+        help="cells of 0/1 columns that also mean no, such as '' or -1",
+    )
+
+
 def _classes_and_groups(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label", required=True, metavar="COLUMN", help="true classes")
     _columns(parser, "--sensitive", f"the values that form groups. {_SEVERAL}", True)
@@ -162,8 +171,8 @@ def _resampling(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="PATH",
-        help="a .csv, .tsv (either with .gz) or .parquet file, or a folder if the input "
-        "is one; without it no rows are written",
+        help="a .csv, .tsv or .jsonl file (or with .gz), a .parquet, .feather or .xlsx file, "
+        "a folder if the input is one, or - for standard output; without it no rows are written",
     )
     add(
         "--scheduler",
@@ -174,12 +183,35 @@ def _resampling(parser: argparse.ArgumentParser) -> None:
 
 def _files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "input", help="a CSV or TSV (gzip too) or Parquet file, or a folder of Parquet files"
+        "input",
+        help="a CSV, TSV, JSON Lines, Excel, Parquet or Feather file (or one of them in gzip or "
+        "zip), a folder of Parquet files, or - for standard input",
     )
-    add = parser.add_argument_group("reading and reporting").add_argument
-    add("--sep", help="the character between cells (default: the one in the header)")
+    reading = parser.add_argument_group("reading and reporting")
+    add = reading.add_argument
+    add(
+        "--sep",
+        help="what is between cells: a character, tab or whitespace (default: the header's)",
+    )
     add("--encoding", default="utf-8", help="of a text file (default: utf-8)")
-    add("--no-quoting", action="store_true", help='read " as an ordinary character')
+    either = reading.add_mutually_exclusive_group().add_argument
+    either(
+        "--no-header", action="store_true", help="the first line is data; columns are 1, 2, 3..."
+    )
+    either(
+        "--header",
+        type=line_number,
+        metavar="LINE",
+        help="the header's line (default: the first that has the columns you name)",
+    )
+    either = reading.add_mutually_exclusive_group().add_argument
+    either("--no-quoting", action="store_true", help='read " as an ordinary character')
+    either(
+        "--quoting", action="store_true", help="a quoted cell may hold lines that look like rows"
+    )
+    add(
+        "--sheet", metavar="NAME", help="of a workbook (default: the one with the columns you name)"
+    )
     add(
         "--case",
         choices=["merge", "keep"],
@@ -189,6 +221,13 @@ def _files(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="FILE.html", help="also write a report with plots")
     add("--force", action="store_true", help="replace output that exists")
     add("--debug", action="store_true", help="show where in the code an error arose")
+
+
+def line_number(text: str) -> int:
+    """Read an int of at least 1."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"the first line is 1; got {text}")
+    return int(text)
 
 
 def number(text: str) -> float:

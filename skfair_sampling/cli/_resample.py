@@ -2,23 +2,17 @@
 
 import secrets
 from argparse import Namespace
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.parameters import check_number
+from skfair_sampling.cli._columns import Interpret
 from skfair_sampling.cli._names import Wanted
 from skfair_sampling.cli._output import stage
-from skfair_sampling.cli._source import Column, read_source
-from skfair_sampling.cli._values import Where
-from skfair_sampling.cli._writing import check_destinations, write_table
-
-# For each argument of the sampler's fit, a function that reads it from a table.
-Readers = dict[str, Callable[[Any], Any]]
-Interpret = Callable[[Callable[[str], list[Column]], Where], Readers]
+from skfair_sampling.cli._source import folder_of, read_source
+from skfair_sampling.cli._writing import check_destinations, write_rows
 
 
 def seed_of(options: Namespace) -> int:
@@ -30,12 +24,13 @@ def seed_of(options: Namespace) -> int:
 
 def resample(sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace) -> int:
     """Fit `sampler`, write the rows that it picks, and return how many the input has."""
+    sampler._check_parameters()
     check_destinations(options)
-    if Path(options.input).is_dir():
+    if path := folder_of(options):
         require("dask", "A folder of Parquet files")
         from skfair_sampling.cli._cluster import resample_folder
 
-        return resample_folder(sampler, wanted, interpret, options)
+        return resample_folder(path, sampler, wanted, interpret, options)
     if options.scheduler:
         raise ValueError(
             f"--scheduler needs a folder of Parquet files, and {options.input} is none. "
@@ -49,6 +44,5 @@ def resample(sampler: Any, wanted: Wanted, interpret: Interpret, options: Namesp
         sampler.fit(np.empty((len(source.table), 0)), **arguments)
     if options.output:
         with stage("Writing"):
-            chosen = source.table.take(sampler.sample_indices_)
-            write_table(chosen, Path(options.output), source.verbatim)
+            write_rows(source.rows.chosen(sampler.sample_indices_), options.output, source.format)
     return len(source.table)

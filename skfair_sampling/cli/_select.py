@@ -1,17 +1,16 @@
 """The command `select`."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skfair_sampling.cli import _values
+from skfair_sampling.cli._columns import Columns, Readers, Where, only
 from skfair_sampling.cli._label_sets import label_reader
 from skfair_sampling.cli._output import present
-from skfair_sampling.cli._resample import Readers, resample, seed_of
-from skfair_sampling.cli._source import Column
+from skfair_sampling.cli._resample import resample, seed_of
 from skfair_sampling.coverage import FairerCoverageSampler
 from skfair_sampling.evaluation import LabelCountsDisplay
 from skfair_sampling.evaluation._canvas import text_of
@@ -49,15 +48,13 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _interpret(
-    options: Namespace, columns: Callable[[str], list[Column]], where: _values.Where
-) -> Readers:
+def _interpret(options: Namespace, columns: Columns, where: Where) -> Readers:
     readers = {"y": label_reader(columns("labels"), options, where)}
     if options.sensitive:
         groups = _values.read_sensitive(columns("sensitive"), options.case)
         readers["sensitive_features"] = partial(_values.group_frame, groups)
     if options.priority:
-        readers["priority"] = _values.read_scores(_values.only(columns("priority")), where).array
+        readers["priority"] = _values.read_scores(only(columns("priority")), where).array
     if options.keep:
-        readers["keep"] = _values.read_flags(_values.only(columns("keep")), where).array
+        readers["keep"] = _values.read_flags(only(columns("keep")), where).array
     return readers

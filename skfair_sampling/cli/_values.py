@@ -5,6 +5,7 @@ folder's pieces are therefore all read alike, and as one file would be.
 """
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,32 +13,35 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.factorize import factorize
+from skfair_sampling.cli._columns import Column, Where, places
+from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._names import tidy
-from skfair_sampling.cli._source import Column, plain
-
-Where = Callable[[Column, Any], str]  # says where a column has a value
 
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)?((?<=\d)\.\d*|\.\d+|(?<=\d))([eE][+-]\d+)?", re.ASCII)
+_MOST_DIGITS = 4000  # Python refuses to read an int of many more
 _BOOLEANS = {"true": True, "false": False}
-_FLAGS = {"yes": True, "no": False, **_BOOLEANS}
-_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
+_ANSWERS = {"yes": True, "no": False}
+PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # for no value
 
 
-def meanings(values: Iterable[Any], case: str | None, what: str) -> list[Any]:
+def meanings(
+    values: Iterable[Any], case: str | None, what: str, are_codes: bool = False
+) -> list[Any]:
     """Read values that belong together. An empty one is None.
 
-    They are numbers, or true and false, only if all are; 01000 is always text.
+    They are numbers, or true and false, only if all are; 01000 is always text. Numbers with
+    decimals stay text if they `are_codes`, or if two such as 1.1 and 1.10 would become one.
     """
     values = [tidy(v) or None if isinstance(v, str) else v if v == v else None for v in values]
     texts = sorted({value for value in values if isinstance(value, str)})
     read: dict[Any, Any]
     if all(map(_NUMBER.fullmatch, texts)):
         read = {text: _number(text) for text in texts}
+        fractions = [number for number in read.values() if isinstance(number, float)]
+        if fractions and (are_codes or len(set(fractions)) < len(fractions)):
+            read = {text: text for text in texts}
     elif all(text.lower() in _BOOLEANS for text in texts):
         read = {text: _BOOLEANS[text.lower()] for text in texts}
     else:
@@ -46,9 +50,15 @@ def meanings(values: Iterable[Any], case: str | None, what: str) -> list[Any]:
     return [read[value] if isinstance(value, str) else value for value in whole]
 
 
+def as_number(value: Any) -> float | None:
+    """Read a number, or true and false as 1 and 0. Anything else is None."""
+    text = str(value).strip().lower()
+    return _BOOLEANS.get(text, _number(text) if _NUMBER.fullmatch(text) else None)
+
+
 def _number(text: str) -> float:
     whole, _, rest = text.partition(".")
-    if whole.lstrip("+-").isdigit() and not rest.strip("0"):
+    if whole.lstrip("+-").isdigit() and not rest.strip("0") and len(whole) < _MOST_DIGITS:
         return int(whole)
     return float(text)
 
@@ -66,14 +76,6 @@ def _spellings(texts: list[str], case: str | None, what: str) -> dict[str, str]:
                 "the same, or --case keep if they differ."
             )
     return merged
-
-
-def places(cells: Any, distinct: list[Any]) -> IntArray:
-    """Return the position in `distinct` of each cell's value."""
-    cells = plain(cells)
-    if pa.types.is_null(cells.type):
-        return np.zeros(len(cells), dtype=np.intp)
-    return pc.index_in(cells, pa.array(distinct, cells.type)).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,7 @@ class Meaning:
 def read_together(columns: list[Column], case: str | None) -> list[Meaning]:
     """Read columns that share their values, such as labels and predictions."""
     for column in columns:
-        if column.is_list:
-            raise ValueError(f"Column {column.name!r} holds lists. Use one with one value a row.")
+        _check_plain(column)
     what = "Column " + " with ".join(repr(column.name) for column in columns)
     read = iter(meanings((v for column in columns for v in column.distinct), case, what))
     return [Meaning(column, [next(read) for _ in column.distinct]) for column in columns]
@@ -112,10 +113,10 @@ def read_classes(columns: list[Column], case: str | None, where: Where) -> list[
         texts = [str(value).strip().lower() for value in column.distinct]
         # Beside numbers NA is a gap. Beside other words it may be a class.
         numeric = all(
-            not t or t in _MISSING or t in _BOOLEANS or _NUMBER.fullmatch(t) for t in texts
+            not t or t in PLACEHOLDERS or t in _BOOLEANS or _NUMBER.fullmatch(t) for t in texts
         )
         for raw, text in zip(column.distinct, texts, strict=True):
-            if raw is None or raw != raw or not text or (numeric and text in _MISSING):
+            if raw is None or raw != raw or not text or (numeric and text in PLACEHOLDERS):
                 raise ValueError(
                     f"{where(column, raw)} has no class{f' but {raw!r}' * bool(raw)}. "
                     "Fill it in, or delete the row."
@@ -128,25 +129,63 @@ def read_classes(columns: list[Column], case: str | None, where: Where) -> list[
     return read_together(columns, case)
 
 
+def flag_meanings(
+    columns: list[list[Any]], absent: list[str] | None, where: Callable[[int, Any], str]
+) -> list[list[bool]]:
+    """Read the distinct values of columns of 0 and 1, -1 and 1, true and false, or yes and no.
+
+    The values in `absent` also mean no; None says that the command has no such option.
+    `where` says where the column with a given number has a value.
+    """
+    keys = [list(map(_flag_key, values)) for values in columns]
+    seen = {key for own in keys for key in own}
+    # Beside 0 or a blank, -1 may mean "uncertain", and only the user can say what that is.
+    means = {1: True, -1 if seen <= {1, -1} else 0: False}
+    for text in absent or ():
+        if _flag_key(text) == 1:
+            raise ValueError(f"--absent takes values that mean no, and {text!r} means yes.")
+        if _flag_key(text) not in seen:
+            say("note", f"No label cell has the value {text!r}, which --absent names.")
+        means[_flag_key(text)] = False
+    for number, (values, own) in enumerate(zip(columns, keys, strict=True)):
+        for raw, key in zip(values, own, strict=True):
+            if key not in means:
+                way_out = "Fix the cell, or name only columns of 0 and 1."
+                if absent is not None:
+                    way_out += f" If it means no, pass --absent {_shell_words([*absent, key])}."
+                found = "is blank" if key == "" else f"has {raw!r}"
+                raise ValueError(f"{where(number, raw)} {found} where 0 or 1 belongs. {way_out}")
+    return [[means[key] for key in own] for own in keys]
+
+
+def _flag_key(value: Any) -> Any:
+    """Give one key to the spellings of a value, such as -1 and -1.0, or a blank and a null."""
+    text = "" if value is None or value != value else str(value).strip().casefold()
+    number = _ANSWERS.get(text, as_number(text))
+    return text if number is None else number
+
+
+def _shell_words(values: list[Any]) -> str:
+    return " ".join(shlex.quote(str(value)[:40]) for value in values)
+
+
 def read_flags(column: Column, where: Where) -> Meaning:
-    """Read a column of 0 and 1, true and false, or yes and no."""
-    values = []
-    for raw in column.distinct:
-        text = str(raw).strip().lower()
-        flag = _FLAGS.get(text, _number(text) if _NUMBER.fullmatch(text) else None)
-        if column.is_list or flag not in (0, 1):
-            raise ValueError(
-                f"{where(column, raw)} has {raw!r} where 0 or 1 belongs. Fix the cell, "
-                "or name only columns of 0 and 1."
-            )
-        values.append(bool(flag))
-    return Meaning(column, values)
+    """Read one column of 0 and 1, true and false, or yes and no."""
+    _check_plain(column)
+    (flags,) = flag_meanings([column.distinct], None, lambda _, value: where(column, value))
+    return Meaning(column, flags)
+
+
+def _check_plain(column: Column) -> None:
+    if column.is_list:
+        raise ValueError(f"Column {column.name!r} holds lists. Use one with one value a row.")
 
 
 def read_scores(column: Column, where: Where) -> Meaning:
     """Read a column of numbers."""
+    _check_plain(column)
     values = pd.to_numeric(pd.Series(column.distinct, dtype=object), errors="coerce")
-    if column.is_list or values.isna().any():
+    if values.isna().any():
         raw = column.distinct[values.isna().argmax()]
         raise ValueError(
             f"{where(column, raw)} has {raw!r} where a number belongs. Write numbers "
@@ -163,11 +202,3 @@ def group_frame(groups: list[Meaning], table: Any) -> pd.DataFrame:
 def read_sensitive(columns: list[Column], case: str | None) -> list[Meaning]:
     """Read sensitive columns, each by itself."""
     return [read_together([column], case)[0] for column in columns]
-
-
-def only(columns: list[Column]) -> Column:
-    """Return the column of an option that takes just one."""
-    if len(columns) > 1:
-        names = ", ".join(repr(column.name) for column in columns)
-        raise ValueError(f"{names} were given to an option that takes one column. Choose one.")
-    return columns[0]

@@ -1,114 +1,117 @@
-"""Check where output may go, and write tables there."""
+"""Check where output may go, and write rows there in the format that its name gives."""
 
-import csv
 import gzip
-import io
-import re
+import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+from skfair_sampling._core.extras import require
+from skfair_sampling._core.files import atomic, check_replaceable
+from skfair_sampling.cli._formats import arrow, content, delimited, json_lines
+from skfair_sampling.cli._formats.rows import Rows
+from skfair_sampling.cli._messages import STANDARD_STREAM, until_closed
+from skfair_sampling.cli._source import folder_of
 
-from skfair_sampling._core.files import atomic
-from skfair_sampling.cli._messages import say
-from skfair_sampling.cli._source import PARQUET
-
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*(e[+-]?\d+)?$)", re.IGNORECASE)
-_BATCH_ROWS = 20_000
+_GZIP_LEVEL = 6  # gzip's own default; Python's 9 is much slower for little gain
 
 
-def separator_of(path: Path) -> str | None:
-    """Return the separator that a file's name stands for, if it is that of a text table."""
-    return _SEPARATORS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+def part_name(number: int) -> str:
+    """Name a file of an output folder."""
+    return f"part-{number:06}.parquet"
+
+
+def writes_folder(options: Namespace) -> bool:
+    """Tell whether the output is a folder: the input is one, and no other format is named."""
+    is_file = options.output == STANDARD_STREAM or _format(options.output) not in (
+        None,
+        content.PARQUET,
+    )
+    return folder_of(options) is not None and not is_file
 
 
 def check_destinations(options: Namespace) -> None:
     """Refuse, before any work is done, output that would harm the input or other files."""
-    source = Path(options.input).resolve()
     output = getattr(options, "output", None)
+    if options.report == STANDARD_STREAM:
+        raise ValueError("--report needs a file. Name one, such as report.html.")
+    if output == STANDARD_STREAM:
+        if options.json:
+            raise ValueError("-o - and --json both need standard output. Give -o a file.")
+        output = None
     paths = [Path(path).expanduser().resolve() for path in (output, options.report) if path]
-    if len(set(paths)) < len(paths):
-        raise ValueError(f"--output and --report are both {output}. Give each its own path.")
+    if len(set(paths)) < len(paths) or (len(paths) == 2 and paths[0] in paths[1].parents):
+        raise ValueError(f"--output and --report both use {output}. Give each its own path.")
+    source = Path(options.input).expanduser().resolve()
     for path in paths:
         same = path.exists() and source.exists() and path.samefile(source)
-        if same or source in path.parents or path in source.parents:
+        nested = source in path.parents or path in source.parents
+        if options.input != STANDARD_STREAM and (same or nested):
             raise ValueError(f"Writing {path} would change the input. Choose another path.")
-        if not path.parent.is_dir():
-            raise FileNotFoundError(f"There is no folder {path.parent}. Create it first.")
+        check_replaceable(path)
         if path.exists() and not options.force:
             raise FileExistsError(f"{path} exists. Pass --force to replace it.")
     for path in filter(Path.is_dir, paths):
         only_parts = all(entry.match("part-*.parquet") for entry in path.iterdir())
-        if not (source.is_dir() and output and path == paths[0] and only_parts):
+        if not (output and path == paths[0] and writes_folder(options) and only_parts):
             raise IsADirectoryError(
                 f"{path} is a folder, and not the output of an earlier run on a folder, "
                 "so even --force does not replace it. Choose another path."
             )
-    if output and source.is_file():
-        path = Path(output)
-        if not separator_of(path) and path.suffix.lower() not in PARQUET:
-            raise ValueError(
-                f"The name {output} gives no format. End it in .csv, .tsv, .csv.gz, "
-                ".tsv.gz or .parquet."
-            )
+    is_zip = bool(output) and str(output).lower().endswith(".zip")
+    if output and (is_zip or not writes_folder(options)):
+        _writer(output)
 
 
-def write_table(table: pa.Table, path: Path, verbatim: bool) -> None:
-    """Write one file, in the format that its name gives."""
-    if separator_of(path):
-        write_text(table.schema, table.to_batches(_BATCH_ROWS), path, verbatim)
+def write_rows(batches: Iterable[Rows], output: str, input_format: str) -> None:
+    """Write one file. Standard output gets JSON Lines if the input was, and else CSV."""
+    if output == STANDARD_STREAM:
+        with until_closed():
+            write = _writer("-.jsonl" if input_format == content.JSON_LINES else "-.csv")
+            write(batches, sys.stdout.buffer)
         return
-    if len(set(table.column_names)) < table.num_columns:
-        raise ValueError("Parquet cannot hold two columns of one name. Write CSV, or rename one.")
-    with atomic(path) as scratch:
-        pq.write_table(table, scratch)
+    with atomic(output) as scratch, ExitStack() as stack:
+        file: Any = stack.enter_context(scratch.open("wb"))
+        if output.lower().endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
+        _writer(output)(batches, file)
 
 
-def write_text(schema: pa.Schema, batches: Iterable[Any], path: Path, verbatim: bool) -> None:
-    """Write CSV or TSV in UTF-8.
+def write_part(batches: Iterable[Rows], path: Path) -> None:
+    """Write one file of a folder."""
+    with path.open("wb") as file:
+        arrow.write_parquet(batches, file)
 
-    Unless the cells are `verbatim` from such a file, text that a spreadsheet would run
-    as a formula gets an apostrophe.
-    """
-    guarded = 0
 
-    def written(value: Any) -> Any:
-        nonlocal guarded
-        if not verbatim and isinstance(value, str) and _FORMULA.match(value):
-            guarded += 1
-            return f"'{value}"
-        return value
+def _suffix(name: str) -> str:
+    return Path(Path(name).name.lower().removesuffix(".gz")).suffix
 
-    with atomic(path) as scratch, ExitStack() as stack:
-        raw: Any = stack.enter_context(scratch.open("wb"))
-        if path.suffix.lower() == ".gz":
-            raw = stack.enter_context(gzip.GzipFile("", "wb", 6, raw, mtime=0))
-        text = stack.enter_context(io.TextIOWrapper(raw, "utf-8", newline=""))
-        writer = csv.writer(_UnixLines(text), delimiter=separator_of(path) or ",")
-        writer.writerow(map(written, schema.names))
-        for batch in batches:
-            columns = [column.to_pylist() for column in batch.columns]
-            writer.writerows(
-                zip(*(c if verbatim else map(written, c) for c in columns), strict=True)
-            )
-    if guarded:
-        say(
-            "warning",
-            f"{guarded} cells would be formulas in a spreadsheet, so they start with an "
-            "apostrophe. Write Parquet to keep them as they are.",
+
+def _format(name: str) -> str | None:
+    found = content.SUFFIXES.get(_suffix(name))
+    can_be_packed = found in (content.TEXT, content.JSON_LINES)
+    return found if can_be_packed or not name.lower().endswith(".gz") else None
+
+
+def _writer(name: str) -> Callable[[Iterable[Rows], Any], None]:
+    format_name = _format(name)
+    if format_name is None:
+        raise ValueError(
+            f"The name {name} gives no format that can be written. End it in .csv, .tsv or "
+            ".jsonl (with .gz if you like), .parquet, .feather or .xlsx."
         )
+    if format_name == content.EXCEL:
+        require("cli", "An Excel workbook", "openpyxl")
+        from skfair_sampling.cli._formats import workbook
 
-
-class _UnixLines:
-    """End rows with LF. A writer told to do so would leave a CR in a cell unquoted."""
-
-    def __init__(self, file: Any) -> None:
-        self.file = file
-
-    def write(self, row: str) -> None:
-        self.file.write(row[:-2] + "\n")
+        return workbook.write
+    writers: dict[str, Any] = {
+        content.TEXT: partial(delimited.write, separator="\t" if _suffix(name) == ".tsv" else ","),
+        content.JSON_LINES: json_lines.write,
+        content.PARQUET: arrow.write_parquet,
+        content.FEATHER: arrow.write_feather,
+    }
+    return writers[format_name]

@@ -1,5 +1,7 @@
 import json
 import shlex
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,3 +44,20 @@ def people(tmp_path):
     )
     frame.to_csv(tmp_path / "people.csv", index=False)
     return frame
+
+
+@pytest.fixture
+def cases(tmp_path):
+    """Small files of the kinds that are easy to misread, in the working folder."""
+    shutil.copytree(Path(__file__).with_name("cases"), tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def counts(run):
+    """Return the rows of each label, as `select` reads them."""
+
+    def call(arguments):
+        labels = run(f"select {arguments} --k 1.0 --json").json["labels"]
+        return {row["label"]: row["before"] for row in labels}
+
+    return call

@@ -167,7 +167,7 @@ def test_output_never_replaces_the_input_and_another_file_only_by_force(run, peo
         ("select people.csv --labels Label --ignore 7", "no label '7'"),
         ("select people.csv --labels hired sex", "'sex', at line 2, has 'male' where 0 or 1"),
         ("select people.csv --labels Label --priority sex", "where a number belongs"),
-        (f"{DEBIAS} -o out.xlsx", "gives no format"),
+        (f"{DEBIAS} -o out.zip", "gives no format"),
         (f"{DEBIAS} -o missing/out.csv", "no folder"),
         (f"{DEBIAS} --seed -1", "--seed must be"),
         (f"{DEBIAS} --sensitive hired", "both --label and --sensitive"),

@@ -1,7 +1,11 @@
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+
+from skfair_sampling.cli._formats.folder import open_folder
 
 
 @pytest.fixture
@@ -53,3 +57,41 @@ def test_what_a_folder_cannot_do_is_named(run, folder, scheduler):
     assert "even --force does not replace it" in run(f"{line} -o mine --force", 2).err
     Path("in/notes.txt").write_text("text")
     assert "as Parquet" in run(line, 2).err
+
+
+def rows_of(path):
+    """Read a folder as the commands do."""
+    tables = [table for piece in open_folder(Path(path)).pieces for table in piece.batches()]
+    return pa.concat_tables(tables)
+
+
+def test_a_folder_from_polars_is_read(run):
+    frame = pl.DataFrame({"_year": [1, 1, 2], "g": ["a", "b", "a"], "tags": [["x"], [], ["y"]]})
+    frame.write_parquet("in", partition_by="_year")
+    assert rows_of("in").to_pydict() == frame.to_dict(as_series=False)
+
+
+def test_ids_and_categories_that_differ_between_files_follow_their_rows(run, scheduler):
+    frame = pd.DataFrame({"g": ["a", "b"] * 150, "y": [0, 0, 1] * 100, "same_id": range(300)})
+    Path("in").mkdir()
+    for i, rows in enumerate([slice(100), slice(100, 200), [200, 201, *range(299, 201, -1)]]):
+        part = frame.iloc[rows]
+        part = part.assign(kind=part["same_id"].astype(str).astype("category"))
+        part.to_parquet(f"in/{i}.parquet", row_group_size=30)
+    line = f"debias in --label y --sensitive g --strength 0 {scheduler}"
+    for name, read in (("out", pd.read_parquet), ("out.feather", pd.read_feather)):
+        run(f"{line} -o {name}")
+        written = read(name)
+        assert sorted(written.index) == list(range(300))
+        assert list(written.index) == list(written["same_id"]) == list(map(int, written["kind"]))
+
+
+def test_files_that_are_not_one_table_are_named(run, folder, people):
+    line = "audit in --label hired --sensitive sex"
+    Path("in/_old").mkdir()
+    people.to_parquet("in/_old/0.parquet")
+    assert "_old is left out" in run(line).err
+    people.rename(columns={"sex": "Sex"}).to_parquet("in/4.parquet")
+    assert "differ in the columns 'Sex', 'sex'" in run(line, 2).err
+    Path("in/_delta_log").mkdir()
+    assert "Delta table" in run(line, 2).err

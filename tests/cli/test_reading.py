@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from skfair_sampling.cli import _delimited
+from skfair_sampling.cli._formats import rows
 
 COMMANDS = {
     "select": "--labels Label --k 30 --seed 0 -o out.csv --force",
@@ -132,7 +132,7 @@ def test_groups_are_not_merged_as_numbers_or_gaps(run):
         ("g,y\na,1\nb,\n", "'y', at line 3, has no class"),
         ("g,y\na,1\nb,NA\n", "no class but 'NA'"),
         ("g,y\na,1\nb,0.7\n", "at line 3, has 0.7, which is no class"),
-        ("g,y,y\na,1,1\n", "could be any of the columns"),
+        ("g,y,y\na,1,0\n", "could be any of the columns"),
         ("g:y\na:1\n", "--sep"),
         ("g,y\n", "no rows"),
         ("\n\n", "empty"),
@@ -163,5 +163,5 @@ def test_damaged_and_oversized_files_are_refused(run, people, monkeypatch):
     assert "no whole gzip" in run(f"audit cut.csv.gz {COMMANDS['audit']}", 2).err
     Path("a.parquet").write_text("text")
     assert "as Parquet" in run(f"audit a.parquet {COMMANDS['audit']}", 2).err
-    monkeypatch.setattr(_delimited, "MAX_BYTES", 100)
+    monkeypatch.setattr(rows, "MAX_BYTES", 100)
     assert "folder of Parquet files" in run(f"audit people.csv {COMMANDS['audit']}", 2).err

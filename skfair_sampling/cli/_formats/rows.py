@@ -1,0 +1,152 @@
+"""A table as it was read, with what is needed to write its cells back unchanged."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date, time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skfair_sampling._core.arrays import IntArray
+
+MAX_BYTES = 4 * 2**30  # of one file's data in memory
+BATCH_BYTES = 2**26  # far below the 2 GiB at which Arrow's offsets overflow
+BATCH_ROWS = 2**16
+NO_KEY = object()  # the cell of a JSON object that lacks the column's key
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of a file, or a batch of them."""
+
+    table: pa.Table
+    lines: IntArray | None = None  # each row's line in the file, or its row in the sheet
+    has_header: bool = True
+    verbatim: bool = False  # whether a spreadsheet would see the same cells in the input
+    # By position, the Python values of columns that no Arrow type holds exactly, such as
+    # numbers mixed with text. The table has the nearest that it can hold.
+    originals: Mapping[int, Any] = field(default_factory=dict)
+
+    def chosen(self, positions: IntArray) -> Iterator["Rows"]:
+        """Yield the rows at the ascending `positions`, in batches."""
+        first = 0
+        for batch in self.table.to_batches(BATCH_ROWS):
+            low, high = np.searchsorted(positions, [first, first + len(batch)])
+            step = rows_per_batch(batch.nbytes, len(batch))
+            for start in range(low, high, step):
+                own = positions[start : min(start + step, high)]
+                yield replace(
+                    self,
+                    table=pa.Table.from_batches([batch.take(own - first)]),
+                    lines=None,
+                    originals={i: values[own] for i, values in self.originals.items()},
+                )
+            first += len(batch)
+
+    def values(self) -> Iterator[tuple[Any, ...]]:
+        """Yield each row as Python values."""
+        columns = [
+            self.originals[i] if i in self.originals else as_typed(cells).to_pylist()
+            for i, cells in enumerate(self.table.columns)
+        ]
+        return zip(*columns, strict=True)
+
+
+def rows_per_batch(n_bytes: int, n_rows: int) -> int:
+    """Return how many rows make a batch, if `n_rows` take `n_bytes`."""
+    return min(BATCH_ROWS, BATCH_BYTES * n_rows // max(n_bytes, 1) + 1)
+
+
+def check_size(n_bytes: int, name: str, share: float = 1) -> None:
+    """Refuse data too large to hold. A format that swells when read gets a `share` of the limit."""
+    if n_bytes > MAX_BYTES * share:
+        raise ValueError(
+            f"{name} holds more than {MAX_BYTES * share / 2**30:g} GiB, the limit for one such "
+            "file. Pass a folder of Parquet files, which is streamed."
+        )
+
+
+def from_values(names: Sequence[str], columns: Iterable[list[Any]], lines: Sequence[int]) -> Rows:
+    """Build rows from Python values. A column whose values share no type becomes text."""
+    arrays, originals = [], {}
+    for position, values in enumerate(columns):
+        cells = [None if value is NO_KEY else value for value in values]
+        kinds = set(map(type, cells)) - {type(None)}
+        array = None
+        if len(kinds) <= 1 or kinds == {int, float}:
+            with suppress(pa.ArrowException, OverflowError):
+                array = pa.array(cells)
+        if array is None or "struct<" in str(array.type):  # objects need not share their keys
+            array = pa.array([None if cell is None else to_text(cell) for cell in cells])
+        if len(kinds) > 1 or kinds & {list, dict} or NO_KEY in values or _is_text(array, kinds):
+            originals[position] = np.fromiter(values, object, len(values))
+        arrays.append(array)
+    return Rows(pa.table(arrays, names=list(names)), np.array(lines), originals=originals)
+
+
+def _is_text(array: pa.Array, kinds: set[type]) -> bool:
+    """Tell whether values of another kind had to become text."""
+    return pa.types.is_string(array.type) and str not in kinds
+
+
+def to_text(value: Any) -> str:
+    """Write a Python value as a cell of text."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value)
+
+
+def jsonable(value: Any) -> Any:
+    """Use JSON's own types. It has no NaN, which becomes null, and no infinity."""
+    if isinstance(value, dict):
+        return {key: jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value.isoformat() if isinstance(value, date | time) else value
+
+
+def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """Apply `change` to the plain types in a type, through lists, maps and structs."""
+
+    def inner(part: pa.Field) -> pa.Field:
+        return part.with_type(retyped(part.type, change))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_list(kind):
+        return pa.list_(inner(kind.value_field))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), kind.list_size)
+    return change(kind)
+
+
+def as_typed(cells: Any) -> Any:
+    """Widen float32 through its shortest text, so that 0.1 does not become 0.10000000149."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    steps = [
+        retyped(cells.type, lambda kind, new=new: new if kind == pa.float32() else kind)  # type: ignore[misc]
+        for new in (pa.large_string(), pa.float64())
+    ]
+    return cells if steps[0] == cells.type else pc.cast(pc.cast(cells, steps[0]), steps[1])
+
+
+def check_names_differ(names: Sequence[str], format_name: str) -> None:
+    """Refuse repeated column names, for a format that finds columns by name."""
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ValueError(
+            f"{format_name} cannot hold two columns named {twice!r}. Write CSV, or rename one."
+        )

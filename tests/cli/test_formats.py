@@ -1,0 +1,250 @@
+"""Each format gives back the cells that it was given, or a refusal."""
+
+import csv
+import gzip
+import io
+import itertools
+import json
+import sys
+import zipfile
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+from pandas.testing import assert_frame_equal
+
+from skfair_sampling.cli import main
+from skfair_sampling.cli._formats import rows
+
+KEEP_ALL = "--label y --sensitive g --strength 0 --force"
+PIECES = ['"', '""', ",", ";", "\t", "|", "\n", "\r\n", " ", "é", "'", "=", "\\", "NA", "01", "x"]
+
+
+def random_table(rng):
+    n = rng.integers(4, 12)
+
+    def texts():
+        cells = ["".join(rng.choice(PIECES, rng.integers(1, 5))) for _ in range(n)]
+        return [None if rng.random() < 0.15 else cell for cell in cells]
+
+    columns = {"g": [*"aabb" * 3][:n], "y": [*"01" * 6][:n]}
+    columns |= {name: texts() for name in ["note", 'a "b", c'][: rng.integers(1, 3)]}
+    frame = pd.DataFrame(columns, dtype=object)[rng.permutation(list(columns))]
+    indexes = [pd.RangeIndex(n), pd.RangeIndex(7, 7 + 2 * n, 2, name="id"), rng.permutation(n)]
+    return frame.set_axis(indexes[rng.integers(3)])
+
+
+def save_text(frame, name):
+    with Path(name).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter="\t" if name.endswith("tsv") else ",")
+        writer.writerows([frame.columns, *frame.to_numpy()])
+
+
+def save_workbook(frame, name):
+    with xlsxwriter.Workbook(name, {"strings_to_formulas": False}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([list(frame), *frame.to_numpy().tolist()]):
+            sheet.write_row(number, 0, row)
+
+
+def read_text(name):
+    separator = "\t" if name.endswith("tsv") else ","
+    return pd.read_csv(name, sep=separator, dtype=object, keep_default_na=False)
+
+
+def read_workbook(name):
+    names, *values = openpyxl.load_workbook(name).active.values
+    return pd.DataFrame(values, columns=names)
+
+
+FORMATS = {
+    "csv": (save_text, read_text),
+    "tsv": (save_text, read_text),
+    "jsonl": (
+        lambda frame, name: frame.to_json(name, orient="records", lines=True),
+        lambda name: pd.read_json(name, lines=True, dtype=False),
+    ),
+    "xlsx": (save_workbook, read_workbook),
+    "parquet": (pd.DataFrame.to_parquet, pd.read_parquet),
+    "feather": (pd.DataFrame.to_feather, pd.read_feather),
+}
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_random_tables_come_back_whole_or_are_refused(run, capsys, suffix):
+    save, read = FORMATS[suffix]
+    n_whole = 0
+    for seed in range(16):
+        save(random_table(np.random.default_rng(seed)), f"in.{suffix}")
+        status = main(f"debias in.{suffix} {KEEP_ALL} -o out.{suffix}".split())
+        if status:
+            assert (status, "--quoting" in capsys.readouterr().err) == (2, True), seed
+            run(f"debias in.{suffix} {KEEP_ALL} -o out.{suffix} --quoting")
+        n_whole += not status
+        assert_frame_equal(read(f"out.{suffix}"), read(f"in.{suffix}"), obj=f"seed {seed}")
+    assert n_whole >= 15
+
+
+def test_a_table_survives_a_tour_of_the_formats(run, people):
+    people = people.rename(columns={"sex": "g", "hired": "y"}).replace("=1+1", "1+1")
+    people.to_csv("0.csv", index=False)
+    tour = ["0.csv", "1.jsonl.gz", "2.xlsx", "3.feather", "4.parquet", "5.tsv", "6.csv"]
+    for source, target in itertools.pairwise(tour):
+        run(f"debias {source} {KEEP_ALL} -o {target}")
+    assert_frame_equal(read_text("6.csv"), read_text("0.csv"))
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_each_format_is_read_from_a_zip_and_from_a_pipe(run, monkeypatch, suffix):
+    FORMATS[suffix][0](pd.DataFrame({"g": list("aab"), "y": [0, 1, 1]}), f"in.{suffix}")
+    with zipfile.ZipFile("in.zip", "w") as archive:
+        archive.write(f"in.{suffix}", f"data/in.{suffix}")
+        archive.writestr(f"__MACOSX/data/._in.{suffix}", "")
+    piped = gzip.compress(Path(f"in.{suffix}").read_bytes())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
+    for source in ("in.zip", "-"):
+        run(f"debias {source} {KEEP_ALL} -o out.csv")
+        assert Path("out.csv").read_text() == "g,y\na,0\na,1\nb,1\n"
+
+
+def test_json_values_and_missing_keys_are_kept(run):
+    records = [
+        {"g": "a", "y": 0, "id": 2**70, "day": "2020-01-01", "mixed": 1, "more": {"a": [1]}},
+        {"g": "a", "y": 1, "id": 2, "day": None, "mixed": "1", "more": {"b": 1.0}},
+        {"g": "é", "y": 1, "id": 3, "mixed": [1, 2.5]},
+    ]
+    text = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    Path("in.json").write_text(text, encoding="utf-8")
+    assert run(f"debias in.json {KEEP_ALL} -o -").out == text
+
+
+def test_a_workbook_keeps_its_types_and_its_text_stays_text(run):
+    values = [
+        ["g", "y", "zip", "day", "mixed", "share"],
+        ["a", 0, "01000", datetime(2020, 1, 2), "=1+1", 0.1],
+        ["b", 1, "#N/A", datetime(2020, 1, 2, 3), 2, 1],
+    ]
+    with xlsxwriter.Workbook("in.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        book.add_worksheet("Notes").write(0, 0, "About")
+        sheet = book.add_worksheet("Staff")
+        for number, row in enumerate([["Staff in 2020"], [], *values]):
+            sheet.write_row(number, 0, row)
+        sheet.write_string("E4", "=1+1")
+        sheet.write_formula("E5", "=1+1", None, 2)
+    assert "Only the sheet 'Staff'" in run(f"debias in.xlsx {KEEP_ALL} -o out.xlsx").err
+    written = openpyxl.load_workbook("out.xlsx").active
+    assert list(map(list, written.values)) == values
+    assert written["E2"].data_type == written["C3"].data_type == "s"
+    assert "no column 'y'" in run(f"debias in.xlsx {KEEP_ALL} --sheet notes", 2).err
+
+
+def test_a_workbook_holds_every_digit(run):
+    table = pa.table({"g": ["a", "b"], "y": [0, 1], "x": [0.1 + 0.2, None], "id": [2**60, 1]})
+    pq.write_table(table, "in.parquet")
+    run(f"debias in.parquet {KEEP_ALL} -o out.xlsx")
+    assert list(openpyxl.load_workbook("out.xlsx").active.values)[1] == (
+        "a",
+        0,
+        0.1 + 0.2,
+        str(2**60),
+    )
+
+
+def test_what_a_workbook_leaves_open_or_cannot_hold_is_refused(run):
+    frame = pd.DataFrame({"g": ["a", "b"], "y": [0, 1], "note": "=1+1"})
+    with pd.ExcelWriter("in.xlsx", engine="openpyxl") as writer:
+        for title in ("train", "test"):
+            frame.to_excel(writer, sheet_name=title, index=False)
+    assert "--sheet" in run(f"debias in.xlsx {KEEP_ALL}", 2).err
+    assert "C2 has a formula with no" in run(f"debias in.xlsx {KEEP_ALL} --sheet test", 2).err
+    for cell in ("x" * 40_000, "a\rb"):
+        frame.assign(note=cell).to_parquet("in.parquet")
+        assert "cannot hold the cell" in run(f"debias in.parquet {KEEP_ALL} -o out.xlsx", 2).err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("labels.arff", b"@relation trees\n", "is ARFF, which is not read. Convert it"),
+        ("a.dta", b"\xff\0", "Stata"),
+        ("a.csv", b"\xd0\xcf\x11\xe0\xa1\xb1", "Excel workbook"),
+        ("a.csv.xz", b"\xfd7zXZ\0", "Unpack it"),
+        ("a.json", b'[{"g": "a", "y": 1}]', "Only JSON Lines is read"),
+        ("a.json", b'{"g": {"0": "a"}, "y": {"0": 1}}', "Only JSON Lines is read"),
+        ("a.jsonl", b'{"g": 1, "y": 1}\n\n{"g": 1, "y"\n', "Line 3 is no whole JSON object"),
+        ("a.jsonl", b'{"g": 1, "y": 1}\n{"y": 0, "y": 1}\n', "a key twice"),
+        ("a.jsonl", b'{"g": 1, "y": 1}\n{"g": 2}\n', "'y', at line 2, has no class"),
+        ("a.xlsx", b"g,y\n", "as an Excel workbook"),
+        ("a.feather", b"ARROW1\0\0", "as Feather"),
+        ("a.zip", b"PK\3\4", "no whole zip"),
+    ],
+)
+def test_another_or_a_damaged_format_is_named(run, name, content, message):
+    Path(name).write_bytes(content)
+    assert message in run(f"debias {name} {KEEP_ALL}", 2).err
+
+
+def test_a_zip_of_several_files_is_refused(run):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for name in ("train.csv", "test.csv"):
+            archive.writestr(name, "g,y\na,1\n")
+    assert "2 files ('train.csv', 'test.csv')" in run(f"debias a.zip {KEEP_ALL}", 2).err
+
+
+def test_an_index_in_the_metadata_follows_its_rows(run, cases):
+    for line in ("debias {} --label hired --sensitive sex", "select {} --labels sex --k 6"):
+        run(f"{line.format('range_index.parquet')} -o out.parquet --force")
+        written = pd.read_parquet("out.parquet")
+        assert (written.index.name, list(written.index)) == ("id", list(written["same_id"]))
+
+
+def test_views_and_changing_categories_are_read(run):
+    def part(first):
+        names = pa.array([f"c{first + i}" for i in range(100)])
+        codes = pa.array(range(100), pa.int8())
+        columns = {"g": ["a", "b"] * 50, "y": [0, 0, 1, 1] * 25}
+        return pa.table(columns | {"kind": pa.DictionaryArray.from_arrays(codes, names)})
+
+    with pq.ParquetWriter("in.parquet", part(0).schema) as writer:
+        writer.write_table(part(0))
+        writer.write_table(part(100))
+    for name, read in (("out.parquet", pd.read_parquet), ("out.feather", pd.read_feather)):
+        run(f"debias in.parquet {KEEP_ALL} -o {name}")
+        assert list(read(name)["kind"]) == [f"c{i}" for i in range(200)]
+
+    table = pa.table({"g": pa.array(["a", "b"], pa.string_view()), "y": [0, 1]})
+    with pa.ipc.new_stream("in.arrow", table.schema) as writer:
+        writer.write_table(table)
+    assert run(f"debias in.arrow {KEEP_ALL} -o -").out == "g,y\na,0\nb,1\n"
+
+
+def test_float32_is_written_as_it_was_typed(run):
+    shares = {
+        "x": pa.array([0.1, 3], pa.float32()),
+        "xs": pa.array([[0.7], []], pa.list_(pa.float32())),
+    }
+    pq.write_table(pa.table({"g": ["a", "b"], "y": [0, 1], **shares}), "in.parquet")
+    assert run(f"debias in.parquet {KEEP_ALL} -o -").out == "g,y,x,xs\na,0,0.1,[0.7]\nb,1,3.0,[]\n"
+
+
+def test_large_cells_go_by_in_batches_and_count_as_they_are_in_memory(run, monkeypatch):
+    images = [{"bytes": bytes(50_000), "path": str(i)} for i in range(40)]
+    table = pa.table({"g": ["a", "b"] * 20, "y": [0, 0, 1, 1] * 10, "image": images})
+    pq.write_table(table, "in.parquet")
+    monkeypatch.setattr(rows, "BATCH_BYTES", 120_000)
+    run(f"debias in.parquet {KEEP_ALL} -o out.parquet")
+    assert pq.read_table("out.parquet").equals(table)
+    monkeypatch.setattr(rows, "MAX_BYTES", 10 * Path("in.parquet").stat().st_size)
+    assert "folder of Parquet files" in run(f"debias in.parquet {KEEP_ALL} -o out.csv", 2).err
+    run("audit in.parquet --label y --sensitive g")  # which reads no images
+
+
+def test_a_flag_for_another_format_is_remarked_on(run):
+    pq.write_table(pa.table({"g": ["a", "b"], "y": [0, 1]}), "in.parquet")
+    assert "--sep has no effect" in run(f"debias in.parquet {KEEP_ALL} --sep tab").err
