@@ -2,16 +2,18 @@
 
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
-from sklearn.model_selection import train_test_split
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 
 from benchmarks import datasets, harness
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.metrics import macro_f1
+from skfair_sampling.metrics import macro_f1, make_fairness_scorer
 from skfair_sampling.vision import ResNet50Classifier, _training
 from skfair_sampling.vision._backend import import_keras
 from skfair_sampling.vision._fine_tuning import FineTuner
@@ -40,18 +42,74 @@ def _row(name, model, X_train, X_test, y_train, y_test):
 
 
 def frozen(folder, paths, y, quick):
-    samplers = {
-        "frozen, all rows": None,
-        "frozen, k=1000": FairerCoverageSampler(100 if quick else 1000),
-    }
+    samplers = {"all rows": None, "k=1000": FairerCoverageSampler(100 if quick else 1000)}
+    with tempfile.TemporaryDirectory() as memory:
+        rows = [
+            {"training rows": name} | _five_splits(_frozen(quick, memory, sampler), paths, y, quick)
+            for name, sampler in samplers.items()
+        ]
+    harness.show("Frozen features on UC Merced, shuffled and split 80/20", rows)
+
+
+def _frozen(quick, memory=None, sampler=None):
+    size = 32 if quick else 96
+    return ResNet50Classifier(
+        image_size=size, fine_tune=False, sampler=sampler, memory=memory, random_state=0
+    )
+
+
+def _five_splits(model, paths, y, quick):
+    scores = []
+    for seed in range(1 if quick else 5):
+        X_train, X_test, y_train, y_test = _split(paths, y, quick, seed)
+        scores.append(macro_f1(y_test, model.fit(X_train, y_train).predict(X_test)))
+    each = ", ".join(f"{score:.3f}" for score in scores)
+    return {"mean test macro F1": np.mean(scores), "each split": each}
+
+
+class _Bicubic(ResNet50Classifier):
+    def _images(self, X):
+        images = super()._images(X)
+        return replace(images, reader=replace(images.reader, interpolation="bicubic"))
+
+
+def resizing(folder, paths, y, quick):
+    """Score frozen features when the 96 px images are shrunk, and when they are enlarged."""
     rows = []
-    for name, sampler in samplers.items():
-        model = ResNet50Classifier(
-            image_size=32 if quick else 96, fine_tune=False, sampler=sampler, random_state=0
+    for size in (32,) if quick else (64, 160):
+        for name, kind in (("bilinear", ResNet50Classifier), ("bicubic", _Bicubic)):
+            with tempfile.TemporaryDirectory() as memory:
+                model = kind(**_frozen(quick, memory).get_params() | {"image_size": size})
+                rows.append({"px": size, "resizing": name} | _five_splits(model, paths, y, quick))
+    harness.show("Frozen features on UC Merced, by how the images are resized", rows)
+
+
+def grid(folder, paths, y, quick):
+    """Time a 3 x 3 grid with three folds and a refit, from an empty cache, beside one fit."""
+    paths, y = (paths[::10], y[::10]) if quick else (paths, y)
+    model = _frozen(quick, sampler=FairerCoverageSampler())
+    clone(model).fit(paths[::50], y[::50])  # so that neither side pays for loading Keras
+    _, middle = harness.timed(clone(model).fit, paths, y)
+    _, whole = harness.timed(_frozen(quick).fit, paths, y)
+    with tempfile.TemporaryDirectory() as memory:
+        search = GridSearchCV(
+            clone(model).set_params(memory=memory),
+            {"sampler__k": [0.25, 0.5, 0.75], "sampler__s": [0.25, 0.5, 0.75]},
+            scoring=make_fairness_scorer("macro_f1"),
+            cv=KFold(3, shuffle=True, random_state=0),
+            error_score="raise",
         )
-        for seed in range(1 if quick else 5):
-            rows.append({"split": seed} | _row(name, model, *_split(paths, y, quick, seed)))
-    harness.show("UC Merced, shuffled and split 80/20", rows)
+        _, searched = harness.timed(search.fit, paths, y)
+    seconds = {
+        "the grid, with memory": searched,
+        "one fit of its middle candidate, without": middle,
+        "one fit with no sampler, without": whole,
+    }
+    rows = [
+        {"work": name, "seconds": f"{taken:.1f}", "the grid over it": f"{searched / taken:.2f}"}
+        for name, taken in seconds.items()
+    ]
+    harness.show(f"A search on UC Merced; it chose {search.best_params_}", rows)
 
 
 def fine_tuned(folder, paths, y, quick):
@@ -122,11 +180,10 @@ def race(paths, y, size, weights="imagenet"):
 
 
 def main():
-    parts = {
-        part.__name__: part for part in (frozen, fine_tuned, hpa_samples, throughput, full_size)
-    }
+    usual = (frozen, grid, hpa_samples, throughput)
+    parts = {part.__name__: part for part in (*usual, resizing, fine_tuned, full_size)}
     parser = harness.parser(__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts)[:-1])
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts)[: len(usual)])
     arguments = parser.parse_args()
     harness.start(arguments)
     warnings.simplefilter("ignore", UserWarning)  # six images cannot validate every label
