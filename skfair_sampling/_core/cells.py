@@ -1,5 +1,6 @@
 """Count: put each row in a cell of interchangeable rows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,12 +46,14 @@ class Cells:
             )
 
 
-def count_cells(y: Any, columns: Columns, keep: BoolArray | None = None) -> tuple[Cells, IntArray]:
+def count_cells(
+    y: Any, columns: Columns, keep: BoolArray | None = None, max_sets: float = math.inf
+) -> tuple[Cells, IntArray]:
     """Return the cells, and the cell of each row.
 
     Rows share a cell when they agree in group, in labels and in being kept.
     """
-    labels = read_labels(y)
+    labels = read_labels(y, "y", max_sets)
     groups = read_groups(columns) if columns else None
     factors = [(labels.codes, labels.sets.shape[0])]
     if groups is not None:

@@ -8,28 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from skfair_sampling._core import frames
+from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import FloatArray, IntArray
-
-
-def library_of(data: Any) -> str:
-    """Return the top-level package that defines the type of `data`."""
-    return type(data).__module__.partition(".")[0]
+from skfair_sampling._core.frames import column_names
 
 
 def is_dask(data: Any) -> bool:
     """Tell whether `data` is a lazy Dask collection."""
-    return library_of(data) in ("dask", "dask_expr")
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "npartitions")
 
 
 def has_rows(data: Any) -> bool:
     """Tell whether `data` is a container of rows."""
-    if isinstance(data, str | bytes) or library_of(data) == "builtins":
-        return isinstance(data, list | tuple | range)
-    if hasattr(data, "shape"):
+    if hasattr(data, "shape") and not isinstance(data, type):
         return len(data.shape) > 0
-    return hasattr(data, "__array__") or (
-        hasattr(data, "__len__") and not isinstance(data, Mapping)
-    )
+    if isinstance(data, str | bytes | Mapping | type):
+        return False
+    return hasattr(data, "__array__") or (hasattr(data, "__len__") and hasattr(data, "__getitem__"))
 
 
 def count_rows(data: Any, name: str) -> int:
@@ -54,12 +50,16 @@ def check_rows(data: Any, name: str, n_rows: int, other: str = "X") -> None:
         )
 
 
-def check_target(X: Any, y: Any) -> int:
-    """Refuse a y that is missing or not as long as X. Return the number of rows."""
+def check_target(X: Any, y: Any, **per_row: Any) -> int:
+    """Refuse a y that is missing or not as long as X. Return the number of rows.
+
+    It warns if X, y and the `per_row` arguments hold one index in different orders.
+    """
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None. Pass the labels.")
     n_rows = count_rows(X, "X")
     check_rows(y, "y", n_rows)
+    warn_of_index_order(X=X, y=y, **per_row)
     return n_rows
 
 
@@ -75,8 +75,14 @@ def take_rows(data: Any, rows: IntArray) -> Any:
     if isinstance(data, np.ndarray):
         # `take` is the faster, but first copies an array that is not contiguous.
         return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows]
-    if hasattr(data, "iloc") or library_of(data) in ("pandas", "pyarrow"):
+    if frames.is_pandas(data):
         return data.take(rows)
+    if frames.is_arrow(data):
+        return frames.take_arrow_rows(data, rows)
+    if frames.is_dataset(data):
+        return data.select(rows)
+    if frames.is_dataset_column(data):
+        return data.source.select(rows)[data.column_name]
     if hasattr(data, "shape"):
         return data[rows]
     if not hasattr(data, "__getitem__"):
@@ -85,50 +91,53 @@ def take_rows(data: Any, rows: IntArray) -> Any:
     return tuple(picked) if isinstance(data, tuple) else picked
 
 
-def column_names(data: Any) -> list[Any] | None:
-    """Return the column names of a frame, or None for anything else."""
-    for attribute in ("column_names", "columns"):
-        # A pandas frame answers to the names of its columns, so ask the type.
-        if hasattr(type(data), attribute):
-            return list(getattr(data, attribute))
-    return None
-
-
 def as_array(data: Any) -> NDArray[Any]:
-    """View `data` as a NumPy array. Items of a list keep their own types."""
-    if isinstance(data, Sequence):
-        return np.array(data, dtype=object)
-    return np.asarray(data)
+    """Return `data` as a NumPy array. Items of a list keep their own types.
+
+    A null or masked entry comes out as a value that `factorize.is_missing` knows.
+    """
+    if np.ma.isMaskedArray(data) and data.mask.any():
+        return np.where(data.mask, np.array(None), data.data.astype(object))
+    if (series := frames.as_series(data)) is not None:
+        return frames.series_values(series)
+    if (names := column_names(data)) and not frames.is_pandas(data):
+        columns = [as_array(column_at(data, position)) for position in range(len(names))]
+        numeric = all(column.dtype.kind in "biuf" for column in columns)
+        return np.stack(columns, axis=1, dtype=None if numeric else object)
+    return np.array(data, dtype=object) if isinstance(data, Sequence) else np.asarray(data)
 
 
 def column_at(data: Any, position: int) -> Any:
     """Return one column of a table, leaving the other columns as they are."""
-    if hasattr(data, "iloc"):
-        return data.iloc[:, position]
-    if library_of(data) == "polars":
-        return data.to_series(position)
-    if library_of(data) == "pyarrow":
-        return data.column(position)
+    if column_names(data) is not None:
+        return frames.frame_column(data, position)
     if sparse.issparse(data):
         table = data if data.format == "csc" else data.tocsr()
         return table[:, [position]].toarray().ravel()
     if isinstance(data, Sequence):
         return np.fromiter((row[position] for row in data), object, len(data))
-    return np.asarray(data)[:, position]
+    return (data if np.ma.isMaskedArray(data) else np.asarray(data))[:, position]
 
 
 def as_table(data: Any) -> Any:
-    """Leave frames, series and sparse matrices alone, and make the rest arrays."""
-    if sparse.issparse(data) or hasattr(data, "iloc") or column_names(data) is not None:
+    """Leave frames, their columns and sparse matrices alone, and make the rest arrays."""
+    if sparse.issparse(data) or column_names(data) is not None:
         return data
-    return as_array(data)
+    series = frames.as_series(data)
+    return as_array(data) if series is None else series.to_native()
+
+
+def count_columns(table: Any) -> int | None:
+    """Return the width of what `as_table` gave, and None if it has one axis."""
+    shape = getattr(table, "shape", ())
+    return int(shape[1]) if len(shape) > 1 else None
 
 
 def read_numbers(data: Any, name: str, n_rows: int, other: str = "X") -> FloatArray:
     """Return one float for each row of `other`. NaN is refused."""
     check_rows(data, name, n_rows, other)
     try:
-        numbers = np.asarray(data, dtype=float)
+        numbers = as_array(data).astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold a number for each row: {error}.") from error
     if numbers.size != n_rows:

@@ -8,31 +8,57 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from skfair_sampling._core.arrays import CHUNK_ROWS, IntArray, chunks
 from skfair_sampling._core.containers import as_array
+from skfair_sampling._core.frames import as_series, is_pandas
 
 
 def factorize(column: Any) -> tuple[IntArray, list[Any]]:
     """Return each row's code and the distinct values. A missing value is None."""
-    if hasattr(column, "iloc") and column.dtype.kind not in "biuf":
-        codes, found = column.factorize(use_na_sentinel=False)
+    try:
+        series = as_series(column)
+        return _factorize_values(as_array(column)) if series is None else _factorize_series(series)
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(
+            "Each class or group in an argument must be a string, a number or another plain "
+            f"value ({error}). Only y may hold lists of labels, and then in every row."
+        ) from error
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _factorize_series(series: nw.Series[Any]) -> tuple[IntArray, list[Any]]:
+    """Code the values that are there, so that a null cannot change their type."""
+    native = series.to_native()
+    if is_pandas(native) and not _is_plain_number(native.dtype):
+        codes, found = native.factorize(use_na_sentinel=False)  # the fastest, for pandas
         return _in_order(codes, list(found))
-    if hasattr(column, "iloc") and not isinstance(column.dtype, np.dtype):
-        column = column.astype(object) if column.hasnans else column.to_numpy()
-    values = as_array(column)
+    present = series.drop_nulls() if series.null_count() else series
+    if len(present) and present.dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = present.cast(nw.String)
+        values = sorted(text.unique().to_list())
+        numbered = text.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32)
+        codes = numbered.to_numpy().astype(_code_type(len(values)))
+    else:
+        codes, values = _factorize_values(as_array(present.to_native()))
+    if len(present) == len(series):
+        return codes, values
+    values = [*(value for value in values if value is not None), None]  # NaN is missing too
+    every = np.full(len(series), len(values) - 1, dtype=_code_type(len(values)))
+    every[~series.is_null().to_numpy()] = codes
+    return every, values
+
+
+def _factorize_values(values: NDArray[Any]) -> tuple[IntArray, list[Any]]:
     if values.dtype.kind in "OT":
         seen: dict[Any, int] = {}
-        try:
-            first = [seen.setdefault(value, len(seen)) for value in values.tolist()]
-        except TypeError as error:
-            raise TypeError(
-                f"Each class or group in an argument must be a string, a number or another "
-                f"plain value ({error}). Turn lists of labels into 0/1 columns with "
-                "sklearn.preprocessing.MultiLabelBinarizer."
-            ) from error
+        first = [seen.setdefault(value, len(seen)) for value in values.tolist()]
         return _in_order(np.array(first, dtype=np.intp), list(seen))
     codes, distinct = factorize_array(values)
     plain = list(distinct) if values.dtype.kind in "mM" else distinct.tolist()

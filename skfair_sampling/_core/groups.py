@@ -11,12 +11,14 @@ from skfair_sampling._core.containers import (
     as_table,
     check_rows,
     column_at,
-    column_names,
+    count_columns,
     count_rows,
     has_rows,
 )
 from skfair_sampling._core.factorize import combine, factorize, is_missing, kind_of
+from skfair_sampling._core.frames import column_names
 from skfair_sampling._core.parameters import is_int, listed, suggest
+from skfair_sampling._core.warn import warn
 
 Columns = list[tuple[Any, Any]]  # (name, values); the name is None where there is none
 
@@ -39,19 +41,17 @@ class Groups:
         return Groups(self.codes[rows], self.values, self.names)
 
     def matching(self, unprivileged: Any) -> BoolArray:
-        """Mark the groups that a dict, tuple or plain value describes."""
+        """Mark the groups that a dict, tuple or plain value describes.
+
+        A list or set of one column's values pools them.
+        """
         marked = np.ones(len(self.values), dtype=bool)
-        for position, wanted in self._conditions(unprivileged).items():
+        for position, given in self._conditions(unprivileged).items():
             present = [value[position] for value in self.values]
-            known = [value for value in dict.fromkeys(present) if value is not None]
-            wanted = None if is_missing(wanted) else wanted
-            kinds = set(map(kind_of, known))
-            if wanted is not None and kinds and kind_of(wanted) not in kinds:
-                raise ValueError(
-                    f"unprivileged asks for {wanted!r}, but that column holds "
-                    f"{listed(known)}. Use one of those values."
-                )
-            marked &= [value == wanted for value in present]
+            several = isinstance(given, list | set)
+            wanted = [None if is_missing(v) else v for v in (given if several else [given])]
+            _check_wanted(wanted, present)
+            marked &= [value in wanted for value in present]
         return marked
 
     def _conditions(self, unprivileged: Any) -> dict[int, Any]:
@@ -70,6 +70,8 @@ class Groups:
                     )
             return {self.names.index(n): value for n, value in unprivileged.items()}
         several = isinstance(unprivileged, tuple | list | Mapping)
+        if isinstance(unprivileged, list) and len(self.names) == 1 < len(unprivileged):
+            several = False  # they are values of the only column
         values = list(unprivileged) if several else [unprivileged]
         if len(values) != len(self.names):
             raise ValueError(
@@ -78,6 +80,19 @@ class Groups:
                 "a tuple with one value for each column."
             )
         return dict(enumerate(values))
+
+
+def _check_wanted(wanted: list[Any], present: list[Any]) -> None:
+    """Refuse a value that its column could not hold, and warn of one that a pool lacks."""
+    known = [value for value in dict.fromkeys(present) if value is not None]
+    kinds = set(map(kind_of, known))
+    absent = [value for value in wanted if value not in present]
+    for value in absent:
+        message = f"unprivileged asks for {value!r}, but that column holds {listed(known)}."
+        if value is not None and kinds and kind_of(value) not in kinds:
+            raise ValueError(f"{message} Use one of those values.")
+        if len(absent) < len(wanted):  # with none present, the metric says it is undefined
+            warn(f"{message} The other values are pooled without it.", UserWarning)
 
 
 def find_columns(X: Any, sensitive_columns: Any, sensitive_features: Any) -> Columns:
@@ -175,8 +190,8 @@ def split_features(features: Any, n_rows: int, other: str) -> Columns:
         )
     else:
         table = as_table(features)
-        if len(table.shape) == 1:
-            columns = [(getattr(features, "name", None), table)]
+        if count_columns(table) is None:
+            columns = [(_name_of(features), table)]
         else:
             names = column_names(table) or [None] * _width(table)
             columns = [(name, column_at(table, i)) for i, name in enumerate(names)]
@@ -185,6 +200,11 @@ def split_features(features: Any, n_rows: int, other: str) -> Columns:
     for _, column in columns:
         check_rows(column, "sensitive_features", n_rows, other)
     return columns
+
+
+def _name_of(column: Any) -> Any:
+    name = getattr(column, "name", getattr(column, "column_name", None))
+    return None if name == "" else name  # polars has "" for no name
 
 
 def read_groups(columns: Columns) -> Groups:

@@ -1,7 +1,10 @@
-"""Read y, as a class vector or a 0/1 matrix, and fold its equal rows together."""
+"""Read y, as classes, a 0/1 matrix or lists of labels, and fold its equal rows together."""
 
 import itertools
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,21 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from skfair_sampling._core.arrays import CHUNK_ROWS, BoolArray, IntArray, chunks, representatives
-from skfair_sampling._core.containers import as_table, column_at, column_names
+from skfair_sampling._core.containers import as_array, as_table, column_at, count_columns
 from skfair_sampling._core.factorize import factorize, factorize_array
+from skfair_sampling._core.frames import column_names, is_dataset, is_pandas
+from skfair_sampling._core.label_lists import holds_lists, read_label_lists
+from skfair_sampling._core.warn import warn
 
 _WORD = 64
+
+
+class ScoresError(ValueError):
+    """Scores were passed in place of classes."""
+
+    def __init__(self, message: str, example: float | None = None) -> None:
+        super().__init__(message)
+        self.example = example
 
 
 @dataclass(frozen=True)
@@ -22,27 +36,43 @@ class Labels:
     codes: IntArray  # (n_rows,): the set that each row has
     sets: sparse.csr_array  # (n_sets, n_labels), boolean
     names: list[Any]  # the classes, the column names, or the column positions
-    is_matrix: bool
+    is_matrix: bool  # whether a row may have any number of labels
+    is_named: bool = False  # whether `names` are a matrix's own, and not positions
+    is_lists: bool = False  # whether `names` are only those labels that some row has
 
     def per_row(self) -> sparse.csr_array:
         """Return y as a boolean matrix of shape (n_rows, n_labels)."""
         return self.sets[self.codes]
 
 
-def read_labels(y: Any, name: str = "y") -> Labels:
-    """Check `y` and fold it. A matrix of one column is a class vector."""
+def read_labels(y: Any, name: str = "y", max_sets: float = math.inf) -> Labels:
+    """Check `y` and fold it. A matrix of one column is a class vector.
+
+    More than `max_sets` distinct rows of a matrix are refused before they are stored.
+    """
     y = as_table(y)
-    if len(y.shape) == 2 and y.shape[1] > 1:
-        codes, sets = _fold(y, name)
-        return Labels(codes, sets, column_names(y) or list(range(y.shape[1])), True)
-    if len(y.shape) == 2 and y.shape[1] == 1:
-        y = column_at(y, 0)
-    elif len(y.shape) != 1:
+    width = count_columns(y)
+    if width == 0 or getattr(y, "ndim", 1) not in (1, 2):
         raise ValueError(
-            f"{name} has shape {y.shape}. Pass a class vector of shape (n_rows,) or a "
-            "0/1 matrix of shape (n_rows, n_labels)."
+            f"{name} has shape {y.shape}. Pass a class vector of shape (n_rows,), a 0/1 "
+            "matrix of shape (n_rows, n_labels), or a list of labels for each row."
         )
-    codes, classes = factorize(y.toarray() if sparse.issparse(y) else y)
+    if width is not None and width > 1:
+        names = column_names(y)
+        # pandas numbers the columns of a frame that was given no names.
+        is_named = names is not None and not (is_pandas(y) and hasattr(y.columns, "step"))
+        return Labels(*_fold(y, name, max_sets), names or list(range(width)), True, is_named)
+    column = column_at(y, 0) if width else y.toarray() if sparse.issparse(y) else y
+    if not holds_lists(column):
+        return _read_classes(column, name)
+    matrix, labels = read_label_lists(column, name)
+    if labels is None:
+        return Labels(*_fold(matrix, name, max_sets), list(range(matrix.shape[1])), True)
+    return Labels(*_fold(matrix, name, max_sets), labels, True, is_named=True, is_lists=True)
+
+
+def _read_classes(column: Any, name: str) -> Labels:
+    codes, classes = factorize(column)
     for code, value in enumerate(classes):
         if value is None:
             raise ValueError(
@@ -50,29 +80,51 @@ def read_labels(y: Any, name: str = "y") -> Labels:
                 f"{np.argmax(codes == code)}. Drop or label such rows first."
             )
         if isinstance(value, float) and not value.is_integer():
-            raise ValueError(
+            raise ScoresError(
                 f"Unknown label type: continuous. {name} holds {value}, which is no "
-                "class. Bin or threshold it first."
+                "class. Bin or threshold it first.",
+                value,
             )
+    if collections := [value for value in classes if isinstance(value, tuple | frozenset)]:
+        warn(
+            f"{name} holds values such as {collections[0]!r}, and each is read as one "
+            f"class. If they are a row's labels, pass [list(row) for row in {name}].",
+            UserWarning,
+        )
     sets = sparse.eye_array(len(classes), dtype=bool, format="csr")
     return Labels(codes, sets, classes, False)
 
 
-def _fold(y: Any, name: str) -> tuple[IntArray, sparse.csr_array]:
+def _fold(y: Any, name: str, max_sets: float) -> tuple[IntArray, sparse.csr_array]:
     """Give each row a one-word key, and number the keys."""
     n_labels = y.shape[1]
-    if hasattr(y, "dtypes") and all(getattr(t, "fill_value", 1) == 0 for t in y.dtypes):
+    if is_pandas(y) and all(getattr(dtype, "fill_value", 1) == 0 for dtype in y.dtypes):
         y = y.sparse.to_coo()
+    if is_dataset(y):
+        y = y.with_format("arrow")[:]
     if sparse.issparse(y):
         y = sparse.csr_array(y)
     if n_labels <= _WORD:
         codes, words = factorize_array(_packed(y, name))
+        _check_set_count(len(words), name, max_sets)
         octets = words.astype("<u8").view(np.uint8).reshape(-1, 8)
-        bits = np.unpackbits(octets, axis=1, count=n_labels, bitorder="little")
-        return codes, sparse.csr_array(bits.view(bool))
-    blocks = [sparse.csr_array(_block(y, rows, name)) for rows in _row_chunks(y)]
-    matrix = sparse.vstack([sparse.csr_array((0, n_labels), dtype=bool), *blocks])
-    return _fold_by_hash(sparse.csr_array(matrix))
+        unpack = partial(np.unpackbits, axis=1, count=n_labels, bitorder="little")
+        return codes, _stack((unpack(octets[rows]) for rows in chunks(len(words))), n_labels)
+    matrix = _stack((_block(y, rows, name) for rows in _row_chunks(y)), n_labels)
+    return _fold_by_hash(matrix, name, max_sets)
+
+
+def _stack(blocks: Iterable[Any], n_labels: int) -> sparse.csr_array:
+    parts = [sparse.csr_array(block, dtype=bool) for block in blocks]
+    return sparse.csr_array(sparse.vstack([sparse.csr_array((0, n_labels), dtype=bool), *parts]))
+
+
+def _check_set_count(n_sets: int, name: str, max_sets: float) -> None:
+    if n_sets > max_sets:
+        raise ValueError(
+            f"{name} has {n_sets:,} distinct label sets, which is over the limit of "
+            f"{max_sets:,}. Use fewer labels, or sample parts of the rows separately."
+        )
 
 
 def _packed(y: Any, name: str) -> NDArray[Any]:
@@ -91,12 +143,15 @@ def _packed(y: Any, name: str) -> NDArray[Any]:
     return words
 
 
-def _fold_by_hash(matrix: sparse.csr_array) -> tuple[IntArray, sparse.csr_array]:
+def _fold_by_hash(
+    matrix: sparse.csr_array, name: str, max_sets: float
+) -> tuple[IntArray, sparse.csr_array]:
     """Fold rows too wide for a word. Hashes are checked, so none can merge two sets."""
     n_rows, n_labels = matrix.shape
     for attempt in itertools.count():
         salt = np.random.PCG64(attempt).random_raw(n_labels)
         codes, hashes = factorize_array(_row_sums(matrix, salt))
+        _check_set_count(len(hashes), name, max_sets)
         sets = matrix[representatives(codes, len(hashes))]
         if not any((matrix[rows] != sets[codes[rows]]).nnz for rows in chunks(n_rows)):
             break
@@ -120,9 +175,9 @@ def _row_chunks(y: Any) -> list[slice]:
 
 def _block(y: Any, rows: slice, name: str) -> Any:
     """Return some rows of `y` as booleans, having checked that they are 0 or 1."""
-    block = y.iloc[rows] if hasattr(y, "iloc") else y[rows]
+    block = y.iloc[rows] if is_pandas(y) else y[rows]
     if not sparse.issparse(block):
-        return _as_booleans(np.asarray(block), name)
+        return _as_booleans(as_array(block), name)
     block = block.copy()
     block.sum_duplicates()
     block.data = _as_booleans(block.data, name)
@@ -146,7 +201,7 @@ def _as_booleans(values: NDArray[Any], name: str) -> BoolArray:
             )
         raise ValueError(
             f"A {name} of several columns must hold only 0 and 1; found {value!r}. "
-            f"Convert it with ({name} > 0) or MultiLabelBinarizer, or pass one column "
-            "of classes."
+            f"Convert it with ({name} > 0), or pass one column of classes. If each row "
+            f"lists its labels, pass [set(row) for row in {name}]."
         )
     return ones

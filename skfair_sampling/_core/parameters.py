@@ -47,6 +47,12 @@ def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def check_seed(random_state: Any) -> None:
+    """Refuse a ``random_state`` that `make_rng` could not use, without drawing from it."""
+    if not isinstance(random_state, np.random.Generator):
+        check_random_state(random_state)
+
+
 def make_rng(random_state: Any) -> np.random.Generator:
     """Turn a scikit-learn ``random_state`` into a private generator."""
     if isinstance(random_state, np.random.Generator):

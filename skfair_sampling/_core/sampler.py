@@ -1,32 +1,32 @@
 """The count, plan and draw that both samplers share."""
 
+import math
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from imblearn.base import BaseSampler
 from sklearn.utils.validation import validate_data
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
+from skfair_sampling._core.borrowed import UncheckedSampler, empty_partition
 from skfair_sampling._core.cells import Cells, count_cells
 from skfair_sampling._core.containers import check_target, is_dask, take_rows
 from skfair_sampling._core.draw import draw_by_priority, draw_rows
 from skfair_sampling._core.groups import find_columns
-from skfair_sampling._core.parameters import make_rng
+from skfair_sampling._core.parameters import check_seed, make_rng
+from skfair_sampling._core.pipelines import warn_of_pipeline_faults
 from skfair_sampling._core.stored import Stored
 
 
-class CellSampler(Stored, BaseSampler):
+class CellSampler(Stored, UncheckedSampler):
     """Base of samplers that choose a quota for each cell. A subclass gives `_plan`.
 
-    imbalanced-learn's own validation converts X and refuses multi-label y, so it is
-    bypassed, and X is only ever indexed.
+    X is never converted, only indexed.
     """
 
-    _sampling_type = "bypass"
-    _parameter_constraints: ClassVar[dict[str, Any]] = {}
+    _max_label_sets: ClassVar[float] = math.inf
 
     sensitive_columns: Any
     random_state: Any
@@ -49,7 +49,7 @@ class CellSampler(Stored, BaseSampler):
         """Count, plan and draw in memory, which sets ``sample_indices_``."""
         self._note_columns(X)
         columns = find_columns(X, self.sensitive_columns, sensitive_features)
-        cells, codes = count_cells(y, columns, keep)
+        cells, codes = count_cells(y, columns, keep, self._max_label_sets)
         rng = make_rng(self.random_state)
         quotas = self._checked_plan(replace(cells, ranked=priority is not None), rng)
         if priority is None:
@@ -77,10 +77,12 @@ class CellSampler(Stored, BaseSampler):
     ) -> Any:
         """Fit on data of any kind. With `resample`, return the new X and y."""
         self._check_parameters()
+        check_seed(self.random_state)
         if y is not None and any(map(is_dask, (X, y, sensitive_features))):
             return self._run_on_dask(X, y, sensitive_features, per_row)
-        check_target(X, y)
+        n_rows = check_target(X, y, sensitive_features=sensitive_features, **per_row)
         self._select(X, y, sensitive_features, **per_row)
+        warn_of_pipeline_faults(self, self.sample_indices_, n_rows)
         if not resample:
             return None
         return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
@@ -106,11 +108,8 @@ class CellSampler(Stored, BaseSampler):
             lambda cells: self._checked_plan(cells, rng),
             rng,
         )
-        self._note_columns(X._meta)
+        self._note_columns(empty_partition(X))
         return resampled
-
-    def _fit_resample(self, X: Any, y: Any, **params: Any) -> tuple[Any, Any]:
-        return self.fit_resample(X, y, **params)
 
     def get_metadata_routing(self) -> Any:
         """Return the routing: ``sensitive_features`` is wanted if no columns are set.

@@ -166,11 +166,6 @@ def test_empty_y_is_named(sampler, y):
         sampler.fit_resample(TABLE[:0], y, sensitive_features=SEX[:0])
 
 
-def test_lists_of_labels_get_a_way_out(sampler):
-    with pytest.raises(TypeError, match="MultiLabelBinarizer"):
-        sampler.fit([0, 1], [["a"], ["a", "b"]], sensitive_features=["f", "m"])
-
-
 @pytest.mark.parametrize(
     ("X", "columns", "message"),
     [

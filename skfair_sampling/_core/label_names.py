@@ -1,0 +1,72 @@
+"""Line up the label columns of two arguments."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.parameters import listed
+
+
+def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple[Labels, Labels]:
+    """Give two label matrices the same columns, in the order of the first.
+
+    Columns match by name. They match by position only where the second has no names,
+    or no name contradicts the order, as with ``a, b`` and ``predicted_a, predicted_b``.
+    `names` are those of the two arguments.
+    """
+    if first.is_matrix and second.is_named and first.names != second.names:
+        if _match_by_name(first, second):
+            every = list(dict.fromkeys(first.names + second.names))
+            return _with_columns(first, every), _with_columns(second, every)
+        if first.is_lists or second.is_lists or _contradict(first.names, second.names):
+            raise ValueError(
+                f"{names[0]} has the labels {listed(first.names)} but {names[1]} has "
+                f"{listed(second.names)}. Name the labels of both in the same way."
+            )
+    widths = [len(labels.names) if labels.is_matrix else 1 for labels in (first, second)]
+    if widths[0] != widths[1] or first.is_matrix != second.is_matrix:
+        raise ValueError(
+            f"{names[0]} has {widths[0]} columns but {names[1]} has {widths[1]}. Pass two "
+            "class vectors, or two 0/1 matrices with the same labels."
+        )
+    return first, replace(second, names=first.names)
+
+
+def _match_by_name(first: Labels, second: Labels) -> bool:
+    ours, theirs = set(first.names), set(second.names)
+    repeats = len(ours) + len(theirs) < len(first.names) + len(second.names)
+    unrelated = ours and theirs and ours.isdisjoint(theirs)
+    # Lists of labels simply lack a label that no row has. A frame cannot.
+    lacking = (theirs - ours and not first.is_lists) or (ours - theirs and not second.is_lists)
+    return not (repeats or unrelated or lacking or respelled(ours, theirs))
+
+
+def respelled(first: set[Any], second: set[Any]) -> bool:
+    """Tell whether the second set has another spelling of a name in the first."""
+    return not set(map(_spelling, first)).isdisjoint(map(_spelling, second - first))
+
+
+def _spelling(name: Any) -> str:
+    """Write a class or label without what people vary: case, spaces and a full stop."""
+    text = str(int(name) if isinstance(name, float) and name.is_integer() else name)
+    return text.strip(" \t\r\n.'\"").casefold()
+
+
+def _contradict(first: list[Any], second: list[Any]) -> bool:
+    """Tell whether some name is in both lists, at different positions."""
+    ours, theirs = list(map(_spelling, first)), list(map(_spelling, second))
+    known = set(ours)
+    return any(own != other and other in known for own, other in zip(ours, theirs, strict=False))
+
+
+def _with_columns(labels: Labels, names: list[Any]) -> Labels:
+    position = {name: column for column, name in enumerate(names)}
+    columns = np.array([position[name] for name in labels.names], dtype=np.intp)
+    sets = labels.sets
+    moved = sparse.csr_array(
+        (sets.data, columns[sets.indices], sets.indptr), (sets.shape[0], len(names))
+    )
+    return replace(labels, sets=moved.sorted_indices(), names=names)
