@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import getitem
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -17,6 +18,7 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray, representatives, total_by
+from skfair_sampling._core.borrowed import empty_partition
 from skfair_sampling._core.cells import Cells, count_cells
 from skfair_sampling._core.containers import check_rows, count_rows, is_dask, take_rows
 from skfair_sampling._core.draw import draw_rows, split_quotas
@@ -44,13 +46,15 @@ def resample_partitions(
     """Count now, call `plan`, and return X and y with a lazy draw of its quotas."""
     given = {"X": X, "y": y, "sensitive_features": sensitive_features}
     inputs = _aligned({name: data for name, data in given.items() if data is not None})
-    if sensitive_columns is not None:
-        locate_columns(inputs[0]._meta if hasattr(X, "columns") else X, sensitive_columns)
-    graph = {key: task for data in inputs for key, task in data.__dask_graph__().items()}
-    keys = list(zip(*(flatten(data.__dask_keys__()) for data in inputs), strict=True))
     token = uuid.uuid4().hex
+    positions = None
+    if sensitive_columns is not None:
+        table = inputs[0] if isinstance(X, da.Array) else empty_partition(X)
+        positions = [position for _, position in locate_columns(table, sensitive_columns)]
 
-    count = partial(_summarise, sensitive_columns)
+    narrow, narrow_positions = _needed_columns(inputs, positions)
+    graph, keys = _graph_and_keys(narrow)
+    count = partial(_summarise, narrow_positions)
     counts = {(f"count-{token}", i): (count, *own) for i, own in enumerate(keys)}
     gather = {f"cells-{token}": (list, list(counts))}
     summaries = Delayed(f"cells-{token}", graph | counts | gather).compute()
@@ -58,23 +62,39 @@ def resample_partitions(
     parts = zip(places, (summary.sizes for summary in summaries), strict=True)
     shares = list(split_quotas(plan(cells), cells.sizes, parts, rng))
 
-    rows = [(f"draw-{token}", i) for i in range(len(keys))]
-    for key, own, summary, share in zip(rows, keys, summaries, shares, strict=True):
+    graph, keys = _graph_and_keys(inputs)
+    pairs = [(f"resampled-{token}", i) for i in range(len(keys))]
+    for key, own, summary, share in zip(pairs, keys, summaries, shares, strict=True):
         seed = int(rng.integers(2**63))
-        graph[key] = (partial(_draw, sensitive_columns, summary.sizes, share, seed), *own)
-    lengths = tuple(int(share.sum()) for share in shares)
-    X, y = (
-        _taken(data, f"resampled-{i}-{token}", graph, rows, lengths)
-        for i, data in enumerate(inputs[:2])
-    )
-    return X, y
+        graph[key] = (partial(_draw, positions, summary.sizes, share, seed), *own)
+    return _unpair(inputs[:2], graph, pairs, tuple(int(share.sum()) for share in shares))
+
+
+def _graph_and_keys(collections: list[Any]) -> tuple[dict[Any, Any], list[tuple[Any, ...]]]:
+    """Return the collections' tasks, and for each partition its key in each of them."""
+    graph = {key: task for data in collections for key, task in data.__dask_graph__().items()}
+    return graph, list(zip(*(flatten(data.__dask_keys__()) for data in collections), strict=True))
+
+
+def _needed_columns(inputs: list[Any], positions: list[int] | None) -> tuple[list[Any], Any]:
+    """Cut X down to the sensitive columns at `positions`. Return where they then are."""
+    X, *others = inputs
+    if positions is None:
+        X = others[0]  # y stands in for it, and the draw checks that they are equally long
+    elif hasattr(X, "columns") and X.columns.is_unique:
+        X, positions = X.iloc[:, positions], list(range(len(positions)))
+    # `simplify` hands the choice of columns to the reader and, unlike `optimize`, merges no
+    # partitions. It can skip the files that a filter rules out, and then it is not used.
+    narrow = [data if isinstance(data, da.Array) else data.simplify() for data in (X, *others)]
+    unchanged = all(data.npartitions == X.npartitions for data in narrow)
+    return narrow if unchanged else [X, *others], positions
 
 
 def _aligned(inputs: dict[str, Any]) -> list[Any]:
     """Check that the collections match, and give arrays one block a partition."""
     aligned: list[Any] = []
     for name, data in inputs.items():
-        if not is_dask(data) or not hasattr(data, "_meta"):
+        if not is_dask(data) or not hasattr(data, "ndim"):
             raise TypeError(
                 f"{name} is of type {type(data).__name__}, but with Dask all of "
                 f"{', '.join(inputs)} must be Dask frames or arrays. Convert it with "
@@ -141,26 +161,38 @@ def _stack(parts: list[Any]) -> Any:
 
 def _draw(
     sensitive_columns: Any, counted: IntArray, quotas: IntArray, seed: int, *data: Any
-) -> IntArray:
+) -> tuple[Any, Any]:
+    """Return one partition's drawn rows, of X and of y."""
     sizes, codes, _ = _count(sensitive_columns, *data)
     if not np.array_equal(sizes, counted):
         raise RuntimeError(
             "A partition changed between counting and drawing. Persist the data or "
             "write it to files, then resample again."
         )
-    return draw_rows(codes, sizes, quotas, np.random.default_rng(seed)) if len(sizes) else _NOTHING
+    rows = draw_rows(codes, sizes, quotas, np.random.default_rng(seed)) if len(sizes) else _NOTHING
+    return take_rows(data[0], rows), take_rows(data[1], rows)
 
 
-def _taken(
-    data: Any, name: str, graph: dict[Any, Any], rows: list[Any], lengths: tuple[int, ...]
-) -> Any:
-    """Return a collection like `data` that holds the drawn rows of each partition."""
-    tasks = {
-        (name, *key[1:]): (take_rows, key, drawn)
-        for key, drawn in zip(flatten(data.__dask_keys__()), rows, strict=True)
-    }
-    if isinstance(data, da.Array):
-        return da.Array(graph | tasks, name, (lengths, *data.chunks[1:]), meta=data._meta)
-    import dask.dataframe as dd
+def _unpair(
+    inputs: list[Any], graph: dict[Any, Any], pairs: list[Any], lengths: tuple[int, ...]
+) -> tuple[Any, Any]:
+    """Return collections like X and y, given the tasks that yield their partitions as pairs.
 
-    return dd.from_graph(graph | tasks, data._meta, data.divisions, list(tasks), name)
+    Two frames come from one parent, which is how Dask knows that their partitions belong
+    together. Else ``X.assign(y=y)`` would join on an index that repeats.
+    """
+    name, parent, unpaired = pairs[0][0], None, []
+    for side, data in enumerate(inputs):
+        empty = empty_partition(data)
+        if isinstance(data, da.Array):
+            keys = [(f"{side}-{name}", *key[1:]) for key in flatten(data.__dask_keys__())]
+            tasks = {key: (getitem, pair, side) for key, pair in zip(keys, pairs, strict=True)}
+            chunks = (lengths, *data.chunks[1:])
+            unpaired.append(da.Array(graph | tasks, keys[0][0], chunks, meta=empty))
+            continue
+        import dask.dataframe as dd
+
+        if parent is None:
+            parent = dd.from_graph(graph, empty, data.divisions, pairs, name)
+        unpaired.append(parent.map_partitions(getitem, side, meta=empty, enforce_metadata=False))
+    return unpaired[0], unpaired[1]

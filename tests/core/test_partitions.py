@@ -141,3 +141,42 @@ def test_what_cannot_work_is_refused_by_name(people):
         DEMVSampler("sex").fit(lazy, dd.from_pandas(people["hired"], npartitions=6))
     with pytest.raises(ValueError, match="Did you mean 'sex'"):
         DEMVSampler("Sex").fit(lazy, lazy["hired"])
+
+
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
+@pytest.mark.parametrize("strength", [0, 1])
+def test_x_and_y_come_back_co_aligned(people, tmp_path, strength):
+    for part in range(4):  # each file's index starts at 0
+        people[part * 150 : part * 150 + 150].to_parquet(tmp_path / f"{part}.parquet", index=False)
+    lazy = dd.read_parquet(tmp_path)
+    sampler = DEMVSampler("sex", strength=strength)
+    X, y = sampler.fit_resample(lazy.drop(columns="hired"), lazy["hired"])
+    assert len(X) == len(y) == sampler.cells_["final"].sum()
+    assert X[["id"]].head(3).shape == (3, 1)
+    for joined in (X.assign(hired=y), dd.concat([X, y], axis=1, ignore_unknown_divisions=True)):
+        assert not [key for key in joined.optimize().dask if "shuffle" in str(key)]
+        rows = joined.compute(scheduler="threads", num_workers=2)
+        assert_array_equal(rows["hired"], people["hired"].iloc[rows["id"]])
+    assert X[y == 1]["id"].isin(people["id"][people["hired"] == 1].tolist()).all().compute()
+
+
+@pytest.mark.parametrize("columns", ["sex", None])
+def test_counting_reads_only_the_columns_that_it_needs(people, tmp_path, columns):
+    def read(a, b, columns=None):
+        for name in people if columns is None else columns:
+            (tmp_path / name).touch()
+        return people.iloc[a:b][list(people) if columns is None else columns]
+
+    lazy = dd.from_map(read, CUTS[:-1], CUTS[1:], meta=people[:0])
+    FairerCoverageSampler(sensitive_columns=columns).fit(lazy, lazy["hired"])
+    assert {path.name for path in tmp_path.iterdir()} == {"hired", columns} - {None}
+
+
+def test_a_filtered_folder_is_counted_as_it_is_drawn(people, tmp_path):
+    dd.from_pandas(people, npartitions=6).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path, filesystem="arrow")
+    lazy = lazy[lazy["id"] >= 250]
+    X, y = DEMVSampler("sex", strength=0).fit_resample(lazy, lazy["hired"])
+    rows = X["id"].compute()
+    assert sorted(rows) == list(range(250, 600))
+    assert_array_equal(y.compute(), people["hired"][rows])
