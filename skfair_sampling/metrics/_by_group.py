@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skfair_sampling.metrics import _disparities
+from skfair_sampling.metrics._disparities import measure
 from skfair_sampling.metrics._table import tabulate
 
 
@@ -31,7 +31,8 @@ def statistical_parity(
         otherwise the class or column with the worst disparity.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
-        each column, or the value of the only column. None compares all groups.
+        each column, or the value of the only column. A list in place of a value pools
+        several. None compares all groups.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
 
@@ -51,8 +52,9 @@ def statistical_parity(
     >>> statistical_parity(y, y, sensitive_features=sex, unprivileged="f")
     -0.5
     """
-    return _disparities.parity(
-        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
+    return measure(
+        "statistical_parity",
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight),
     )
 
 
@@ -79,7 +81,8 @@ def disparate_impact(
         classes it is required, since one rare class could set the ratio to 0.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
-        each column, or the value of the only column. None compares all groups.
+        each column, or the value of the only column. A list in place of a value pools
+        several. None compares all groups.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
 
@@ -97,8 +100,9 @@ def disparate_impact(
     >>> disparate_impact(y, y, sensitive_features=sex, unprivileged="m")
     3.0
     """
-    return _disparities.impact(
-        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
+    return measure(
+        "disparate_impact",
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight),
     )
 
 
@@ -124,7 +128,8 @@ def equal_opportunity(
         otherwise the class or column with the worst disparity.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
-        each column, or the value of the only column. None compares all groups.
+        each column, or the value of the only column. A list in place of a value pools
+        several. None compares all groups.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
 
@@ -143,8 +148,9 @@ def equal_opportunity(
     >>> equal_opportunity(y_true, y_pred, sensitive_features=sex)
     0.5
     """
-    return _disparities.opportunity(
-        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
+    return measure(
+        "equal_opportunity",
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight),
     )
 
 
@@ -170,7 +176,8 @@ def equalized_odds(
         otherwise the class or column with the worst disparity.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
-        each column, or the value of the only column. None compares all groups.
+        each column, or the value of the only column. A list in place of a value pools
+        several. None compares all groups.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
 
@@ -188,8 +195,9 @@ def equalized_odds(
     >>> equalized_odds(y_true, y_pred, sensitive_features=sex)
     1.0
     """
-    return _disparities.odds(
-        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight)
+    return measure(
+        "equalized_odds",
+        tabulate(y_true, y_pred, sensitive_features, pos_label, unprivileged, sample_weight),
     )
 
 
@@ -223,8 +231,9 @@ def zero_one_loss_difference(
     >>> zero_one_loss_difference(y_true, y_pred, sensitive_features=sex)
     0.25
     """
-    return _disparities.error_gap(
-        tabulate(y_true, y_pred, sensitive_features, sample_weight=sample_weight)
+    return measure(
+        "zero_one_loss_difference",
+        tabulate(y_true, y_pred, sensitive_features, sample_weight=sample_weight),
     )
 
 
@@ -255,8 +264,8 @@ def group_table(
     dict of ndarray
         Columns, ready for ``pandas.DataFrame``: ``group``, ``class``, ``size``,
         ``base_rate`` (the class's share in `y_true`), ``selection_rate`` (in `y_pred`),
-        ``true_positive_rate``, ``false_positive_rate`` and ``error_rate``. A rate of
-        no rows is NaN.
+        ``true_positive_rate``, ``false_positive_rate`` and ``error_rate``. With
+        several labels a row, ``error_rate`` is that label's own. A rate of no rows is NaN.
 
     Examples
     --------
@@ -276,7 +285,7 @@ def group_table(
         "selection_rate": table.selection_rate,
         "true_positive_rate": table.true_positive_rate,
         "false_positive_rate": table.false_positive_rate,
-        "error_rate": table.error_rate,
+        "error_rate": table.label_error_rate if table.is_matrix else table.error_rate,
     }
     shape = table.selected.shape
     return {name: np.broadcast_to(v, shape).flatten() for name, v in columns.items()}

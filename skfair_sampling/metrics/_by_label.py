@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.label_names import match_labels
 from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.stored import Stored
+from skfair_sampling.metrics._classes import check_same_classes
 from skfair_sampling.metrics._outcomes import Outcomes, ratio, read_outcomes
 
 
@@ -38,7 +41,7 @@ def macro_f1(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class LabelReport:
+class LabelReport(Stored):
     """F1 by label, from the rarest label to the commonest. See :func:`label_report`.
 
     Attributes
@@ -100,10 +103,17 @@ def label_report(
     ((1, 0), array([0., 1.]))
     """
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
+    counts = None if y_train is None else _training_counts(outcomes, y_true, y_train)
+    return report_outcomes(outcomes, counts)
+
+
+def report_outcomes(outcomes: Outcomes, counts: IntArray | None = None) -> LabelReport:
+    """Build the report, given how many rows each label has; by default, in the truth."""
+    if counts is None:
+        counts = np.bincount(outcomes.true.indices, minlength=len(outcomes.labels))
     true, predicted = outcomes.true.T, outcomes.predicted.T
     weights = outcomes.weights
     f1 = ratio(2 * (true.multiply(predicted) @ weights), true @ weights + predicted @ weights)
-    counts = _counts(outcomes, y_train)
     order = np.argsort(counts, kind="stable")
     if not outcomes.is_matrix:
         order = order[np.ravel((true + predicted).sum(axis=1))[order] > 0]
@@ -120,17 +130,16 @@ def label_report(
     )
 
 
-def _counts(outcomes: Outcomes, y_train: Any) -> IntArray:
-    if y_train is None:
-        return np.bincount(outcomes.true.indices, minlength=len(outcomes.labels))
+def _training_counts(outcomes: Outcomes, y_true: Any, y_train: Any) -> IntArray:
+    """Count the training rows of each of the outcomes' labels."""
     train = read_labels(y_train, "y_train")
+    if train.is_matrix or outcomes.is_matrix:
+        true = read_labels(y_true, "y_true")
+        _, train = match_labels(true, train, ("y_true", "y_train"))
+    elif not set(outcomes.labels) <= set(train.names):
+        check_same_classes(outcomes.labels, train.names, "y_train")
     counts = train.sets.T @ np.bincount(train.codes, minlength=train.sets.shape[0])
-    if not train.is_matrix and not outcomes.is_matrix:
-        by_class = dict(zip(train.names, counts, strict=True))
-        return np.array([by_class.get(label, 0) for label in outcomes.labels])
-    if train.is_matrix != outcomes.is_matrix or len(counts) != len(outcomes.labels):
-        raise ValueError(
-            f"y_train has {len(counts)} labels but y_true has {len(outcomes.labels)}, "
-            "or one is a matrix and the other not. Pass them in the same form."
-        )
-    return counts
+    if train.names == outcomes.labels:
+        return counts
+    by_label = dict(zip(train.names, counts, strict=True))
+    return np.array([by_label.get(label, 0) for label in outcomes.labels])

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.alignment import warn_of_index_order
+from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.containers import check_rows, count_rows, read_weights
 from skfair_sampling._core.factorize import factorize, kind_of
-from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.label_names import match_labels
+from skfair_sampling._core.labels import ScoresError, read_labels
 from skfair_sampling._core.parameters import is_int, listed, suggest
+from skfair_sampling.metrics._classes import check_same_classes
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,11 @@ class Outcomes:
     weights: FloatArray
     labels: list[Any]
     is_matrix: bool
+
+    @property
+    def wrong(self) -> BoolArray:
+        """Whether each row has a wrong class, or any wrong label."""
+        return np.diff((self.true != self.predicted).indptr) > 0
 
     def favourable(self, pos_label: Any) -> list[int]:
         """Return the column of `pos_label`, or all columns if that is left open."""
@@ -40,34 +48,38 @@ class Outcomes:
 
 
 def read_outcomes(
-    y_true: Any, y_pred: Any, sample_weight: Any, pos_label: Any = None, classes: Iterable[Any] = ()
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    pos_label: Any = None,
+    classes: Iterable[Any] = (),
+    **per_row: Any,
 ) -> Outcomes:
-    """Check the arguments. `classes` count as such even where no row has them."""
+    """Check the arguments. `classes` count as such even where no row has them.
+
+    The `per_row` arguments are only checked for the order of their index.
+    """
     n_rows = count_rows(y_true, "y_true")
     if not n_rows:
         raise ValueError("y_true is empty. Pass at least one row.")
     check_rows(y_pred, "y_pred", n_rows, "y_true")
     weights = read_weights(sample_weight, n_rows, "y_true")
-    true, predicted = read_labels(y_true, "y_true"), read_labels(y_pred, "y_pred")
+    warn_of_index_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, **per_row)
+    true = read_labels(y_true, "y_true")
+    try:
+        predicted = read_labels(y_pred, "y_pred")
+    except ScoresError as error:
+        raise ScoresError(
+            f"y_true holds {listed(true.names)} but y_pred holds continuous scores, such as "
+            f"{error.example}. Turn them into classes with a threshold first."
+        ) from None
     if true.is_matrix or predicted.is_matrix:
-        widths = [len(y.names) if y.is_matrix else 1 for y in (true, predicted)]
-        if widths[0] != widths[1]:
-            raise ValueError(
-                f"y_true has {widths[0]} columns but y_pred has {widths[1]}. Pass two "
-                "class vectors, or two 0/1 matrices with the same labels."
-            )
-        matrix = predicted.per_row()
-        if true.names != predicted.names and all(
-            isinstance(name, str) and name in predicted.names for name in true.names
-        ):
-            matrix = matrix[:, [predicted.names.index(name) for name in true.names]]
-        return Outcomes(true.per_row(), matrix, weights, true.names, True)
+        true, predicted = match_labels(true, predicted, ("y_true", "y_pred"))
+        return Outcomes(true.per_row(), predicted.per_row(), weights, true.names, True)
 
-    if set(map(kind_of, true.names)).isdisjoint(map(kind_of, predicted.names)):
-        raise ValueError(
-            f"y_true holds {listed(true.names)} but y_pred holds "
-            f"{listed(predicted.names)}. Write the classes of both in the same way."
-        )
+    classes = list(classes)
+    if not {*true.names, *predicted.names} <= set(classes):
+        check_same_classes(true.names, list(dict.fromkeys([*predicted.names, *classes])))
     seen = [*true.names, *predicted.names, *classes]
     if len(set(seen)) == 1:
         # Every row is of one class, so a fold may simply lack the favourable one.
@@ -83,6 +95,22 @@ def read_outcomes(
         labels,
         False,
     )
+
+
+def favourable_class(classes: list[Any], pos_label: Any, needed_by: str) -> Any:
+    """Return `pos_label`, or its default, where `needed_by` can work with only one class."""
+    if pos_label is None and _is_plain_binary(classes):
+        return 1
+    if pos_label is None:
+        raise ValueError(
+            f"{needed_by} needs pos_label, to know which class is favourable. Choose from "
+            f"{listed(classes)}."
+        )
+    if pos_label not in classes:
+        raise ValueError(
+            f"pos_label={pos_label!r} is none of the labels. {suggest(pos_label, classes)}"
+        )
+    return pos_label
 
 
 def _is_plain_binary(labels: list[Any]) -> bool:

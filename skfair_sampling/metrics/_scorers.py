@@ -5,34 +5,32 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, zero_one_loss
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
+from skfair_sampling._core.alignment import warn_of_index_order
+from skfair_sampling._core.borrowed import ScorerInternals
+from skfair_sampling._core.containers import count_rows, read_weights
 from skfair_sampling._core.groups import Groups, find_columns, no_groups_error, read_groups
-from skfair_sampling._core.parameters import suggest
-from skfair_sampling.metrics import _disparities
-from skfair_sampling.metrics._by_label import macro_f1
-from skfair_sampling.metrics._table import Table, tabulate
+from skfair_sampling._core.parameters import check_number, suggest
+from skfair_sampling._core.registry import GROUP_METRICS
+from skfair_sampling._core.stored import Stored
+from skfair_sampling.metrics._by_label import report_outcomes
+from skfair_sampling.metrics._decisions import predict, predict_top_share
+from skfair_sampling.metrics._disparities import as_score, measure
+from skfair_sampling.metrics._outcomes import Outcomes, read_outcomes
+from skfair_sampling.metrics._table import tabulate
 
-_BY_GROUP: dict[str, Callable[[Table], float]] = {
-    "neg_statistical_parity": lambda table: 0 - abs(_disparities.parity(table)),
-    "disparate_impact": lambda table: float(
-        _disparities.fold(np.array(_disparities.impact(table)))
-    ),
-    "neg_zero_one_loss_difference": lambda table: 0 - _disparities.error_gap(table),
-    "neg_equal_opportunity": lambda table: 0 - abs(_disparities.opportunity(table)),
-    "neg_equalized_odds": lambda table: 0 - _disparities.odds(table),
-}
-_OVERALL: dict[str, Callable[..., float]] = {
-    "neg_zero_one_loss": lambda *y, **weight: 0 - zero_one_loss(*y, **weight),
-    "macro_f1": macro_f1,
-    "accuracy": accuracy_score,
+_BY_GROUP = {metric.scorer: metric for metric in GROUP_METRICS.values()}
+_OVERALL: dict[str, Callable[[Outcomes], Any]] = {
+    "neg_zero_one_loss": lambda own: 0 - np.average(own.wrong, weights=own.weights),
+    "macro_f1": lambda own: report_outcomes(own).macro_f1,
+    "accuracy": lambda own: np.average(~own.wrong, weights=own.weights),
 }
 SCORER_NAMES = (*_BY_GROUP, *_OVERALL)
 
 
 @dataclass(eq=False)
-class Scorer:
+class Scorer(Stored, ScorerInternals):
     """What `make_fairness_scorer` returns.
 
     It is no subclass of scikit-learn's scorers: in a dict, those are not called with X.
@@ -42,6 +40,7 @@ class Scorer:
     sensitive_columns: Any = None
     pos_label: Any = None
     unprivileged: Any = None
+    selection_rate: float | None = None
     _requests: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -59,10 +58,17 @@ class Scorer:
         sample_weight: Any = None,
     ) -> float:
         """Predict X with `estimator`, and score that against y."""
+        warn_of_index_order(X=X, y=y, sensitive_features=sensitive_features)
         groups = self.groups_in(X, sensitive_features) if self.by_group else None
-        # Multi-label estimators give classes_ other meanings, and they are not used.
-        classes = getattr(estimator, "classes_", ())
-        return self.score(y, estimator.predict(X), groups, sample_weight, classes)
+        decisions = self.decide(estimator, X, sensitive_features, sample_weight)
+        return self.score(y, decisions, groups, sample_weight, _classes_of(estimator, decisions))
+
+    def decide(self, estimator: Any, X: Any, sensitive_features: Any, sample_weight: Any) -> Any:
+        """Return the estimator's predictions, or its top share if that is asked for."""
+        if self.selection_rate is None:
+            return predict(estimator, X, sensitive_features)
+        weights = read_weights(sample_weight, count_rows(X, "X"))
+        return predict_top_share(estimator, X, self.pos_label, self.selection_rate, weights)
 
     def groups_in(self, X: Any, sensitive_features: Any) -> Groups:
         """Return the groups, from X or from the metadata."""
@@ -74,11 +80,29 @@ class Scorer:
     def score(self, y: Any, y_pred: Any, groups: Any, sample_weight: Any, classes: Any) -> float:
         """Score predictions that are already made."""
         if not self.by_group:
-            return float(_OVERALL[self.name](y, y_pred, sample_weight=sample_weight))
-        by_error = self.name == "neg_zero_one_loss_difference"
-        focus: tuple[Any, Any] = (None, None) if by_error else (self.pos_label, self.unprivileged)
+            outcomes = read_outcomes(y, y_pred, sample_weight, classes=classes)
+            return float(_OVERALL[self.name](outcomes))
+        metric = _BY_GROUP[self.name]
+        focus = (self.pos_label, self.unprivileged) if metric.by_class else (None, None)
         table = tabulate(y, y_pred, groups, *focus, sample_weight, classes)
-        return _BY_GROUP[self.name](table)
+        return float(as_score(metric, np.array(measure(metric.name, table))))
+
+    def score_decisions(
+        self, y: Any, y_pred: Any, *, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> float:
+        """Score with no X and no estimator, as ``TunedThresholdClassifierCV`` asks."""
+        if self.selection_rate is not None:
+            raise ValueError(
+                f"{self!r} sets its own threshold, so there is none to tune. Leave "
+                "selection_rate out."
+            )
+        if self.by_group and sensitive_features is None:
+            raise ValueError(
+                f"{self!r} got no groups: TunedThresholdClassifierCV does not show X to its "
+                "scorer. Leave sensitive_columns out, call sklearn.set_config("
+                "enable_metadata_routing=True), and pass sensitive_features to fit."
+            )
+        return self.score(y, y_pred, sensitive_features, sample_weight, ())
 
     def set_score_request(
         self, *, sensitive_features: Any = UNCHANGED, sample_weight: Any = UNCHANGED
@@ -103,18 +127,25 @@ class Scorer:
         alias = self.get_metadata_routing().score.requests.get(name)
         return metadata.get(name if alias is True else alias)
 
-    def _accept_sample_weight(self) -> bool:
-        # GridSearchCV asks this of each scorer in a dict.
-        return True
-
     def __repr__(self) -> str:
-        names = ("sensitive_columns", "pos_label", "unprivileged")
+        names = ("sensitive_columns", "pos_label", "unprivileged", "selection_rate")
         given = [f", {n}={getattr(self, n)!r}" for n in names if getattr(self, n) is not None]
         return f"make_fairness_scorer({self.name!r}{''.join(given)})"
 
 
+def _classes_of(estimator: Any, decisions: Any) -> list[Any]:
+    # Multi-label estimators give classes_ other meanings.
+    is_matrix = len(getattr(decisions, "shape", ())) > 1 and decisions.shape[1] > 1
+    return [] if is_matrix else list(getattr(estimator, "classes_", ()))
+
+
 def make_fairness_scorer(
-    name: str, sensitive_columns: Any = None, *, pos_label: Any = None, unprivileged: Any = None
+    name: str,
+    sensitive_columns: Any = None,
+    *,
+    pos_label: Any = None,
+    unprivileged: Any = None,
+    selection_rate: float | None = None,
 ) -> Scorer:
     """Make a scorer for ``scoring=``, for which greater is better.
 
@@ -134,6 +165,9 @@ def make_fairness_scorer(
         requests ``sensitive_features`` as metadata.
     pos_label, unprivileged : default=None
         As in :func:`statistical_parity`.
+    selection_rate : float, default=None
+        Score the decision to select this share of the rows, those with the highest
+        scores for `pos_label`, in place of ``predict``.
 
     Returns
     -------
@@ -153,17 +187,23 @@ def make_fairness_scorer(
     """
     if name not in SCORER_NAMES:
         raise ValueError(f"There is no scorer {name!r}. {suggest(name, SCORER_NAMES)}")
-    return Scorer(name, sensitive_columns, pos_label, unprivileged)
+    if selection_rate is not None:
+        check_number("selection_rate", selection_rate, 0, 1, exclusive=True)
+    return Scorer(name, sensitive_columns, pos_label, unprivileged, selection_rate)
 
 
 def fairness_scorers(
-    sensitive_columns: Any = None, *, pos_label: Any = None, unprivileged: Any = None
+    sensitive_columns: Any = None,
+    *,
+    pos_label: Any = None,
+    unprivileged: Any = None,
+    selection_rate: float | None = None,
 ) -> dict[str, Scorer]:
     """Make the six scorers of the two papers, as a dict for ``scoring=``.
 
     Parameters
     ----------
-    sensitive_columns, pos_label, unprivileged : default=None
+    sensitive_columns, pos_label, unprivileged, selection_rate : default=None
         As in :func:`make_fairness_scorer`.
 
     Returns
@@ -180,6 +220,12 @@ def fairness_scorers(
     """
     names = ("neg_statistical_parity", "disparate_impact", "neg_zero_one_loss_difference")
     return {
-        name: Scorer(name, sensitive_columns, pos_label, unprivileged)
+        name: make_fairness_scorer(
+            name,
+            sensitive_columns,
+            pos_label=pos_label,
+            unprivileged=unprivileged,
+            selection_rate=selection_rate,
+        )
         for name in (*names, *_OVERALL)
     }

@@ -1,6 +1,6 @@
 """The per-group table that every group metric is read from."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,8 @@ from scipy import sparse
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.groups import Groups, read_groups, split_features
 from skfair_sampling._core.parameters import listed
-from skfair_sampling.metrics._outcomes import ratio, read_outcomes
+from skfair_sampling._core.warn import warn
+from skfair_sampling.metrics._outcomes import Outcomes, ratio, read_outcomes
 
 MAX_ENTRIES = 20_000_000
 _COUNTS = ("size", "errors", "positives", "selected", "hits")
@@ -31,6 +32,7 @@ class Table:
     positives: FloatArray
     selected: FloatArray
     hits: FloatArray  # rows that are both positive and selected
+    is_matrix: bool = False  # whether the classes are labels, of which a row has any number
     signed: bool = False
     defect: str | None = None  # why the groups cannot be compared
 
@@ -56,6 +58,11 @@ class Table:
         """The share of each group with any label wrong."""
         return ratio(self.errors, self.size)
 
+    @property
+    def label_error_rate(self) -> FloatArray:
+        """The share of each group for which each label is missed or wrongly given."""
+        return ratio((self.positives - self.hits) + (self.selected - self.hits), self.size)
+
 
 def tabulate(
     y_true: Any,
@@ -64,10 +71,14 @@ def tabulate(
     pos_label: Any = None,
     unprivileged: Any = None,
     sample_weight: Any = None,
-    classes: Iterable[Any] = (),
+    classes: Sequence[Any] = (),
 ) -> Table:
     """Check the arguments of a metric, and count."""
-    outcomes = read_outcomes(y_true, y_pred, sample_weight, pos_label, classes)
+    outcomes = read_outcomes(
+        y_true, y_pred, sample_weight, pos_label, classes, sensitive_features=sensitive_features
+    )
+    if not len(classes) and not outcomes.is_matrix:
+        _warn_of_a_third_class(outcomes)
     n_rows = len(outcomes.weights)
     groups = sensitive_features
     if not isinstance(groups, Groups):
@@ -82,20 +93,36 @@ def tabulate(
         (outcomes.weights, groups.codes.astype(np.intp), np.arange(n_rows + 1)),
         shape=(len(groups.values), n_rows),
     ).tocsr()
-    wrong = np.diff((outcomes.true != outcomes.predicted).indptr) > 0
     true, predicted = outcomes.true[:, columns], outcomes.predicted[:, columns]
     table = Table(
         groups=groups.labels,
         classes=[outcomes.labels[column] for column in columns],
         size=members @ np.ones((n_rows, 1)),
-        errors=members @ wrong[:, None],
+        errors=members @ outcomes.wrong[:, None],
         positives=(members @ true).toarray(),
         selected=(members @ predicted).toarray(),
         hits=(members @ true.multiply(predicted)).toarray(),
+        is_matrix=outcomes.is_matrix,
     )
     if unprivileged is None:
         return _weighted_groups(table)
     return _against_the_rest(table, groups, unprivileged)
+
+
+def _warn_of_a_third_class(outcomes: Outcomes) -> None:
+    true, predicted = (
+        set(np.flatnonzero(y.sum(axis=0))) for y in (outcomes.true, outcomes.predicted)
+    )
+    if len(true) == 2 and predicted - true:
+        holds, lacks = (
+            [outcomes.labels[c] for c in sorted(own)] for own in (true, predicted - true)
+        )
+        warn(
+            f"y_true holds only {listed(holds)}, but y_pred also holds {listed(lacks)}, which "
+            "counts as a class of its own. If it is none, write the classes of both in the "
+            "same way.",
+            UserWarning,
+        )
 
 
 def _weighted_groups(table: Table) -> Table:

@@ -144,3 +144,13 @@ def test_a_ratio_over_zero_is_infinite():
 def test_bad_input_is_named(given, message):
     with pytest.raises(ValueError, match=message):
         metrics.statistical_parity(**{"y_true": Y, "y_pred": Y, "sensitive_features": SEX, **given})
+
+
+@pytest.mark.parametrize("unprivileged", [["west", "south"], {"region": {"west", "south"}}])
+def test_several_unprivileged_values_are_pooled(unprivileged):
+    region = pd.Series(["west"] * 4 + ["south"] * 2 + ["north"] * 4, name="region")
+    y = [0, 0, 0, 1, 1, 1, 1, 1, 1, 0]
+    given = {"sensitive_features": region, "unprivileged": unprivileged}
+    assert metrics.statistical_parity(y, y, **given) == 3 / 6 - 3 / 4
+    with pytest.warns(UserWarning, match="asks for 'wset'"):
+        metrics.statistical_parity(y, y, **given | {"unprivileged": ["wset", "south"]})

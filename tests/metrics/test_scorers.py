@@ -5,9 +5,10 @@ import pytest
 import sklearn
 from fairlearn.metrics import demographic_parity_difference
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 
 from skfair_sampling import metrics
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
@@ -91,3 +92,50 @@ def test_classes_come_from_the_estimator():
 def test_an_unknown_name_gets_its_near_matches():
     with pytest.raises(ValueError, match="Did you mean 'neg_statistical_parity'"):
         make_fairness_scorer("statistical_parity")
+
+
+def test_a_threshold_is_tuned_as_with_scikit_learns_scorer(hiring):
+    ours, theirs = (
+        TunedThresholdClassifierCV(LogisticRegression(), scoring=scoring, thresholds=9).fit(*hiring)
+        for scoring in (make_fairness_scorer("macro_f1"), "f1_macro")
+    )
+    assert ours.best_threshold_ == theirs.best_threshold_
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+
+
+@pytest.mark.usefixtures("routing")
+def test_a_threshold_is_tuned_by_routed_groups_and_says_why_not_by_columns(hiring):
+    X, y = hiring
+    scorer = make_fairness_scorer("neg_statistical_parity")
+    model = LogisticRegression().fit(X, y)
+    tuned = TunedThresholdClassifierCV(
+        model, scoring=scorer, thresholds=np.array([0.3, 0.5]), cv="prefit", refit=False
+    ).fit(X, y, sensitive_features=X[:, 0])
+    gap = demographic_parity_difference(y, tuned.predict(X), sensitive_features=X[:, 0])
+    assert tuned.best_score_ == pytest.approx(-gap)
+    with pytest.raises(ValueError, match="does not show X"):
+        tuned.set_params(scoring=make_fairness_scorer("disparate_impact", 0)).fit(X, y)
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), RidgeClassifier()])
+@pytest.mark.parametrize("pos_label", ["hired", "refused"])
+def test_the_top_share_is_scored(hiring, model, pos_label):
+    X, y = hiring[0], np.where(hiring[1], "hired", "refused")
+    scores = model.fit(X, y).decision_function(X) * (1 if pos_label == "refused" else -1)
+    top = scores >= np.sort(scores)[-60]
+    scorer = make_fairness_scorer(
+        "neg_statistical_parity", 0, pos_label=pos_label, selection_rate=0.1
+    )
+    gap = demographic_parity_difference(top, top, sensitive_features=X[:, 0])
+    assert scorer(model, X, y) == pytest.approx(-gap)
+    with pytest.raises(ValueError, match="selection_rate needs pos_label"):
+        fairness_scorers(0, selection_rate=0.1)["disparate_impact"](model, X, y)
+
+
+def test_the_top_share_of_each_label_is_scored(tags):
+    X, y = tags
+    model = OneVsRestClassifier(LogisticRegression()).fit(X, y)
+    scores = model.predict_proba(X)
+    expected = f1_score(y, scores >= np.sort(scores, axis=0)[-80], average="macro")
+    scorer = make_fairness_scorer("macro_f1", selection_rate=0.2)
+    assert scorer(model, X, y) == pytest.approx(expected)
