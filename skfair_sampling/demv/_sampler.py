@@ -1,6 +1,5 @@
 """The DEMV sampler."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.groups import no_groups_error
 from skfair_sampling._core.parameters import check_number, listed
 from skfair_sampling._core.sampler import CellSampler
+from skfair_sampling._core.warn import warn
 from skfair_sampling.demv._quotas import expected_sizes, final_sizes
 from skfair_sampling.exceptions import EmptyCellWarning, SmallGroupsWarning
 
@@ -26,7 +26,7 @@ class DEMVSampler(CellSampler):
 
     .. warning::
        A pipeline does not resample ``sample_weight``. DEMV usually returns as many
-       rows as it got, so the weights would land on the wrong rows with no error. Use
+       rows as it got, so the weights land on the wrong rows, with only a warning. Use
        :class:`~skfair_sampling.ResampledClassifier` for weighted fits.
 
     Parameters
@@ -121,8 +121,10 @@ class DEMVSampler(CellSampler):
         """
         return self._run(X, y, sensitive_features, resample=True)
 
-    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
+    def _check_parameters(self) -> None:
         check_number("strength", self.strength, 0, MAX_STRENGTH)
+
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         if not cells.groups:
             raise no_groups_error(type(self).__name__)
         if np.any(np.diff(cells.sets.indptr) != 1):
@@ -155,21 +157,25 @@ class DEMVSampler(CellSampler):
 
 def _warn_of_thin_cells(observed: IntArray, groups: list[Any], classes: list[Any]) -> None:
     tiny = np.count_nonzero(observed.sum(axis=1) <= 2)
-    if 2 * tiny > len(groups):
-        warnings.warn(
+    if len(groups) == 1:
+        warn(
+            f"Every row is in the one group {groups[0]!r}, so there is nothing to balance and "
+            "no row changes. Check the sensitive columns.",
+            SmallGroupsWarning,
+        )
+    elif 2 * tiny > len(groups):
+        warn(
             f"{tiny} of the {len(groups)} groups hold only a row or two, which is too "
             "few to balance. Bin columns such as a raw age (pandas.cut), and leave "
             "out ids.",
             SmallGroupsWarning,
-            stacklevel=2,
         )
     empty = np.argwhere(observed == 0)
     if len(empty):
         named = [(groups[group], classes[c]) for group, c in empty[:8]]
-        warnings.warn(
+        warn(
             f"{len(empty)} empty (group, class) cells have no row to copy, so their "
             f"groups stay unbalanced: {listed(named)}{', ...' * (len(empty) > 8)}. "
             "Merge small groups or rare classes.",
             EmptyCellWarning,
-            stacklevel=2,
         )

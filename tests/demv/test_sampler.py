@@ -10,6 +10,9 @@ from skfair_sampling import DEMVSampler
 from skfair_sampling.exceptions import EmptyCellWarning, SmallGroupsWarning
 from skfair_sampling.metrics import statistical_parity
 
+# German has few rows, and Trump a gap of only .008 to begin with.
+TOLERANCES = {"german": 0.07, "trump": 0.004}
+
 
 def biased(seed, n=900):
     rng = np.random.default_rng(seed)
@@ -85,6 +88,18 @@ def test_a_column_of_ids_gets_advice_to_bin(hiring):
         DEMVSampler(2).fit(*hiring)
 
 
+def test_one_group_alone_warns_at_the_users_line():
+    with pytest.warns(SmallGroupsWarning, match="one group 'f'") as caught:
+        DEMVSampler(0).fit([["f"]] * 4, [0, 1, 1, 1])
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("wrong", [{"strength": -1}, {"random_state": "one"}])
+def test_parameters_are_checked_before_the_data(wrong):
+    with pytest.raises(ValueError, match="strength|seed"):
+        DEMVSampler(**wrong).fit(None, None)
+
+
 def test_bad_input_is_named(hiring, tags):
     with pytest.raises(ValueError, match="strength.*got -1"):
         DEMVSampler(0, strength=-1).fit(*hiring)
@@ -110,4 +125,9 @@ def test_real_data_reaches_the_known_parity(data, name, parity):
     found = statistical_parity(
         own.y, predicted, sensitive_features=own.X[own.sensitive], **own.fairness
     )
-    assert abs(found) == pytest.approx(parity, abs=0.07 if name == "german" else 0.03)
+    assert abs(found) == pytest.approx(parity, abs=TOLERANCES.get(name, 0.03))
+    untreated = cross_val_predict(demv_models.logistic(), own.X, own.y, cv=demv_models.folds())
+    gap = statistical_parity(
+        own.y, untreated, sensitive_features=own.X[own.sensitive], **own.fairness
+    )
+    assert abs(gap) > parity + TOLERANCES.get(name, 0.03), "doing nothing would pass"
