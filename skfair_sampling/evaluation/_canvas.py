@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from skfair_sampling._core.extras import require
+from skfair_sampling._core.stored import Stored
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -13,7 +14,7 @@ MARKERS = "os^Dv"
 MOST_NAMED = 40  # more items than this are drawn as curves, by rank
 
 
-class Display:
+class Display(Stored):
     """Base of the displays. `plot` sets ``ax_`` and ``figure_``."""
 
     def _axes(self, ax: Any) -> Any:

@@ -1,34 +1,22 @@
 """Cross-validate several estimators on the same folds."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import is_classifier
-from sklearn.model_selection import check_cv, cross_validate
+from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import check_target, take_rows
+from skfair_sampling._core.containers import check_target
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.parameters import suggest
-from skfair_sampling.coverage import CoverageResult
-from skfair_sampling.evaluation._canvas import Display, fitted_parts
 from skfair_sampling.evaluation._comparison import Comparison
-from skfair_sampling.evaluation._group_displays import CellsDisplay
-from skfair_sampling.evaluation._label_displays import LabelCountsDisplay
+from skfair_sampling.evaluation._entrants import make_entrants, routing_is_on, split_groups
+from skfair_sampling.evaluation._folds import run_fold
 from skfair_sampling.evaluation._pooling import pool, poolable
 from skfair_sampling.metrics._scorers import Scorer
 
 _QUIET_SECONDS = 3
-
-
-class _Fold(NamedTuple):
-    scores: dict[str, float]
-    seconds: float
-    predictions: Any
-    resampling: Display | None
 
 
 def compare(
@@ -53,7 +41,9 @@ def compare(
     Parameters
     ----------
     estimators : dict of estimators
-        The estimators or pipelines, by name.
+        The estimators or pipelines, by name. One whose ``predict`` takes
+        ``sensitive_features``, such as fairlearn's ``ThresholdOptimizer``, gets those in
+        `params`, or else the columns that the scorers name.
     X, y : array-like of n_rows rows
         The data.
     scoring : str, callable, list or dict, default=None
@@ -65,7 +55,8 @@ def compare(
     baseline : str, default=None
         The estimator that differences are taken from. None is the first.
     groups : array-like of shape (n_rows,), default=None
-        For splitters such as ``GroupKFold``. These are not the sensitive groups.
+        Related rows, for splitters such as ``GroupKFold``. These are not the sensitive
+        groups. For estimators with folds of their own, put them in `params` as well.
     params : dict, default=None
         As in ``cross_validate``, for example ``sensitive_features`` with routing on.
     verbose : bool, default=True
@@ -105,25 +96,25 @@ def compare(
     baseline = next(iter(estimators)) if baseline is None else baseline
     if baseline not in estimators:
         raise ValueError(f"There is no estimator {baseline!r}. {suggest(baseline, estimators)}")
-    n_rows = check_target(X, y)
-    params = dict(params or {})
-    groups = params.pop("groups", groups)
-    classifiers = all(map(is_classifier, estimators.values()))
-    splitter = check_cv(cv, y, classifier=classifiers)
-    splits = [tuple(map(np.asarray, split)) for split in splitter.split(X, y, groups)]
+    n_rows = check_target(X, y, groups=groups, params=params)
     if isinstance(scoring, Scorer):
         scoring = {scoring.name: scoring}
     elif isinstance(scoring, str):
         scoring = [scoring]
+    groups, params = split_groups(groups, params or {}, cv)
+    entrants = make_entrants(estimators, X, scoring, params, groups)
+    classifiers = all(entrant.classifies for entrant in entrants)
+    splitter = check_cv(cv, y, classifier=classifiers)
+    splits = [tuple(map(np.asarray, split)) for split in splitter.split(X, y, groups)]
 
     rows = np.concatenate([test for _, test in splits])
-    scorers = poolable(scoring, rows, X, params if get_config()["enable_metadata_routing"] else {})
+    scorers = poolable(scoring, rows, X, params if routing_is_on() else {})
 
     # Split by split, so that an estimator that cannot fit fails at the start.
     jobs = [(name, i) for i in range(len(splits)) for name in estimators]
+    by_name = {entrant.name: entrant for entrant in entrants}
     results = Parallel(n_jobs, return_as="generator")(
-        delayed(_run_fold)(name, estimators[name], X, y, scoring, i, splits[i], params)
-        for name, i in jobs
+        delayed(run_fold)(by_name[name], y, scoring, i, splits[i]) for name, i in jobs
     )
     bar = tqdm(results, "compare", len(jobs), unit="fit", delay=_QUIET_SECONDS, disable=not verbose)
     done = dict(zip(jobs, bar, strict=True))
@@ -134,7 +125,9 @@ def compare(
         for i, fold in enumerate(own)
         for metric, value in fold.scores.items()
     ]
-    predictions = {name: [f.predictions for f in own] for name, own in folds.items()}
+    predictions = {
+        name: [f.predictions for f in own if f.predictions] for name, own in folds.items()
+    }
     return Comparison(
         scores=pd.DataFrame(scores, columns=["estimator", "split", "metric", "value"]),
         **pool(predictions if classifiers else {}, rows, y, scorers),
@@ -143,48 +136,21 @@ def compare(
         _test_to_train=len(rows) / sum(len(train) for train, _ in splits),
         _resampling={n: own[0].resampling for n, own in folds.items() if own[0].resampling},
         _settings=_settings(estimators, scoring, splitter, len(splits), n_rows),
+        _scorer_names=_scorer_names(scoring),
     )
 
 
-def _run_fold(
-    name: str,
-    estimator: Any,
-    X: Any,
-    y: Any,
-    scoring: Any,
-    number: int,
-    split: tuple[IntArray, ...],
-    params: dict[str, Any],
-) -> _Fold:
-    try:
-        result = cross_validate(
-            estimator,
-            X,
-            y,
-            scoring=scoring,
-            cv=[split],
-            params=params,
-            error_score="raise",
-            return_estimator=True,
-        )
-        fitted = result["estimator"][0]
-        predictions = fitted.predict(take_rows(X, split[1])) if is_classifier(fitted) else None
-    except Exception as error:
-        raise RuntimeError(
-            f"The estimator {name!r} failed on split {number}: {type(error).__name__}: {error}"
-        ) from error
-    scores = {k[5:]: float(v[0]) for k, v in result.items() if k.startswith("test_")}
-    return _Fold(scores, result["fit_time"][0], predictions, _resampling(fitted))
-
-
-def _resampling(fitted: Any) -> Display | None:
-    """Return what one of our samplers inside `fitted` did."""
-    for part in fitted_parts(fitted):
-        if hasattr(part, "cells_"):
-            return CellsDisplay(part.cells_)
-        if isinstance(result := getattr(part, "result_", None), CoverageResult):
-            return LabelCountsDisplay(result.labels, result.available_counts, result.label_counts)
-    return None
+def _scorer_names(scoring: Any) -> dict[str, str]:
+    """Say which known scorer each key of a dict stands for. An unknown one is ""."""
+    named = scoring.items() if isinstance(scoring, Mapping) else ()
+    return {
+        key: scorer.name
+        if isinstance(scorer, Scorer)
+        else scorer
+        if isinstance(scorer, str)
+        else ""
+        for key, scorer in named
+    }
 
 
 def _settings(

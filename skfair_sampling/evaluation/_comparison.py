@@ -1,11 +1,13 @@
 """The result of `compare`, and its layout as a report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from skfair_sampling._core.files import PathLike
+from skfair_sampling._core.stored import Stored
 from skfair_sampling.evaluation._canvas import BLUE, Display, name_ticks
+from skfair_sampling.evaluation._glossary import meaning_of
 from skfair_sampling.evaluation._group_displays import SelectionRateDisplay
 from skfair_sampling.evaluation._intervals import interval
 from skfair_sampling.evaluation._label_displays import AccumulatedF1Display
@@ -15,7 +17,7 @@ _COLUMNS = ["estimator", "metric", "mean", "std", "low", "high", "splits"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Comparison:
+class Comparison(Stored):
     """What :func:`compare` returns. The tables are tidy pandas frames.
 
     Attributes
@@ -55,6 +57,7 @@ class Comparison:
     _test_to_train: float
     _resampling: dict[str, Any]
     _settings: list[tuple[str, str]]
+    _scorer_names: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def summary(self) -> Any:
@@ -94,7 +97,9 @@ class Comparison:
             The file to write or replace.
         """
         sections = [*self._tables(), *self._plots()]
-        metrics = list(dict.fromkeys(self.scores["metric"]))
+        metrics = {
+            key: meaning_of(self._scorer_names.get(key, key)) for key in self.scores["metric"]
+        }
         write_report(path, "Did sampling help?", sections, metrics, self._settings)
 
     def _tables(self) -> list[Section]:

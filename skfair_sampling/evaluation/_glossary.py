@@ -1,23 +1,9 @@
 """What each figure in a report means, in plain words."""
 
+from skfair_sampling._core.registry import GROUP_METRICS
+
 _MEANINGS = {
-    "statistical_parity": (
-        "How much more often one group gets the favourable outcome than another: the "
-        "highest minus the lowest group rate, or a named group's rate minus everyone "
-        "else's. 0 is parity. It does not say whether the outcomes are right."
-    ),
-    "disparate_impact": (
-        "The ratio of two groups' rates of the favourable outcome. 1 is parity. As a "
-        "score, the lower rate is divided by the higher."
-    ),
-    "equal_opportunity": (
-        "The gap between groups in the share of truly favourable rows that are predicted "
-        "so. 0 is equality."
-    ),
-    "equalized_odds": (
-        "The larger of the gaps between groups in true and in false positive rate. 0 is equality."
-    ),
-    "zero_one_loss_difference": "The highest minus the lowest group error rate.",
+    **{name: metric.meaning for name, metric in GROUP_METRICS.items()},
     "zero_one_loss": "The share of rows with a wrong class, or with any wrong label.",
     "accuracy": "The share of rows with the right class, or with all labels right.",
     "macro_f1": (

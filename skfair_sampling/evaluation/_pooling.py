@@ -14,6 +14,13 @@ from skfair_sampling.metrics import group_table, label_report
 from skfair_sampling.metrics._scorers import Scorer
 
 
+class Predictions(NamedTuple):
+    """One estimator's decisions on one split."""
+
+    plain: Any  # from ``predict``
+    top_shares: dict[str, Any]  # of each scorer that has a selection rate
+
+
 class Pooled(NamedTuple):
     """One of our scorers, with the groups and weights of the pooled rows."""
 
@@ -38,20 +45,24 @@ def poolable(scoring: Any, rows: IntArray, X: Any, metadata: dict[str, Any]) -> 
 
 
 def pool(
-    predictions: dict[str, list[Any]], rows: IntArray, y: Any, scorers: dict[str, Pooled]
+    predictions: dict[str, list[Predictions]], rows: IntArray, y: Any, scorers: dict[str, Pooled]
 ) -> dict[str, Any]:
     """Return the frames ``pooled``, ``by_group`` and ``by_label`` of a comparison."""
     import pandas as pd
 
-    first = next((own for own in scorers.values() if own.groups is not None), None)
+    first = next((metric for metric, own in scorers.items() if own.groups is not None), None)
     pooled, by_group, by_label = [], [], []
     truth = take_rows(y, rows)
     classes = read_labels(y).names if predictions else []
     for name, parts in predictions.items():
-        y_pred = sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
+        y_pred = _joined([part.plain for part in parts])
+        decisions = dict.fromkeys(scorers, y_pred) | {
+            metric: _joined([part.top_shares[metric] for part in parts])
+            for metric in parts[0].top_shares
+        }
         pooled += [
-            (name, m, scorer.score(truth, y_pred, groups, weights, classes))
-            for m, (scorer, groups, weights) in scorers.items()
+            (name, metric, scorer.score(truth, decisions[metric], groups, weights, classes))
+            for metric, (scorer, groups, weights) in scorers.items()
         ]
         report = label_report(truth, y_pred, y_train=y)
         columns = {"label": list(report.labels), "count": report.counts, "f1": report.f1}
@@ -59,10 +70,10 @@ def pool(
         if first is not None:
             table = group_table(
                 truth,
-                y_pred,
-                sensitive_features=first.groups,
-                pos_label=first.scorer.pos_label,
-                sample_weight=first.weights,
+                decisions[first],
+                sensitive_features=scorers[first].groups,
+                pos_label=scorers[first].scorer.pos_label,
+                sample_weight=scorers[first].weights,
             )
             by_group.append(pd.DataFrame({"estimator": name, **table}))
     return {
@@ -70,3 +81,7 @@ def pool(
         "by_group": pd.concat(by_group or [pd.DataFrame()], ignore_index=True),
         "by_label": pd.concat(by_label or [pd.DataFrame()], ignore_index=True),
     }
+
+
+def _joined(parts: list[Any]) -> Any:
+    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)

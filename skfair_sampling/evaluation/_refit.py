@@ -8,6 +8,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.parameters import check_number, suggest
+from skfair_sampling._core.stored import Stored
 
 
 def fairest_within(
@@ -44,7 +45,7 @@ def fairest_within(
 
 
 @dataclass(frozen=True)
-class FairestWithin:
+class FairestWithin(Stored):
     """What `fairest_within` returns. Unlike a closure, it pickles with the search."""
 
     max_drop: float

@@ -41,17 +41,22 @@ def write_report(
     path: PathLike,
     title: str,
     sections: Sequence[Section],
-    metrics: Iterable[str],
+    metrics: Iterable[str] | Mapping[str, str],
     settings: Sequence[tuple[str, str]],
 ) -> None:
-    """Write the page, ending with what `metrics` mean and how the run was made."""
+    """Write the page, ending with what `metrics` mean and how the run was made.
+
+    `metrics` are names in the glossary, or a dict of names and meanings.
+    """
     require("plot", "The HTML report")
+    if not isinstance(metrics, Mapping):
+        metrics = {metric: meaning_of(metric) for metric in metrics}
     versions = [f"skfair_sampling {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{package} {version(package)}" for package in _PACKAGES]
     page = _template("report.html.jinja").render(
         title=title,
         sections=sections,
-        meanings=[(metric, meaning_of(metric)) for metric in metrics],
+        meanings=list(metrics.items()),
         settings=[*settings, ("Versions", ", ".join(versions))],
     )
     with atomic(path) as scratch:

@@ -1,12 +1,16 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference
+from fairlearn.postprocessing import ThresholdOptimizer
 from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn import config_context
+from sklearn.datasets import make_multilabel_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.model_selection import (
@@ -15,12 +19,14 @@ from sklearn.model_selection import (
     KFold,
     cross_val_predict,
     cross_val_score,
+    cross_validate,
 )
 from sklearn.neighbors import KNeighborsClassifier
 
-from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling import DEMVSampler, FairerCoverageSampler, PerLabelThresholdClassifier
 from skfair_sampling.evaluation import _compare, compare, fairest_within
 from skfair_sampling.evaluation._intervals import interval
+from skfair_sampling.exceptions import UntunedThresholdWarning
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 
 
@@ -138,3 +144,70 @@ def test_fairest_within_never_takes_nan():
         rule({"mean_test_a": [np.nan], "mean_test_f": [0]})
     with pytest.raises(ValueError, match="no scorer 'a'"):
         rule({"mean_test_score": [1]})
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_groups_reach_inner_folds_as_in_cross_validate(routed):
+    X, y = make_multilabel_classification(300, random_state=0)
+    patient, plain = np.arange(300) // 2, KNeighborsClassifier()
+    model = PerLabelThresholdClassifier(plain, cv=GroupKFold(3))
+    given = {"scoring": "f1_macro", "cv": GroupKFold(3), "params": {"groups": patient}}
+    given |= {} if routed else {"groups": patient}
+    with config_context(enable_metadata_routing=routed), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UntunedThresholdWarning)
+        scores = compare({"tuned": model, "plain": plain}, X, y, **given).scores
+        expected = cross_validate(model, X, y, **given)["test_score"]
+    assert scores["value"][:3].tolist() == expected.tolist()
+
+
+def test_groups_that_nothing_takes_warn(hiring):
+    with pytest.warns(UserWarning, match="no estimator takes them"):
+        compare({"a": LogisticRegression()}, *hiring, params={"groups": np.arange(600)})
+
+
+@pytest.mark.filterwarnings("ignore:::fairlearn.*")
+@pytest.mark.parametrize("source", ["columns", "params", "routed"])
+def test_fairlearns_threshold_optimizer_runs(hiring, source):
+    X, y = hiring[0].astype(np.float32), hiring[1]
+    fair = ThresholdOptimizer(estimator=LogisticRegression(), predict_method="predict_proba")
+    scoring = {**fairness_scorers(None if source == "routed" else 0), "f1": "f1"}
+    params = {} if source == "columns" else {"sensitive_features": X[:, 0]}
+    with config_context(enable_metadata_routing=source == "routed"):
+        result = compare(
+            {"plain": LogisticRegression(), "fair": fair},
+            X,
+            y,
+            scoring=scoring,
+            params=params,
+            cv=2,
+        )
+    gaps = -result.pooled.query("metric == 'neg_statistical_parity'")["value"].to_numpy()
+    assert gaps[0] > 0.3 > 0.1 > gaps[1]
+    scores = result.scores.pivot(index=["estimator", "split"], columns="metric", values="value")
+    assert (scores["accuracy"] - 1).tolist() == pytest.approx(scores["neg_zero_one_loss"].tolist())
+
+
+def test_all_scorers_share_one_prediction(hiring):
+    calls = []
+
+    class Counted(LogisticRegression):
+        def predict(self, X):
+            calls.append(len(X))
+            return super().predict(X)
+
+    compare({"a": Counted()}, *hiring, scoring={**fairness_scorers(0), "f1": "f1"}, cv=3)
+    assert calls == [200] * 3
+
+
+def test_the_top_share_is_pooled(hiring):
+    scorer = make_fairness_scorer("disparate_impact", 0, selection_rate=0.1)
+    rates = compare({"a": LogisticRegression()}, *hiring, scoring=scorer).by_group
+    assert np.average(rates["selection_rate"], weights=rates["size"]) == pytest.approx(0.1)
+
+
+def test_our_scorers_are_explained_under_any_name(hiring, tmp_path):
+    scoring = {"gap": make_fairness_scorer("neg_statistical_parity", 0), "accuracy": "roc_auc"}
+    compare({"a": LogisticRegression()}, *hiring, scoring=scoring, cv=2).to_html(tmp_path / "r")
+    page = (tmp_path / "r").read_text("utf-8")
+    assert "<dt>gap</dt>\n<dd>How much more often one group" in page
+    assert "<dt>accuracy</dt>\n<dd>A scorer from scikit-learn" in page
