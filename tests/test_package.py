@@ -52,7 +52,9 @@ def test_lower_bounds_and_versions_agree():
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg")
     declared = config["options"]["install_requires"] + "".join(
-        config["options.extras_require"][extra] for extra in ("plot", "cli", "dask", "keras")
+        needs
+        for extra, needs in config["options.extras_require"].items()
+        if extra not in ("test", "docs", "benchmarks")
     )
     bounds = set(re.findall(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", declared))
     assert bounds == set(re.findall(r"(.+)==(.+)", (ROOT / ".ci" / "lowest.txt").read_text()))
