@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import BoolArray, IntArray, representatives, tally
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, representatives, tally
 from skfair_sampling._core.factorize import combine
 from skfair_sampling._core.groups import Columns, read_groups
 from skfair_sampling._core.labels import read_labels
@@ -24,6 +24,7 @@ class Cells:
     labels: list[Any]
     groups: list[Any]  # empty if no groups were given
     ranked: bool = False  # whether a priority, and not chance, picks a cell's rows
+    weights: FloatArray | None = None  # (n_cells,): the total weight of each, if rows have any
 
     def label_counts(self, quotas: IntArray) -> IntArray:
         """Count the rows of each label, given the rows taken from each cell."""

@@ -95,10 +95,40 @@ def draw_by_priority(
     priority: FloatArray,
     rng: np.random.Generator,
 ) -> IntArray:
-    """Fill each cell's quota from its highest priority, breaking ties at random."""
-    shuffled = rng.permutation(len(codes))
-    ranked = shuffled[np.argsort(-priority[shuffled], kind="stable")]
-    return np.flatnonzero(_first_of_each(codes, ranked, sizes, quotas))
+    """Fill each cell's quota from its highest priority, breaking ties at random.
+
+    A quota above its cell's size takes every row, and the highest once more.
+    """
+    copies, extra = np.divmod(quotas, sizes)
+    chosen = _first_of_each(codes, _ranking(-priority, rng), sizes, extra)
+    return np.repeat(np.arange(len(codes)), copies[codes] + chosen)
+
+
+def draw_across_weights(
+    codes: IntArray,
+    sizes: IntArray,
+    quotas: IntArray,
+    weights: FloatArray,
+    rng: np.random.Generator,
+) -> IntArray:
+    """Draw each cell's quota at even steps through its rows, from lightest to heaviest.
+
+    Each row is as likely as in `draw_rows`, but the drawn rows' total weight varies far less.
+    """
+    by_weight = _ranking(weights, rng)
+    order = by_weight[np.argsort(codes[by_weight], kind="stable")]
+    cell = codes[order]
+    rank = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[cell]
+    position = rank * quotas[cell] + rng.integers(sizes)[cell]
+    times = np.empty(len(order), dtype=np.intp)
+    times[order] = (position + quotas[cell]) // sizes[cell] - position // sizes[cell]
+    return np.repeat(np.arange(len(order)), times)
+
+
+def _ranking(values: FloatArray, rng: np.random.Generator) -> IntArray:
+    """Sort the rows by rising value, breaking ties at random."""
+    shuffled = rng.permutation(len(values))
+    return shuffled[np.argsort(values[shuffled], kind="stable")]
 
 
 def _first_of_each(

@@ -7,13 +7,19 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.borrowed import UncheckedSampler, empty_partition
 from skfair_sampling._core.cells import Cells, count_cells
-from skfair_sampling._core.containers import check_target, is_dask, take_rows
-from skfair_sampling._core.draw import draw_by_priority, draw_rows
+from skfair_sampling._core.containers import (
+    check_target,
+    count_rows,
+    is_dask,
+    read_weights,
+    take_rows,
+)
+from skfair_sampling._core.draw import draw_across_weights, draw_by_priority, draw_rows
 from skfair_sampling._core.groups import find_columns
 from skfair_sampling._core.parameters import check_seed, make_rng
 from skfair_sampling._core.pipelines import warn_of_pipeline_faults
@@ -45,17 +51,54 @@ class CellSampler(Stored, UncheckedSampler):
         sensitive_features: Any,
         priority: FloatArray | None = None,
         keep: BoolArray | None = None,
+        sample_weight: Any = None,
     ) -> None:
         """Count, plan and draw in memory, which sets ``sample_indices_``."""
         self._note_columns(X)
+        weights = None if sample_weight is None else read_weights(sample_weight, count_rows(X, "X"))
         columns = find_columns(X, self.sensitive_columns, sensitive_features)
         cells, codes = count_cells(y, columns, keep, self._max_label_sets)
+        if weights is not None and np.ptp(weights) > 0:
+            cells = replace(cells, weights=np.bincount(codes, weights))
         rng = make_rng(self.random_state)
         quotas = self._checked_plan(replace(cells, ranked=priority is not None), rng)
-        if priority is None:
+        if priority is not None:
+            self.sample_indices_ = draw_by_priority(codes, cells.sizes, quotas, priority, rng)
+            self._remember_plan(codes)
+            return
+        if weights is None or cells.weights is None:
             self.sample_indices_ = draw_rows(codes, cells.sizes, quotas, rng)
         else:
-            self.sample_indices_ = draw_by_priority(codes, cells.sizes, quotas, priority, rng)
+            self.sample_indices_ = draw_across_weights(codes, cells.sizes, quotas, weights, rng)
+        self._remember_plan(codes, self._unrounded(cells, quotas) / cells.sizes)
+
+    def _unrounded(self, cells: Cells, quotas: IntArray) -> Any:
+        """Return the quotas as they were before they were made whole numbers."""
+        return quotas
+
+    def _remember_plan(self, codes: IntArray, copies: FloatArray | None = None) -> None:
+        """Keep what `sample_weights_` needs: each row's cell, and each cell's copies a row.
+
+        Leave `copies` out where it is not chance that picks a cell's rows.
+        """
+        self._cell_of_row, self._copies = codes, copies
+
+    @property
+    def sample_weights_(self) -> FloatArray:
+        """For each input row, how often it is expected to appear in the output.
+
+        Use these as weights in place of resampling, for a weighted fit or for PyTorch's
+        ``WeightedRandomSampler``. If the rows have weights already, multiply the two.
+        """
+        check_is_fitted(self, "sampling_strategy_")
+        if not hasattr(self, "_cell_of_row"):
+            raise AttributeError(
+                "sample_weights_ is not known after a fit on Dask collections, or by version "
+                "1.0. Fit again, on data in memory."
+            )
+        if self._copies is None:
+            return np.bincount(self.sample_indices_, minlength=len(self._cell_of_row)).astype(float)
+        return self._copies[self._cell_of_row]
 
     def _note_columns(self, X: Any) -> None:
         """Set ``n_features_in_`` and ``feature_names_in_``, where X has them."""
@@ -98,7 +141,8 @@ class CellSampler(Stored, UncheckedSampler):
                     f"{name} does not work on Dask collections, whose rows have no "
                     f"common order. Leave {name} out, or compute the data first."
                 )
-        self.__dict__.pop("sample_indices_", None)
+        for name in ("sample_indices_", "_cell_of_row", "_copies"):
+            self.__dict__.pop(name, None)
         rng = make_rng(self.random_state)
         resampled = resample_partitions(
             X,

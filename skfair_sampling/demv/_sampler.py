@@ -4,17 +4,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.groups import no_groups_error
 from skfair_sampling._core.parameters import check_number, listed
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling._core.warn import warn
-from skfair_sampling.demv._quotas import expected_sizes, final_sizes
+from skfair_sampling.demv._quotas import expected_sizes, final_sizes, target_sizes
 from skfair_sampling.exceptions import EmptyCellWarning, SmallGroupsWarning
 
 MAX_CELLS = 20_000_000
 MAX_STRENGTH = 100
+MAX_GROWTH = 1000  # in rows; only weights far apart can come near it
+
+# Routed weights are meant for the model, unless the user requests them here too.
+_REQUESTS = {"sensitive_features": True, "sample_weight": False}
 
 
 class DEMVSampler(CellSampler):
@@ -45,9 +49,12 @@ class DEMVSampler(CellSampler):
     ----------
     cells_ : dict of ndarray
         One entry for each pair of a group and a class, in the columns ``group``,
-        ``class``, ``observed``, ``expected`` and ``final``.
+        ``class``, ``observed``, ``expected`` and ``final``. The last three count rows.
     sample_indices_ : ndarray of shape (n_new_rows,)
         Ascending positions of the returned rows. Not set for Dask input.
+    sample_weights_ : ndarray of shape (n_rows,)
+        How often each input row is expected to appear, before cells are rounded to
+        whole rows. At strength 1 these are the weights of Kamiran and Calders [2]_.
     sampling_strategy_ : dict
         The number of returned rows of each class.
     n_features_in_ : int
@@ -64,6 +71,8 @@ class DEMVSampler(CellSampler):
     .. [1] G. d'Aloisio, G. Stilo, A. Di Marco and A. D'Angelo, "Enhancing Fairness in
        Classification Tasks with Multiple Variables: a Data- and Model-Agnostic
        Approach", BIAS 2022.
+    .. [2] F. Kamiran and T. Calders, "Data preprocessing techniques for classification
+       without discrimination", Knowledge and Information Systems 33, 2012.
 
     Examples
     --------
@@ -76,8 +85,8 @@ class DEMVSampler(CellSampler):
     (array([3, 1, 1, 3]), array([2, 2, 2, 2]))
     """
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
-    __metadata_request__fit_resample: ClassVar = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar = _REQUESTS
+    __metadata_request__fit_resample: ClassVar = _REQUESTS
 
     def __init__(
         self, sensitive_columns: Any = None, *, strength: float = 1.0, random_state: Any = None
@@ -86,12 +95,14 @@ class DEMVSampler(CellSampler):
         self.strength = strength
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Choose the rows without building the resampled data.
 
         Parameters
         ----------
-        X, y, sensitive_features
+        X, y, sensitive_features, sample_weight
             As in :meth:`fit_resample`.
 
         Returns
@@ -99,10 +110,12 @@ class DEMVSampler(CellSampler):
         self
             The fitted sampler.
         """
-        self._run(X, y, sensitive_features, resample=False)
+        self._run(X, y, sensitive_features, resample=False, sample_weight=sample_weight)
         return self
 
-    def fit_resample(self, X: Any, y: Any, *, sensitive_features: Any = None) -> tuple[Any, Any]:
+    def fit_resample(
+        self, X: Any, y: Any, *, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> tuple[Any, Any]:
         """Resample the data.
 
         Parameters
@@ -113,13 +126,17 @@ class DEMVSampler(CellSampler):
             Classes, as a vector or one-hot.
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
             The values that form the groups, if ``sensitive_columns`` is None.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weights that the rows will keep, such as survey weights. The cells' total
+            weights are then balanced, in place of their sizes. Give the model
+            ``sample_weight[sample_indices_]``, as ``ResampledClassifier`` does.
 
         Returns
         -------
         X_res, y_res
             The chosen rows in their original order, in the containers that came in.
         """
-        return self._run(X, y, sensitive_features, resample=True)
+        return self._run(X, y, sensitive_features, resample=True, sample_weight=sample_weight)
 
     def _check_parameters(self) -> None:
         check_number("strength", self.strength, 0, MAX_STRENGTH)
@@ -142,9 +159,21 @@ class DEMVSampler(CellSampler):
             )
         observed = np.zeros((len(cells.groups), len(classes)), dtype=np.int64)
         observed[cells.group, cell_class] = cells.sizes
-        _warn_of_thin_cells(observed, cells.groups, classes)
-        expected = expected_sizes(observed)
-        final = final_sizes(observed, expected, self.strength)
+        weights = None
+        if cells.weights is not None:
+            weights = np.zeros(observed.shape)
+            weights[cells.group, cell_class] = cells.weights
+        _warn_of_thin_cells(observed, weights, cells.groups, classes)
+        expected = expected_sizes(observed, weights)
+        target = target_sizes(observed, expected, self.strength)
+        if target.sum() > MAX_GROWTH * observed.sum():
+            group, own_class = np.unravel_index(target.argmax(), target.shape)
+            raise ValueError(
+                f"The rows of the cell {(cells.groups[group], classes[own_class])} weigh so "
+                f"little that balance takes {target.max():,.0f} of them. Check sample_weight, "
+                "or merge small groups."
+            )
+        final = final_sizes(observed, target)
         self.cells_ = {
             "group": np.repeat(np.fromiter(cells.groups, object), len(classes)),
             "class": np.tile(np.fromiter(classes, object), len(cells.groups)),
@@ -154,8 +183,16 @@ class DEMVSampler(CellSampler):
         }
         return final[cells.group, cell_class]
 
+    def _unrounded(self, cells: Cells, quotas: IntArray) -> FloatArray:
+        observed, expected = self.cells_["observed"], self.cells_["expected"]
+        _, cell_class = np.unique(cells.sets.indices, return_inverse=True)
+        target = target_sizes(observed, expected, self.strength).reshape(len(cells.groups), -1)
+        return target[cells.group, cell_class]
 
-def _warn_of_thin_cells(observed: IntArray, groups: list[Any], classes: list[Any]) -> None:
+
+def _warn_of_thin_cells(
+    observed: IntArray, weights: FloatArray | None, groups: list[Any], classes: list[Any]
+) -> None:
     tiny = np.count_nonzero(observed.sum(axis=1) <= 2)
     if len(groups) == 1:
         warn(
@@ -170,7 +207,7 @@ def _warn_of_thin_cells(observed: IntArray, groups: list[Any], classes: list[Any
             "out ids.",
             SmallGroupsWarning,
         )
-    empty = np.argwhere(observed == 0)
+    empty = np.argwhere((observed if weights is None else weights) == 0)
     if len(empty):
         named = [(groups[group], classes[c]) for group, c in empty[:8]]
         warn(
