@@ -22,10 +22,7 @@ def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple
             every = list(dict.fromkeys(first.names + second.names))
             return _with_columns(first, every), _with_columns(second, every)
         if first.is_lists or second.is_lists or _contradict(first.names, second.names):
-            raise ValueError(
-                f"{names[0]} has the labels {listed(first.names)} but {names[1]} has "
-                f"{listed(second.names)}. Name the labels of both in the same way."
-            )
+            raise _unlike_error(first.names, second.names, names)
     widths = [len(labels.names) if labels.is_matrix else 1 for labels in (first, second)]
     if widths[0] != widths[1] or first.is_matrix != second.is_matrix:
         raise ValueError(
@@ -33,6 +30,23 @@ def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple
             "class vectors, or two 0/1 matrices with the same labels."
         )
     return first, replace(second, names=first.names)
+
+
+def column_order(labels: list[Any], columns: list[Any] | None, names: tuple[str, str]) -> list[int]:
+    """Return the position of each label among equally many `columns`, by the same rule."""
+    if columns is not None and columns != list(range(len(columns))):
+        if set(columns) == set(labels):
+            return [columns.index(label) for label in labels]
+        if _contradict(labels, columns):
+            raise _unlike_error(labels, columns, names)
+    return list(range(len(labels)))
+
+
+def _unlike_error(first: list[Any], second: list[Any], names: tuple[str, str]) -> ValueError:
+    return ValueError(
+        f"{names[0]} has the labels {listed(first)} but {names[1]} has {listed(second)}. Name "
+        "the labels of both in the same way."
+    )
 
 
 def _match_by_name(first: Labels, second: Labels) -> bool:

@@ -35,6 +35,8 @@ class Section(NamedTuple):
     text: str
     table: Mapping[Any, Any] | None = None
     figures: Sequence[Figure] = ()
+    points: Sequence[str] = ()  # sentences, shown as a list
+    level: int = 2  # of the heading
 
 
 def write_report(

@@ -14,6 +14,7 @@ from skfair_sampling._core.factorize import factorize, kind_of
 from skfair_sampling._core.label_names import match_labels
 from skfair_sampling._core.labels import ScoresError, read_labels
 from skfair_sampling._core.parameters import is_int, listed, suggest
+from skfair_sampling._core.warn import warn
 from skfair_sampling.metrics._classes import check_same_classes
 
 
@@ -95,6 +96,25 @@ def read_outcomes(
         labels,
         False,
     )
+
+
+def warn_of_a_third_class(outcomes: Outcomes) -> None:
+    """Warn if the truth has two classes, and the predictions another."""
+    if outcomes.is_matrix:
+        return
+    true, predicted = (
+        set(np.flatnonzero(y.sum(axis=0))) for y in (outcomes.true, outcomes.predicted)
+    )
+    if len(true) == 2 and predicted - true:
+        holds, lacks = (
+            [outcomes.labels[c] for c in sorted(own)] for own in (true, predicted - true)
+        )
+        warn(
+            f"y_true holds only {listed(holds)}, but y_pred also holds {listed(lacks)}, which "
+            "counts as a class of its own. If it is none, write the classes of both in the "
+            "same way.",
+            UserWarning,
+        )
 
 
 def favourable_class(classes: list[Any], pos_label: Any, needed_by: str) -> Any:

@@ -10,8 +10,7 @@ from scipy import sparse
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.groups import Groups, read_groups, split_features
 from skfair_sampling._core.parameters import listed
-from skfair_sampling._core.warn import warn
-from skfair_sampling.metrics._outcomes import Outcomes, ratio, read_outcomes
+from skfair_sampling.metrics._outcomes import ratio, read_outcomes, warn_of_a_third_class
 
 MAX_ENTRIES = 20_000_000
 _COUNTS = ("size", "errors", "positives", "selected", "hits")
@@ -77,8 +76,8 @@ def tabulate(
     outcomes = read_outcomes(
         y_true, y_pred, sample_weight, pos_label, classes, sensitive_features=sensitive_features
     )
-    if not len(classes) and not outcomes.is_matrix:
-        _warn_of_a_third_class(outcomes)
+    if not len(classes):
+        warn_of_a_third_class(outcomes)
     n_rows = len(outcomes.weights)
     groups = sensitive_features
     if not isinstance(groups, Groups):
@@ -107,22 +106,6 @@ def tabulate(
     if unprivileged is None:
         return _weighted_groups(table)
     return _against_the_rest(table, groups, unprivileged)
-
-
-def _warn_of_a_third_class(outcomes: Outcomes) -> None:
-    true, predicted = (
-        set(np.flatnonzero(y.sum(axis=0))) for y in (outcomes.true, outcomes.predicted)
-    )
-    if len(true) == 2 and predicted - true:
-        holds, lacks = (
-            [outcomes.labels[c] for c in sorted(own)] for own in (true, predicted - true)
-        )
-        warn(
-            f"y_true holds only {listed(holds)}, but y_pred also holds {listed(lacks)}, which "
-            "counts as a class of its own. If it is none, write the classes of both in the "
-            "same way.",
-            UserWarning,
-        )
 
 
 def _weighted_groups(table: Table) -> Table:

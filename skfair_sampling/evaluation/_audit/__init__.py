@@ -1,0 +1,1 @@
+"""The audit: rates by sensitive group, with what chance could explain."""

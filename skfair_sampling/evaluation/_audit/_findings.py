@@ -1,0 +1,139 @@
+"""Put an audit's figures into sentences, the weightiest first."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from skfair_sampling.evaluation._audit._wording import (
+    METRICS,
+    difference_text,
+    group_text,
+    joined,
+    plural,
+    ratio_text,
+    value_text,
+)
+from skfair_sampling.evaluation._canvas import text_of
+
+FOUR_FIFTHS = 0.8  # the ratio of selection rates below which US hiring guidelines ask why
+
+
+class Findings:
+    """The sentences of one audit.
+
+    The *headline* metric is the selection rate or, with no decisions, the base rate. It is
+    the one that is held against four fifths.
+    """
+
+    def __init__(self, rates: Any, disparities: Any, columns: Mapping[Any, Any]) -> None:
+        self.rates, self.disparities, self.columns = rates, disparities, columns
+        self.decided = "selection_rate" in set(rates["metric"])
+        self.headline = "selection_rate" if self.decided else "base_rate"
+        self.n_labels = len(set(rates["label"]))
+        self._rate = {(r.attribute, r.group, r.label, r.metric): r for r in rates.itertuples()}
+
+    def differences(self) -> list[str]:
+        """Return a sentence for each significant comparison, or one to say there is none."""
+        rows = list(self.disparities[self.disparities["significant"]].itertuples())
+        rows.sort(key=self._weight)
+        n_tests = int(self.disparities["p_value"].count())
+        if not rows and n_tests:
+            return [f"No difference is beyond chance, in {plural(n_tests, 'comparison')}."]
+        return [self._sentence(row) for row in rows]
+
+    def limits(self) -> list[str]:
+        """Say what the other comparisons of the headline metric do and do not show."""
+        rest = self.disparities
+        rest = rest[(rest["metric"] == self.headline) & ~rest["significant"]]
+        close = (rest["ratio_low"] >= FOUR_FIFTHS) & (rest["ratio_high"] <= 1 / FOUR_FIFTHS)
+        noun, sentences = METRICS[self.headline].noun, list(self._lone_groups())
+        if not close.all():
+            sentences.append(
+                f"There are too few rows to tell whether the {noun} is within four fifths of "
+                f"the reference's for {self._groups_in(rest[~close])}. No evidence is not a pass."
+            )
+        if close.any():
+            sentences.append(
+                f"The {noun} is within four fifths of the reference's, over its whole "
+                f"interval, for {self._groups_in(rest[close])}."
+            )
+        if n_undefined := int(self.rates["value"].isna().sum()):
+            sentences.append(
+                f"Undefined for lack of rows, and so not compared: {plural(n_undefined, 'rate')}."
+            )
+        return sentences
+
+    def _weight(self, row: Any) -> tuple[Any, ...]:
+        if row.metric == self.headline:
+            return 0, min(row.ratio_high, 1 / row.ratio_low if row.ratio_low else math.inf)
+        surest = max(row.difference_low, -row.difference_high)
+        return 1 + (row.metric == "base_rate"), -surest
+
+    def _sentence(self, row: Any) -> str:
+        group, reference = (
+            group_text(self.columns[row.attribute], g) for g in (row.group, row.reference)
+        )
+        opening = f"For {text_of(row.label, 60)}, " if self.n_labels > 1 else ""
+        own, base = (
+            value_text(row.metric, self._rate[row.attribute, g, row.label, row.metric].value)
+            for g in (row.group, row.reference)
+        )
+        if row.metric != self.headline:
+            words = METRICS[row.metric]
+            low, high = (
+                difference_text(row.metric, v) for v in (row.difference_low, row.difference_high)
+            )
+            return (
+                f"{opening}{group} has {'an' if words.noun[0] == 'e' else 'a'} {words.noun} of "
+                f"{own}, against {base} for {reference} (a difference of {low} to {high}"
+                f"{' points' * words.is_share})."
+            )
+        verb = "is selected" if self.decided else "has the outcome"
+        if math.isinf(row.ratio):
+            return f"{opening}{group} {verb} at a rate of {own}, and {reference} never."
+        ends = np.array([row.ratio_low, row.ratio_high])
+        size = f"{ratio_text(row.ratio)} {'of' if row.ratio < 1 else 'times'}"
+        return (
+            f"{opening}{group} {verb} at {size} the rate of {reference} "
+            f"({' to '.join(map(ratio_text, ends))}), {_verdict(row, reference)}."
+        )
+
+    def _lone_groups(self) -> Iterator[str]:
+        compared = set(self.disparities["attribute"])
+        lone = {
+            r.attribute: r.group for r in self.rates.itertuples() if r.attribute not in compared
+        }
+        for attribute, group in lone.items():
+            name = group_text(self.columns[attribute], group)
+            yield f"Every row has {name}, so there is no other group to compare it with."
+
+    def _groups_in(self, rows: Any) -> str:
+        """List the groups of some comparisons, with their rows or their labels."""
+        labels: dict[tuple[Any, Any], list[Any]] = {}
+        for row in rows.itertuples():
+            labels.setdefault((row.attribute, row.group), []).append(row.label)
+        texts = []
+        for (attribute, group), own in labels.items():
+            detail = plural(self._rate[attribute, group, own[0], self.headline].n, "row")
+            if self.n_labels > 1:
+                detail = (
+                    "every label"
+                    if len(own) == self.n_labels
+                    else joined(list(map(text_of, own)), 2)
+                )
+            texts.append(f"{group_text(self.columns[attribute], group)} ({detail})")
+        return joined(texts, between="; ")
+
+
+def _verdict(row: Any, reference: str) -> str:
+    """Hold a significant ratio against four fifths, in whichever direction it goes."""
+    if row.ratio < 1:
+        opening, ratio, low, high = "which is", row.ratio, row.ratio_low, row.ratio_high
+    else:
+        opening, ratio = f"which puts {reference}", 1 / row.ratio
+        low, high = 1 / row.ratio_high, 1 / row.ratio_low if row.ratio_low else math.inf
+    if ratio < FOUR_FIFTHS and not math.isclose(ratio, FOUR_FIFTHS):
+        return f"{opening} below four fifths" + ", though not surely" * (high >= FOUR_FIFTHS)
+    return f"{opening} within four fifths" + ", though not surely" * (low < FOUR_FIFTHS)

@@ -1,0 +1,117 @@
+"""The result of `audit`."""
+
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from skfair_sampling._core.files import PathLike
+from skfair_sampling._core.stored import Stored
+from skfair_sampling.evaluation._audit._findings import Findings
+from skfair_sampling.evaluation._audit._layout import (
+    method_section,
+    plot_sections,
+    table_sections,
+    tables_heading,
+)
+from skfair_sampling.evaluation._audit._wording import METRICS
+from skfair_sampling.evaluation._report import Section, render_tables, write_report
+
+_MOST_DIFFERENCES = 12  # in a printed summary or a report; `findings` has them all
+_LINE_WIDTH = 96
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Stored):
+    """What :func:`audit` returns. It prints its findings; the tables are tidy pandas frames.
+
+    Attributes
+    ----------
+    rates : DataFrame
+        A row for each ``attribute``, ``group``, ``label`` and ``metric``, with the rows in
+        its denominator (``n``), its ``value``, and its interval from ``low`` to ``high``.
+        What is undefined is NaN.
+    disparities : DataFrame
+        A row for each of those that is compared with its ``reference``: ``difference``,
+        ``difference_low``, ``difference_high``, ``ratio``, ``ratio_low``, ``ratio_high``,
+        ``p_value`` for that comparison alone, and ``significant``, which allows for all.
+    confidence : float
+        The level of the intervals and tests.
+    notes : tuple of str
+        What was audited: the favourable outcome, the rows, and the reference groups.
+
+    Examples
+    --------
+    >>> from skfair_sampling.evaluation import audit
+    >>> result = audit([1, 0, 0, 0, 1, 1, 1, 0], sensitive_features=list("ffffmmmm"))
+    >>> result.rates[["group", "metric", "n", "value", "low", "high"]].round(2)
+      group     metric  n  value   low  high
+    0     f  base_rate  4   0.25  0.01  0.81
+    1     m  base_rate  4   0.75  0.19  0.99
+    >>> result.findings[0]
+    'No difference is beyond chance, in 1 comparison.'
+    """
+
+    rates: Any
+    disparities: Any
+    confidence: float
+    notes: tuple[str, ...]
+    _columns: dict[Any, tuple[Any, ...]]  # the names of each attribute's columns
+
+    @cached_property
+    def findings(self) -> tuple[str, ...]:
+        """Each significant difference in a sentence, then what could not be told."""
+        writer = self._writer()
+        return (*writer.differences(), *writer.limits())
+
+    def to_html(self, path: PathLike) -> None:
+        """Write a report as one file that needs no network, and that prints well.
+
+        It has the findings, a plot of each rate, the tables and the method.
+
+        Parameters
+        ----------
+        path : path
+            The file to write or replace.
+        """
+        write_report(path, "Fairness audit", self._sections(), self._meanings(), [])
+
+    def _writer(self) -> Findings:
+        return Findings(self.rates, self.disparities, self._columns)
+
+    def _summary(self) -> list[Section]:
+        writer = self._writer()
+        differences = writer.differences()
+        if (n_more := len(differences) - _MOST_DIFFERENCES) > 1:
+            differences[_MOST_DIFFERENCES:] = [
+                f"{n_more:,} more differences are beyond chance. The tables mark them."
+            ]
+        return [
+            Section("Findings", "", points=[*differences, *writer.limits()]),
+            Section("What was audited", "", points=self.notes),
+        ]
+
+    def _sections(self) -> list[Section]:
+        return [
+            *self._summary(),
+            *plot_sections(self.rates, self.disparities, self.confidence),
+            tables_heading(self.confidence),
+            *table_sections(self.rates, self.disparities, self._columns),
+            method_section(int(self.disparities["p_value"].count()), self.confidence),
+        ]
+
+    def _meanings(self) -> dict[str, str]:
+        used = set(self.rates["metric"])
+        return {words.noun: words.meaning for metric, words in METRICS.items() if metric in used}
+
+    def __repr__(self) -> str:
+        bullet = textwrap.TextWrapper(_LINE_WIDTH, "- ", "  ", break_on_hyphens=False)
+        return "\n\n".join(
+            "\n".join([section.title, *map(bullet.fill, section.points)])
+            for section in self._summary()
+        )
+
+    def _repr_html_(self) -> str:
+        headline = self._writer().headline
+        tables = table_sections(self.rates, self.disparities, self._columns, headline)
+        return render_tables([*self._summary(), tables_heading(self.confidence), *tables])
