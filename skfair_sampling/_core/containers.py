@@ -11,7 +11,7 @@ from scipy import sparse
 from skfair_sampling._core import frames
 from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.frames import column_names
+from skfair_sampling._core.frames import column_names as column_names
 
 
 def is_dask(data: Any) -> bool:
@@ -129,7 +129,7 @@ def as_table(data: Any) -> Any:
 
 def count_columns(table: Any) -> int | None:
     """Return the width of what `as_table` gave, and None if it has one axis."""
-    shape = getattr(table, "shape", ())
+    shape: tuple[int, ...] = getattr(table, "shape", ())
     return int(shape[1]) if len(shape) > 1 else None
 
 

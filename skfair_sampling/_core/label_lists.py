@@ -36,7 +36,7 @@ def read_label_lists(column: Any, name: str) -> tuple[sparse.csr_array, list[Any
     codes, labels = factorize(np.fromiter(chain.from_iterable(cells), object, starts[-1]))
     for code, label in enumerate(labels):
         if label is None or (isinstance(label, float) and not label.is_integer()):
-            row = np.searchsorted(starts, np.argmax(codes == code), side="right") - 1
+            row = int(np.searchsorted(starts, np.argmax(codes == code), side="right")) - 1
             raise ValueError(
                 f"Row {row} of {name} is {cells[row]!r}, which holds a missing value or a "
                 "score. Pass lists of labels, or of 0 and 1."
