@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler, ResampledClassifier
+from skfair_sampling.exceptions import AlignmentWarning
 from skfair_sampling.metrics import make_fairness_scorer
 
 
@@ -41,7 +42,8 @@ def test_per_row_arguments_follow_their_rows(hiring, sampler, routed):
 def test_a_pipeline_puts_weights_on_the_wrong_rows(hiring):
     X, y = hiring
     pipeline = Pipeline([("sampler", DEMVSampler(0)), ("model", Recorder())])
-    seen = pipeline.fit(X, y, model__sample_weight=X[:, 2])["model"].seen_
+    with pytest.warns(AlignmentWarning):
+        seen = pipeline.fit(X, y, model__sample_weight=X[:, 2])["model"].seen_
     assert np.mean(seen["weights"] != seen["ids"]) > 0.5
 
 
