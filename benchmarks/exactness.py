@@ -1,14 +1,17 @@
-"""Check the coverage solver against enumeration: python -m benchmarks.exactness."""
+"""Try to refute the coverage solver's bounds: python -m benchmarks.exactness."""
 
 import argparse
 import sys
 import warnings
 from collections import Counter
 
+import numpy as np
 from joblib import Parallel, delayed
+from scipy import sparse
 
-from benchmarks import oracles
+from benchmarks import oracles, peers
 from skfair_sampling import FairerCoverageSampler
+from skfair_sampling._core.cells import Cells
 
 
 def check(seed):
@@ -40,16 +43,69 @@ def check(seed):
     return result.status, [fault for fault, found in faults.items() if found]
 
 
+def plan(sampler, sets, sizes):
+    """Fit `sampler` on label sets and their sizes, without making the rows. Returns its plan."""
+    zeros = np.zeros(len(sizes), dtype=int)
+    matrix = sparse.csr_array(sets.astype(bool))
+    cells = Cells(sizes, matrix, zeros, zeros > 0, list(range(sets.shape[1])), [])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        return sampler._checked_plan(cells, np.random.default_rng(0))
+
+
+def check_large(seed):
+    """Do as `check` on label sets of up to 10**9 rows, with HiGHS's choices as the witnesses.
+
+    HiGHS searches around our rows, and around its own relaxation. Its choices are checked
+    in integers, so they refute any bound above them whatever its tolerances are.
+    """
+    rng = np.random.default_rng(seed)
+    sets = rng.random((rng.integers(8, 40), rng.integers(3, 10))) < rng.uniform(0.2, 0.5)
+    sets = np.unique(np.vstack([sets, np.eye(sets.shape[1])[:2]]), axis=0).astype(np.int64)
+    sets = sets[:, sets.any(axis=0)]
+    sizes = np.ceil(10 ** rng.uniform(0, 3 + seed % 7, len(sets))).astype(np.int64)
+    k = max(2, int(sizes.sum() * rng.uniform(0.05, 0.9)))
+    objective = "proportional" if seed % 4 == 3 else "unfairness"
+    sampler = FairerCoverageSampler(k, round(rng.random(), 2), objective=objective)
+    ours = plan(sampler, sets, sizes)
+    result, s, measure = sampler.result_, sampler.s_, oracles.OBJECTIVES[objective]
+
+    def allowed(take):
+        fits = np.all((take >= 0) & (take <= sizes))
+        return fits and take.sum() == k and (take @ sets).sum() >= s
+
+    centres = [ours, peers.highs_relaxed(sets, sizes, k, s) if objective == "unfairness" else None]
+    found = [peers.highs_near(sets, sizes, k, s, c, objective) for c in centres if c is not None]
+    values = [measure(take @ sets) for take in found if take is not None and allowed(take)]
+    tolerance = 0 if objective == "unfairness" else 1e-9 * abs(result.bound)
+    faults = {
+        "infeasible rows": not allowed(ours),
+        "wrong value": abs(measure(ours @ sets) - result.objective_value) > tolerance,
+        "false bound": result.bound > min(values, default=np.inf) + tolerance,
+    }
+    status = result.stopped_by or result.status
+    return status + ("" if values else ", no witness"), [f for f, hit in faults.items() if hit]
+
+
+CHECKS = {"small": (check, 20_000), "large": (check_large, 1000)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--only", choices=CHECKS, nargs="+", default=list(CHECKS))
+    parser.add_argument("--cases", type=int, help="how many of each kind")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    results = Parallel(arguments.jobs)(map(delayed(check), range(arguments.cases)))
-    faulty = {seed: faults for seed, (_, faults) in enumerate(results) if faults}
-    print(f"{len(results):,} cases: {dict(Counter(status for status, _ in results))}")
-    print(f"Faults by seed: {faulty or 'none'}")
-    sys.exit(bool(faulty))
+    sound = True
+    for name in arguments.only:
+        function, n_cases = CHECKS[name]
+        seeds = range(arguments.cases or n_cases)
+        results = Parallel(arguments.jobs)(map(delayed(function), seeds))
+        faulty = {seed: faults for seed, (_, faults) in enumerate(results) if faults}
+        print(f"{len(results):,} {name} cases: {dict(Counter(status for status, _ in results))}")
+        print(f"Faults by seed: {faulty or 'none'}", flush=True)
+        sound = sound and not faulty
+    sys.exit(not sound)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.cells import count_cells
 from skfair_sampling._core.draw import draw_rows
 from skfair_sampling._core.parameters import check_number
-from skfair_sampling.coverage._budget import Budget
+from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._overlap import Family, solve_cover
 from skfair_sampling.coverage._plan import MAX_LABELS, plan_coverage
 from skfair_sampling.coverage._result import CoverageResult

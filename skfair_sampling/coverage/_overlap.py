@@ -10,17 +10,18 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, IntArray
-from skfair_sampling.coverage._budget import Budget
-from skfair_sampling.coverage._cbc import Program, optimize
+from skfair_sampling._solver.budget import Budget
+from skfair_sampling._solver.cbc import Outcome, affordable_nodes, optimize
+from skfair_sampling._solver.program import Program
+from skfair_sampling._solver.unfairness import Unfairness
 from skfair_sampling.coverage._result import CoverageResult
-from skfair_sampling.coverage._unfairness import Unfairness
 from skfair_sampling.exceptions import InfeasibleCoverageError, WorkLimitError
 
 _SWAP_WORK = 4e8  # matrix entries touched
 _STEP_OVERHEAD = 50_000
 _CANDIDATES = 200_000  # subsets times colours, weighed in one step
-_PROOF_WORK = 2e7  # nodes times coefficients
-_LARGEST = 40_000  # coefficients; past this CBC's first LP outlasts the rest
+_PROOF_WORK = 5e8  # as `affordable_nodes` counts it
+_TRUSTED_ELEMENTS = 100_000  # with more, CBC's tolerance on whole numbers could hide one
 _GREEDY_SHARE = 0.632  # under 1 - 1/e, the least that greedy covers of the most
 
 
@@ -90,7 +91,7 @@ def solve_cover(family: Family, k: int, s: int, budget: Budget) -> CoverageResul
         available_counts=np.bincount(family.color),
         labels=tuple(range(len(counts))),
         indices=np.flatnonzero(chosen),
-        stopped_by=None if bound == value else budget.spent,
+        stopped_by=None if bound == value else budget.stopped_by,
     )
 
 
@@ -114,7 +115,11 @@ def _greedy(family: Family, k: int) -> BoolArray:
 def _swap(
     family: Family, chosen: BoolArray, s: int, objective: Unfairness, budget: Budget
 ) -> BoolArray:
-    """Swap subsets one for one, first to reach s and then to lower unfairness."""
+    """Swap subsets one for one, first to reach s and then to lower unfairness.
+
+    `chosen`, of shape (n_subsets,), marks the start. Each step drops a random subset, and
+    takes the best of a random sample of the others unless that is worse.
+    """
     rng = np.random.default_rng(0)
     chosen = chosen.copy()
     counts, covers = family.counts(chosen), family.members.T @ chosen
@@ -152,16 +157,22 @@ def _swap(
 def _prove(
     family: Family, k: int, s: int, objective: Unfairness, value: float, budget: Budget
 ) -> tuple[BoolArray | None, float]:
-    """Look for a cover below `value`. Return it or None, and a lower bound."""
-    level = np.zeros(family.palette.shape[1])  # no order of the colours is assumed
+    """Let CBC look for a cover below `value`. Return it or None, and a lower bound.
+
+    This is the paper's model: a variable for each subset, and one that says whether an
+    element of several subsets is covered.
+    """
+    nothing = np.zeros(family.palette.shape[1], dtype=np.int64)
+    guess = 1.0 * nothing  # all alike, so that no order of the colours is assumed
     work = budget.work_limit * _PROOF_WORK
-    room = min(_LARGEST * math.sqrt(max(budget.work_limit, 1)), work)
     # Elements of one colour that are in the same subsets are covered together.
     by_element = family.members.tocsc()
     holders = map(tuple, np.split(by_element.indices, by_element.indptr[1:-1]))
     folded = Counter(zip(holders, family.color.tolist(), strict=True))
-    size = family.members.shape[0] + sum(3 * len(subsets) for subsets, _ in folded)
-    if size + objective.size(level) > room or budget.expired():
+    shared = sum(len(subsets) + 1 for subsets, _ in folded if len(subsets) > 1)
+    n_rows, n_coefficients = objective.size(guess)
+    n_coefficients += 2 * family.members.shape[0] + len(folded) + 3 * shared
+    if affordable_nodes(n_rows + shared, n_coefficients, work) <= 0 or budget.expired():
         return None, 0
 
     program = Program()
@@ -180,13 +191,15 @@ def _prove(
         terms[color][covered] += weight
     for row in terms:
         program.require(row.keys(), row.values(), "=", 0)
-    objective.write(program, counts, [level])
-    nodes = math.ceil(work / program.size)
-    outcome = optimize(program, budget, nodes=nodes, gap=0.49, cutoff=value - 0.5)
+    objective.write(program, counts, nothing, [guess])
+    outcome = optimize(program, budget, work=work, gap=0.25, cutoff=value - 0.5)
+    if len(family.color) > _TRUSTED_ELEMENTS:
+        budget.past_precision = outcome.finished
+        outcome = Outcome(values=outcome.values)
     if outcome.values is None:
-        return None, value if outcome.finished else outcome.bound - 0.1
+        return None, value if outcome.finished else max(outcome.bound - 0.5, 0)
     found = outcome.values[: len(chosen)] > 0.5
     reached = family.counts(found)
     if found.sum() != k or reached.sum() < s or objective.value(reached) >= value:
         return None, 0
-    return found, objective.value(reached) if outcome.finished else outcome.bound - 0.5
+    return found, objective.value(reached) if outcome.finished else max(outcome.bound - 0.5, 0)

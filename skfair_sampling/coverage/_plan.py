@@ -8,18 +8,15 @@ from scipy import sparse
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.draw import proportional_quotas, random_quotas
-from skfair_sampling.coverage._budget import Budget
-from skfair_sampling.coverage._problem import Problem, label_range
-from skfair_sampling.coverage._proportional import Proportional
+from skfair_sampling._solver.budget import Budget
+from skfair_sampling._solver.problem import Limits, Problem, cheapest
+from skfair_sampling._solver.proportional import Proportional
+from skfair_sampling._solver.solve import solve
+from skfair_sampling._solver.unfairness import Unfairness
 from skfair_sampling.coverage._result import CoverageResult
 from skfair_sampling.coverage._sizes import resolve_s, share_of
-from skfair_sampling.coverage._solve import solve
-from skfair_sampling.coverage._unfairness import Unfairness
 
-OBJECTIVES: dict[str, type[Unfairness | Proportional]] = {
-    "unfairness": Unfairness,
-    "proportional": Proportional,
-}
+OBJECTIVES = {"unfairness": 0.5, "proportional": 0.0}  # with what s="auto" stands for
 MAX_LABELS = 20_000
 MAX_SETS = 2_000_000
 
@@ -65,11 +62,15 @@ def plan_coverage(
     base = (targets.T @ quotas).astype(np.int64)
     widths, carried = np.diff(targets.indptr)[free], int(base.sum())
     rest = k - int(quotas.sum())
-    low, high = (carried + n for n in label_range(widths, capacity[free], rest))
-    objective = OBJECTIVES[objective_name](len(base))
-    s = resolve_s(s, k, low, high, objective.auto_s)
-    problem = Problem(targets[free], capacity[free], base, rest, max(s, low) - carried)
-    take, bound, proven = solve(problem, objective, budget)
+    low, high = (
+        carried + int(widths @ cheapest(w, capacity[free], rest)) for w in (widths, -widths)
+    )
+    objective = Unfairness(len(base)) if objective_name == "unfairness" else Proportional()
+    s = resolve_s(s, k, low, high, OBJECTIVES[objective_name])
+    limits = Limits.on(widths, low=s - carried) if s > low else Limits.none(len(free))
+    problem = Problem(targets[free], capacity[free], base, rest, limits, np.zeros(len(free)))
+    solution = solve(problem, objective, budget)
+    take, bound, proven = solution.take, solution.bound, solution.status == "optimal"
 
     solved = np.zeros_like(quotas)
     solved[free] = take
@@ -86,7 +87,7 @@ def plan_coverage(
         available_counts=cells.label_counts(cells.sizes),
         labels=tuple(cells.labels),
         group_counts=_group_counts(cells, quotas),
-        stopped_by=None if proven else budget.spent,
+        stopped_by=None if proven else budget.stopped_by,
     )
     return Coverage(quotas, s, result)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._solver.budget import StoppedBy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,8 +38,9 @@ class CoverageResult(Stored):
         For each group, its part of `label_counts`. Empty without groups.
     indices : ndarray or None
         Ascending positions of the chosen rows or subsets. None for Dask input.
-    stopped_by : {"work_limit", "time_limit"} or None
-        The limit that ended the search before a proof.
+    stopped_by : {"work_limit", "time_limit", "precision", "solver_error"} or None
+        What ended the search before a proof: a limit; counts too large for the exact
+        stage to vouch for; or a failure of that stage, which also warns.
 
     Examples
     --------
@@ -59,7 +61,7 @@ class CoverageResult(Stored):
     labels: tuple[Any, ...] = field(repr=False)
     group_counts: dict[Any, IntArray] = field(default_factory=dict, repr=False)
     indices: IntArray | None = field(default=None, repr=False)
-    stopped_by: Literal["work_limit", "time_limit"] | None = None
+    stopped_by: StoppedBy | None = None
 
     def __post_init__(self) -> None:
         distance = self.objective_value - self.bound

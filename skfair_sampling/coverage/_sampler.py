@@ -14,8 +14,8 @@ from skfair_sampling._core.containers import count_rows, has_rows, read_numbers
 from skfair_sampling._core.parameters import check_choice, check_number, listed
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling._core.warn import warn
-from skfair_sampling.coverage._budget import Budget
-from skfair_sampling.coverage._plan import OBJECTIVES, plan_coverage
+from skfair_sampling._solver.budget import Budget
+from skfair_sampling.coverage._plan import MAX_SETS, OBJECTIVES, plan_coverage
 from skfair_sampling.coverage._sizes import check_k, check_s, resolve_k
 from skfair_sampling.exceptions import EmptyCellWarning, UncoveredLabelWarning
 
@@ -108,6 +108,7 @@ class FairerCoverageSampler(CellSampler):
     'optimal'
     """
 
+    _max_label_sets = MAX_SETS
     __metadata_request__fit: ClassVar = _REQUESTS
     __metadata_request__fit_resample: ClassVar = _REQUESTS
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import datasets, exactness, oracles, peers
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.coverage import _solve
+from skfair_sampling._solver import solve
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.UncoveredLabelWarning")
 HPA = {
@@ -24,8 +24,29 @@ def test_no_false_proof_and_no_false_bound(start):
 
 
 def test_the_ilp_alone_finds_and_proves_the_optimum(monkeypatch):
-    monkeypatch.setattr(_solve, "improve", lambda problem, objective, take, *_, **__: take)
+    monkeypatch.setattr(solve, "improve", lambda problem, objective, take, *_, **__: take)
     assert [seed for seed in range(1000, 1300) if exactness.check(seed)[1]] == []
+
+
+def test_no_false_bound_at_large_counts():
+    assert [seed for seed in range(14) if exactness.check_large(seed)[1]] == []
+
+
+def test_cbcs_tolerances_prove_nothing_at_18_million_rows():
+    words = (
+        "000001000 000000100 000100000 001101000 001100100 010001000 000000101 001001001 "
+        "011001101 100000000 110000000 110001000 111000000 111000100 110101100 101000001 "
+        "010010000 011011000 000011001 011011001 100011000 101010000 101011000 110011000 "
+        "111011000 100010001 101010001 110010001 111011001 000100010 110001010 010010010 000110011"
+    )
+    sizes = (
+        "9862 378207 2 27817 132 3123 44717 1 965787 3 290 322261 10505 1536 582 3899282 2301691 "
+        "602 2335623 24 2510354 1315895 26 76 21097 854264 1103116 17 2096121 17332 331999 7 1286"
+    )
+    sets = np.array([list(word) for word in words.split()], dtype=np.int64)
+    sampler = FairerCoverageSampler(9_117_075, 31_844_063)
+    exactness.plan(sampler, sets, np.array(sizes.split(), dtype=np.int64))
+    assert sampler.result_.bound <= sampler.result_.unfairness <= 85_491_828
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -80,8 +101,8 @@ def test_proves_other_label_sets(data, name, optimum):
 @pytest.mark.parametrize(
     ("name", "known_value", "known_bound", "gap"),
     [
-        ("coco", 1_430_360, 1_430_280, 0.001),
-        ("bibtex", 38_388, 37_903, 0.015),
+        ("coco", 1_430_308, 1_430_280, 0.0001),
+        ("bibtex", 38_142, 37_903, 0.004),
         ("delicious", 26_678_212, 26_677_116, 0.001),
     ],
 )

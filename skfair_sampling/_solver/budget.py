@@ -8,12 +8,14 @@ from typing import Literal
 
 from skfair_sampling._core.parameters import check_number
 
+StoppedBy = Literal["work_limit", "time_limit", "precision", "solver_error"]
+
 
 @dataclass
 class Budget:
-    """Limits on one solve.
+    """Limits on one call of the sampler, and a note of what got in its way.
 
-    Each stage counts its own steps against a default times `work_limit`, so that the
+    Each stage counts its own work against a default times `work_limit`, so that the
     result does not depend on the machine's load. Only `time_limit` reads the clock.
     """
 
@@ -21,6 +23,8 @@ class Budget:
     time_limit: float | None = None
     verbose: bool = False
     timed_out: bool = False
+    cbc_failed: bool = False
+    past_precision: bool = False  # CBC finished, with numbers too large to trust it
     _started: float = field(default_factory=time.monotonic)
     _last_report: float = -math.inf
 
@@ -31,8 +35,15 @@ class Budget:
 
     @property
     def spent(self) -> Literal["work_limit", "time_limit"]:
-        """The limit that ends a search with no proof."""
+        """The limit that the user could raise."""
         return "time_limit" if self.timed_out else "work_limit"
+
+    @property
+    def stopped_by(self) -> StoppedBy:
+        """Why a search ended with no proof."""
+        if self.cbc_failed:
+            return "solver_error"
+        return "precision" if self.past_precision and not self.timed_out else self.spent
 
     def seconds_left(self) -> float:
         """Return the time until the limit, which may be infinite."""
@@ -47,8 +58,10 @@ class Budget:
 
     def report(self, stage: str, *, throttle: bool = False, **figures: float) -> None:
         """Print a line of progress; with `throttle`, at most one a second."""
+        if not self.verbose:
+            return
         now = time.monotonic()
-        if not self.verbose or (throttle and now < self._last_report + 1):
+        if throttle and now < self._last_report + 1:
             return
         self._last_report = now
         shown = "".join(f"  {name} {value:.10g}" for name, value in figures.items())

@@ -1,0 +1,169 @@
+"""Time the coverage solver beside other solvers: python -m benchmarks.solver DATA."""
+
+import multiprocessing
+import re
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks import datasets, harness, oracles, peers
+from skfair_sampling import FairerCoverageSampler
+
+SMALL = ("yeast", "chestxray14", "planet", "tmc2007", "goemotions", "enron")
+LARGE = ("coco", "bibtex", "delicious", "500 labels, long tail", "500 labels, flat")
+
+
+def ours(y, k, s, seconds=None):
+    result = FairerCoverageSampler(k, s, random_state=0).fit(y, y).result_
+    return result.unfairness, result.status == "optimal"
+
+
+SOLVERS = {
+    "skfair_sampling": ours,
+    "folded, HiGHS": peers.highs,
+    "literal, CBC": oracles.literal_model,
+}
+
+
+def isolated(function, *arguments):
+    """Call in a new process. Also returns its peak megabytes, with any helper's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def _with_peak(function, *arguments):
+    warnings.simplefilter("ignore", UserWarning)
+    result = function(*arguments)
+    # Not getrusage, whose peak a child inherits from its parent.
+    processes = [psutil.Process(), *psutil.Process().children()]
+    status = "".join(Path(f"/proc/{own.pid}/status").read_text() for own in processes)
+    return result, round(sum(map(int, re.findall(r"VmHWM:\s*(\d+)", status))) * 1024 / 1e6)
+
+
+def _solve_hpa(folder, name, sizes, cap):
+    y = datasets.hpa_instance(folder)
+    return [harness.timed(SOLVERS[name], y, k, oracles.floor_of(y, k), cap) for k in sizes]
+
+
+def hpa(folder, quick):
+    sizes, cap = (datasets.HPA_SIZES[-1:], 2) if quick else (datasets.HPA_SIZES, 60)
+    rows = []
+    for name in SOLVERS:
+        runs, peak = isolated(_solve_hpa, folder, name, sizes, cap)
+        total = sum(seconds for _, seconds in runs)
+        row = {"solver": name}
+        for k, ((_, proven), seconds) in zip(sizes, runs, strict=True):
+            row[f"k={k:,}"] = f"{seconds:.2f}" + "*" * (not proven)
+        row |= {"total": f"{total:.2f}", "peak MB": peak}
+        row["times ours"] = f"{total / float((rows or [row])[0]['total']):.0f}"
+        row["values"] = " ".join(str(value) for (value, _), _ in runs)
+        rows.append(row)
+    harness.show(f"HPA, in seconds; * is not proven in {cap} s", rows)
+
+
+def _labels(folder, name):
+    if not name.startswith("500"):
+        return datasets.label_matrix(folder, name)
+    shares = 0.008 if name.endswith("flat") else 0.3 / np.arange(1, 501) ** 0.9
+    rng = np.random.default_rng(0)
+    return np.vstack([rng.random((1000, 500)) < shares for _ in range(50)])
+
+
+def _solve_ours(folder, name):
+    y = _labels(folder, name)
+    sampler, seconds = harness.timed(FairerCoverageSampler(len(y) // 5).fit, y, y)
+    return y.shape[1], sampler.result_, seconds
+
+
+def _solve_highs(folder, name, cap):
+    y = _labels(folder, name)
+    k = len(y) // 5
+    return harness.timed(peers.highs, y, k, oracles.floor_of(y, k), cap)
+
+
+def label_sets(folder, quick):
+    rows, cap = [], 2 if quick else 10
+    for name in SMALL[:1] if quick else SMALL + LARGE:
+        (n_labels, result, seconds), peak = isolated(_solve_ours, folder, name)
+        row = {"data": name, "labels": n_labels, "value": result.unfairness}
+        row["gap"] = "proven" if result.status == "optimal" else f"{result.gap:.3%}"
+        row |= {"seconds": f"{seconds:.2f}", "peak MB": peak, "HiGHS value": "not run"}
+        row["HiGHS seconds"] = ""
+        if n_labels < 200:  # beyond that, the pairs alone outlast the cap many times
+            ((value, proven), seconds), _ = isolated(_solve_highs, folder, name, cap)
+            row["HiGHS value"] = "none" if value is None else f"{value:,}"
+            row["HiGHS seconds"] = f"{seconds:.2f}" + "*" * (not proven)
+        rows.append(row)
+    harness.show(f"Other label sets, k = rows // 5; * is not proven in {cap} s", rows)
+
+
+def _hard_cases():
+    rng = np.random.default_rng(0)
+    yield rng.random((300, 30)) < rng.uniform(0.02, 0.3, 30), 40
+    yield np.random.default_rng(0).random((600, 241)) < np.geomspace(0.2, 0.01, 241), 300
+
+
+def hard(folder, quick):
+    rows = []
+    for y, k in _hard_cases():
+        sampler = FairerCoverageSampler(k, work_limit=0.01 if quick else 1)
+        result, seconds = _fit(sampler, y)
+        row = {"rows": len(y), "labels": y.shape[1], "k": k, "value": result.unfairness}
+        rows.append(row | {"bound": result.bound, "seconds": f"{seconds:.2f}"})
+    harness.show("Dense problems of few rows", rows)
+
+
+def random_problem(seed):
+    """Return y and a sampler: 100 to 5,000 rows and 5 to 300 labels, sparse or dense."""
+    rng = np.random.default_rng(seed)
+    n_rows, n_labels = np.rint(np.exp(rng.uniform(np.log([100, 5]), np.log([5000, 300]))))
+    top = rng.uniform(0.1, 0.6) if seed % 2 else min(rng.uniform(2, 12) / n_labels, 0.6)
+    shares = top * np.geomspace(1, rng.choice([1, 0.2, 0.02]), int(n_labels))
+    y = rng.random((int(n_rows), int(n_labels))) < shares
+    objective = "proportional" if seed % 5 == 4 else "unfairness"
+    return y, FairerCoverageSampler(round(rng.uniform(0.05, 0.7), 2), objective=objective)
+
+
+def _fit(sampler, y):
+    """Return the result, and the CPU seconds of this process and of CBC's."""
+
+    def used():
+        processes = [psutil.Process(), *psutil.Process().children()]
+        return sum(sum(own.cpu_times()[:4]) for own in processes)
+
+    before = used()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        return sampler.fit(y, y).result_, used() - before
+
+
+def survey(folder, quick):
+    rows = []
+    for seed in range(2 if quick else 200):
+        y, sampler = random_problem(seed)
+        result, seconds = _fit(sampler, y)
+        row = {"seed": seed, "rows": len(y), "labels": y.shape[1], "objective": sampler.objective}
+        rows.append(row | {"gap": result.gap, "CPU seconds": seconds})
+    seconds, gaps = (np.array([row[name] for row in rows]) for name in ("CPU seconds", "gap"))
+    harness.show(
+        f"The slowest of {len(rows)} seeded problems. The median takes {np.median(seconds):.2f} s. "
+        f"{np.sum(gaps == 0)} are proven, {np.sum(gaps < 0.01)} within 1%",
+        [rows[i] for i in np.argsort(-seconds)[:5]],
+    )
+
+
+def main():
+    parts = {part.__name__: part for part in (hpa, label_sets, hard, survey)}
+    parser = harness.parser(__doc__)
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    arguments = parser.parse_args()
+    harness.start(arguments)
+    for name in arguments.only:
+        parts[name](arguments.data, arguments.quick)
+
+
+if __name__ == "__main__":
+    main()

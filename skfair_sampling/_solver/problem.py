@@ -1,0 +1,191 @@
+"""The folded problem: how many rows to take of each distinct label set."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from skfair_sampling._core.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Linear limits on a choice: ``low <= matrix.T @ take <= high``.
+
+    Attributes
+    ----------
+    matrix : sparse array of shape (n_sets, n_limits)
+        What one row of each set adds to each limit's *total*. Whole numbers, as floats.
+    low, high : ndarray of shape (n_limits,)
+        Whole numbers, or infinite where a side is open.
+    """
+
+    matrix: sparse.csr_array
+    low: FloatArray
+    high: FloatArray
+
+    @classmethod
+    def on(cls, matrix: Any, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> "Limits":
+        """Limit each column of a dense or sparse matrix. A vector is one column."""
+        matrix = sparse.csr_array(matrix[:, None] if matrix.ndim == 1 else matrix, dtype=float)
+        zeros = np.zeros(matrix.shape[1])
+        return cls(matrix, zeros + np.asarray(low), zeros + np.asarray(high))
+
+    @classmethod
+    def none(cls, n_sets: int) -> "Limits":
+        """Return limits that allow everything."""
+        return cls.on(np.zeros((n_sets, 0)))
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def __and__(self, other: "Limits") -> "Limits":
+        matrix = sparse.hstack([self.matrix, other.matrix], format="csr")
+        return Limits(matrix, np.append(self.low, other.low), np.append(self.high, other.high))
+
+    @cached_property
+    def _by_limit(self) -> sparse.csc_array:
+        return self.matrix.T
+
+    def totals(self, take: NDArray[Any]) -> FloatArray:
+        """Return the total of each limit."""
+        return self._by_limit @ take
+
+    def misses(self, totals: FloatArray) -> FloatArray:
+        """Return how far each total is outside its limit, along the last axis."""
+        return np.maximum(np.maximum(self.low - totals, totals - self.high), 0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Choose whole numbers ``0 <= take <= capacity`` that sum to k and meet the limits.
+
+    The *value* of a choice is an objective of its label counts, plus the costs of its rows.
+
+    Attributes
+    ----------
+    sets : sparse array of shape (n_sets, n_labels)
+        The labels that each set has, as 0.0 or 1.0.
+    capacity : ndarray of shape (n_sets,)
+        The most rows that each set can give.
+    base : ndarray of shape (n_labels,)
+        The label counts of rows that are already chosen, and are no part of k.
+    k : int
+        The number of rows to take.
+    limits : Limits
+        What else a choice must meet.
+    costs : ndarray of shape (n_sets,)
+        What each row of a set adds to the value.
+    base_cost : float
+        The costs of the rows that are already chosen.
+    """
+
+    sets: sparse.csr_array
+    capacity: IntArray
+    base: IntArray
+    k: int
+    limits: Limits
+    costs: FloatArray
+    base_cost: float = 0.0
+
+    @classmethod
+    def of_counts(cls, sets: Any, capacity: IntArray, k: int, limits: Limits) -> "Problem":
+        """Return a problem whose value depends on the label counts alone."""
+        sets = sparse.csr_array(sets, dtype=float)
+        base = np.zeros(sets.shape[1], dtype=np.int64)
+        return cls(sets, capacity, base, k, limits, np.zeros(len(capacity)))
+
+    def with_costs_alone(self, costs: NDArray[Any]) -> "Problem":
+        """Return the same choices, valued by `costs` and with no label counts."""
+        no_labels = sparse.csr_array((len(costs), 0))
+        return Problem(no_labels, self.capacity, self.base[:0], self.k, self.limits, 1.0 * costs)
+
+    @property
+    def n_labels(self) -> int:
+        """The number of labels."""
+        return len(self.base)
+
+    @cached_property
+    def widths(self) -> IntArray:
+        """The number of labels in each set."""
+        return np.diff(self.sets.indptr).astype(np.int64)
+
+    @cached_property
+    def by_label(self) -> sparse.csc_array:
+        """The transpose of `sets`, which SciPy is slow to make."""
+        return self.sets.T
+
+    @cached_property
+    def effects(self) -> sparse.csr_array:
+        """What a row of each set adds to the label counts, and then to the limits' totals."""
+        return sparse.hstack([self.sets, self.limits.matrix], format="csr")
+
+    @cached_property
+    def ceiling(self) -> IntArray:
+        """A count that each label cannot pass."""
+        return np.minimum(self.counts(self.capacity), self.base + self.k)
+
+    @cached_property
+    def reach(self) -> FloatArray:
+        """For each column of `effects`, a size that no k rows' entries add up past."""
+        sizes = abs(self.effects)
+        return np.minimum(sizes.T @ self.capacity, sizes.data.max(initial=0) * self.k)
+
+    @cached_property
+    def costless(self) -> "Problem":
+        """The same choices, all of value 0."""
+        return self.with_costs_alone(np.zeros(len(self.capacity)))
+
+    def counts(self, take: IntArray) -> IntArray:
+        """Return the label counts that `take` leads to."""
+        return self.base + (self.by_label @ take).astype(np.int64)
+
+    def cost(self, take: NDArray[Any]) -> float:
+        """Return the costs of all the chosen rows."""
+        return self.base_cost + dot(self.costs, take)
+
+    def miss(self, take: NDArray[Any]) -> float:
+        """Return by how much, in all, `take` misses the limits."""
+        return float(self.limits.misses(self.limits.totals(take)).sum())
+
+    def allows(self, take: IntArray) -> bool:
+        """Tell whether `take` is one of the choices."""
+        within = np.all((take >= 0) & (take <= self.capacity))
+        return bool(within and take.sum() == self.k and not self.miss(take))
+
+    def between(self, low: IntArray, high: IntArray) -> tuple["Problem", IntArray]:
+        """Confine the choice to ``low <= take <= high``.
+
+        Returns the problem of choosing ``take - low`` for the sets that are still
+        *undecided*, and their positions.
+        """
+        undecided = np.flatnonzero(high > low)
+        limits, reached = self.limits, self.limits.totals(low)
+        rest = replace(
+            self,
+            sets=self.sets[undecided],
+            capacity=(high - low)[undecided],
+            base=self.counts(low),
+            k=self.k - int(low.sum()),
+            limits=Limits(limits.matrix[undecided], limits.low - reached, limits.high - reached),
+            costs=self.costs[undecided],
+            base_cost=self.cost(low),
+        )
+        return rest, undecided
+
+
+def cheapest(costs: NDArray[Any], capacity: IntArray, k: int) -> IntArray:
+    """Take the k rows of lowest cost, and return how many come from each set."""
+    order = np.argsort(costs, kind="stable")
+    room = capacity[order]
+    take = np.empty_like(room)
+    take[order] = np.clip(k - (np.cumsum(room) - room), 0, room)
+    return take
+
+
+def dot(a: NDArray[Any], b: NDArray[Any]) -> float:
+    """Multiply vectors without BLAS, whose rounding depends on its thread count."""
+    return float(np.add.reduce(a * b))

@@ -1,0 +1,285 @@
+"""Run the stages in turn, until there is a proof or the work is spent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._solver.bound import certify
+from skfair_sampling._solver.budget import Budget
+from skfair_sampling._solver.cbc import warm_up
+from skfair_sampling._solver.dive import dive
+from skfair_sampling._solver.exact import polish, prove, value_of
+from skfair_sampling._solver.objective import Objective
+from skfair_sampling._solver.problem import Problem
+from skfair_sampling._solver.relaxation import relax
+from skfair_sampling._solver.rounding import round_take
+from skfair_sampling._solver.search import Effort, improve
+
+# Default work, in matrix entries touched. A core does about 5e8 a second.
+_RELAX_WORK = 6e8
+_TIGHTEN_WORK = 1e8
+_DIVE_WORK = 5e8
+_BRIEF_SEARCH_WORK = 3e7
+_WIDE_SEARCH_WORK = 4e8
+_LONG_SEARCH_WORK = 1e9
+_LARGE = 400_000  # entries, past which that work grows in step with the problem
+# For CBC, as `cbc.affordable_nodes` counts it. A core does about 1e8 a second.
+_SHORT_PROOF_WORK = 6e7
+_LONG_PROOF_WORK = 3e8
+_POLISH_WORK = 1e8
+
+_BRIEF_PATIENCE, _RESTART_PATIENCE, _DIVE_PATIENCE = 10, 20, 300  # steps with no gain
+_LONG_PATIENCE = 20  # for each set
+_BRIEF_TENURE, _LONG_TENURE = 3, 8
+_RESTARTS, _RESTARTS_NEAR_A_PROOF = 2, 10
+_NEAR_A_PROOF = 2  # steps of the objective between the value and the bound
+_SHARPNESS = 100  # how much more precise the relaxation is made, if that could matter
+_WIDE_GAP = 5e-4  # a gap that is worth all of the long search; a smaller one gets its share
+_BREADTH = 1500  # sets that a search may move, and four more for each label or limit
+_WIDER = 16
+_NEGLIGIBLE = 1e-6  # a gap that is not worth the long proof
+
+Status = Literal["optimal", "feasible", "infeasible", "unknown"]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The best choice found, and what is known of the best there is.
+
+    Attributes
+    ----------
+    status : {"optimal", "feasible", "infeasible", "unknown"}
+        The last two say that no choice meets the limits, and that none was found.
+    take : ndarray of shape (n_sets,)
+        Rows of each set. With no choice that meets the limits, the nearest that was found.
+    value : float
+        Its value; infinite if it misses a limit.
+    bound : float
+        No choice has a lower value.
+    """
+
+    status: Status
+    take: IntArray
+    value: float
+    bound: float
+
+    @property
+    def found(self) -> bool:
+        """Whether `take` meets the limits."""
+        return self.value < math.inf
+
+
+def solve(
+    problem: Problem, objective: Objective, budget: Budget, start: IntArray | None = None
+) -> Solution:
+    """Minimise the objective of the label counts, plus the costs of the rows.
+
+    The result depends on the arguments alone, unless a time limit ends the search. k must
+    be from 0 to the sum of the capacities. `start` is a choice to fall back on.
+    """
+    if problem.k in (0, problem.capacity.sum()):
+        take = problem.capacity * (problem.k > 0)
+        if not problem.allows(take):
+            return Solution("infeasible", take, math.inf, math.inf)
+    else:
+        shortcut = objective.shortcut(problem)
+        if shortcut is None or not problem.allows(shortcut):
+            return _Solver(problem, objective, budget, start).run()
+        take = shortcut
+    value = value_of(problem, objective, take)
+    return Solution("optimal", take, value, value)
+
+
+class _Solver:
+    """The best choice and bound so far, and the stages that improve them."""
+
+    def __init__(
+        self, problem: Problem, objective: Objective, budget: Budget, start: IntArray | None
+    ) -> None:
+        self.problem, self.objective, self.budget = problem, objective, budget
+        self.effort = budget.work_limit * max(1, problem.effects.nnz / _LARGE)
+        self.breadth = _BREADTH + 4 * problem.effects.shape[1]
+        self.rng = np.random.default_rng(0)
+        self.root = relax(problem, objective, budget, self.effort * _RELAX_WORK)
+        self.guide = self.root  # the relaxation that rounding and the search follow
+        self.bound = -math.inf
+        self._raise_bound(self.root.certificate.bound)
+        unpriced = np.zeros(problem.n_labels), np.zeros(len(problem.limits))
+        self._raise_bound(certify(problem, objective, *unpriced).bound)
+        self.miss = self.value = math.inf
+        self.first = self.take = self._round(self.root.iterate.take)
+        self._offer(self.first)
+        if start is not None:
+            self._offer(start)
+
+    def run(self) -> Solution:
+        """Run the stages, the cheap ones first."""
+        n_dives = math.ceil(min(self.budget.work_limit, 1000))
+        stages: list[Callable[[], None]] = [
+            self.swap,
+            self.tighten,
+            self.restart,
+            self.prove,
+            self.polish,
+            *[self.dive] * n_dives,
+            self.dive_again,
+            self.search_widely,
+            self.search,
+            self.sharpen,
+            self.prove_at_length,
+        ]
+        for stage in stages:
+            if self._settled() and stage != self.swap:
+                break
+            stage()
+            self.budget.report(stage.__name__, best=self.value, bound=self.bound)
+        if self.miss:
+            status: Status = "infeasible" if self.bound == math.inf else "unknown"
+            return Solution(status, self.take, math.inf, self.bound)
+        if self._proven():
+            return Solution("optimal", self.take, self.value, self.value)
+        return Solution("feasible", self.take, self.value, self.bound)
+
+    def swap(self) -> None:
+        """Search briefly from the rounded relaxation."""
+        self._search(self.first, _BRIEF_SEARCH_WORK, _BRIEF_PATIENCE)
+
+    def tighten(self) -> None:
+        """Ask the objective for a better bound."""
+        warm_up()
+        work = self.effort * _TIGHTEN_WORK
+        bound, self.guide = self.objective.tighten(
+            self.problem, self.root, self.budget, work, self._cutoff()
+        )
+        self._raise_bound(bound)
+
+    def restart(self) -> None:
+        """Search from fresh roundings, which find a near optimum sooner than a long search."""
+        for done in range(_RESTARTS_NEAR_A_PROOF):
+            if self._settled() or (done >= _RESTARTS and self._gap_in_steps() > _NEAR_A_PROOF):
+                break
+            self._search(
+                self._round(self.guide.iterate.take), _BRIEF_SEARCH_WORK, _RESTART_PATIENCE
+            )
+
+    def prove(self, work: float = _SHORT_PROOF_WORK) -> None:
+        """Let CBC settle what is left, if that is little."""
+        work *= self.budget.work_limit
+        take, bound = prove(self.problem, self.objective, self.take, self.root, self.budget, work)
+        self._offer(take)
+        self._raise_bound(bound)
+
+    def polish(self) -> None:
+        """Let CBC look for rows that have the guide's counts."""
+        work = self.budget.work_limit * _POLISH_WORK
+        self._offer(polish(self.problem, self.objective, self.take, self.guide, self.budget, work))
+
+    def dive(self) -> None:
+        """Round in stages, and search from there. More work buys more dives, not longer ones."""
+        share = 1 / max(self.budget.work_limit, 1)
+        work = share * self.effort * _DIVE_WORK
+        take = dive(self.problem, self.guide, self.budget, self.rng, work, self.value)
+        self._search(self._round(take), share * _DIVE_WORK / 2, _DIVE_PATIENCE)
+
+    def dive_again(self) -> None:
+        """Dive once more if the gap is wide, since one unlucky stage can spoil a dive."""
+        if self._gap() > 2 * _WIDE_GAP:
+            self.dive()
+
+    def search_widely(self) -> None:
+        """Search from the best choice, among many more sets than the other searches do."""
+        if len(self.take) > self.breadth:
+            work = self._share_of_gap() * _WIDE_SEARCH_WORK
+            self._search(self.take, work, _RESTART_PATIENCE, _WIDER * self.breadth)
+
+    def search(self) -> None:
+        """Search at length from the best choice."""
+        work = self._share_of_gap() * _LONG_SEARCH_WORK
+        self._search(self.take, work, _LONG_PATIENCE * len(self.take))
+
+    def sharpen(self) -> None:
+        """Solve the relaxation more precisely, if its error may be much of the gap."""
+        if not self.miss and self.value - self.bound < 5 * self.objective.precision(self.value):
+            work, cutoff = self.effort * _RELAX_WORK / 2, self._cutoff()
+            root = relax(
+                self.problem,
+                self.objective,
+                self.budget,
+                work,
+                self.root.iterate,
+                cutoff,
+                _SHARPNESS,
+            )
+            if root.certificate.bound > self.root.certificate.bound:
+                self.root = root
+                self._raise_bound(root.certificate.bound)
+
+    def prove_at_length(self) -> None:
+        """Give CBC more work, unless the gap is too small to matter."""
+        if self._gap() > _NEGLIGIBLE / max(self.effort, 1):
+            self.prove(_LONG_PROOF_WORK)
+
+    def _step(self) -> float:
+        """Return the least improvement that counts as one."""
+        return self.objective.resolution(0 if self.miss else self.value)
+
+    def _cutoff(self) -> float:
+        """Return what a bound must pass to complete the proof."""
+        return self.value - self._step()
+
+    def _gap_in_steps(self) -> float:
+        return math.inf if self.miss else (self.value - self.bound) / self._step()
+
+    def _gap(self) -> float:
+        return math.inf if self.miss else (self.value - self.bound) / max(abs(self.value), 1)
+
+    def _share_of_gap(self) -> float:
+        """Return the share of the last searches' work that the gap is worth."""
+        return min(1, self._gap() / _WIDE_GAP * max(self.budget.work_limit, 1))
+
+    def _proven(self) -> bool:
+        return self._gap_in_steps() < 1
+
+    def _settled(self) -> bool:
+        return self._proven() or self.bound == math.inf or self.budget.expired()
+
+    def _round(self, take: FloatArray) -> IntArray:
+        return round_take(self.problem, take, self.guide.certificate.reduced, self.rng)
+
+    def _search(self, take: IntArray, work: float, patience: float, breadth: int = 0) -> None:
+        if self._proven():
+            return
+        effort = Effort(
+            breadth=breadth or self.breadth,
+            work=self.effort * work,
+            patience=patience * max(self.budget.work_limit, 1),
+            tenure=_BRIEF_TENURE if patience <= _RESTART_PATIENCE else _LONG_TENURE,
+        )
+        self._offer(
+            improve(
+                self.problem,
+                self.objective,
+                take,
+                self.guide.certificate,
+                effort,
+                self.budget,
+                self.rng,
+                target=self.bound + self._step() / 2,
+                cutoff=self.value,
+            )
+        )
+
+    def _offer(self, take: IntArray) -> None:
+        """Keep `take` if it misses the limits by less than the best, or has a lower value."""
+        miss = self.problem.miss(take)
+        value = math.inf if miss else value_of(self.problem, self.objective, take)
+        if (miss, value) < (self.miss, self.value):
+            self.take, self.miss, self.value = take, miss, value
+
+    def _raise_bound(self, bound: float) -> None:
+        if bound > self.bound:
+            self.bound = self.objective.round_up(bound) if bound < math.inf else bound
