@@ -39,6 +39,7 @@ class SplitDisplay(Display):
 
     Examples
     --------
+    >>> from skfair_sampling.evaluation import SplitDisplay
     >>> from skfair_sampling.model_selection import stratified_split
     >>> split = stratified_split(["a"] * 8 + ["b"] * 4, (0.75, 0.25))
     >>> SplitDisplay.from_result(split, names=("train", "test")).label_counts

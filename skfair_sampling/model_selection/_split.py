@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import IntArray, tally
 from skfair_sampling._core.containers import count_rows, is_dask
 from skfair_sampling._core.groups import read_groups, split_features
@@ -80,7 +81,8 @@ def stratified_split(
     >>> set(patient[train]) & set(patient[test])
     set()
     """
-    shares = read_sizes(sizes, rows_in_memory(y=y, groups=groups, sensitive=sensitive_features))
+    n_rows = rows_in_memory(y, groups=groups, sensitive_features=sensitive_features)
+    shares = read_sizes(sizes, n_rows)
     rng = make_rng(random_state)
     result = split_labels(read_labels(y), shares, rng, groups, sensitive_features)
     for shortfall in result.shortfalls:
@@ -104,7 +106,10 @@ def hold_out_groups(
 
 
 def rows_in_memory(y: Any, **others: Any) -> int:
-    """Refuse a missing y, and lazy collections. Return the number of rows."""
+    """Refuse a missing y, and lazy collections. Return the number of rows.
+
+    It warns if the arguments hold one pandas index in different orders.
+    """
     if y is None:
         raise ValueError("A stratified split needs the labels, but y is None. Pass y.")
     if any(map(is_dask, (y, *others.values()))):
@@ -112,6 +117,7 @@ def rows_in_memory(y: Any, **others: Any) -> int:
             "A split gives the positions of rows, and a Dask collection has none. Call "
             ".compute() on the labels and groups first; X can stay where it is."
         )
+    warn_of_index_order(y=y, **others)
     return count_rows(y, "y")
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skfair_sampling.evaluation._split_display import SplitDisplay
+from skfair_sampling.evaluation import SplitDisplay
 from skfair_sampling.exceptions import SplitWarning
 from skfair_sampling.model_selection import stratified_split
 

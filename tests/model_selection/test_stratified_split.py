@@ -6,11 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
 from benchmarks import datasets
-from skfair_sampling.exceptions import SplitWarning
+from skfair_sampling.exceptions import AlignmentWarning, SplitWarning
 from skfair_sampling.model_selection import _plan, _split, stratified_split
 from skfair_sampling.model_selection._split import hold_out_groups
 
@@ -154,13 +155,21 @@ def test_a_seed_gives_the_same_rows_in_any_container():
     first = stratified_split(y, THREE, groups=patient, random_state=0)
     frame = pd.DataFrame(y, columns=list("abcd"), index=np.arange(400)[::-1])
     for labels, groups in [
-        (frame, pd.Series([f"{p:04}" for p in patient])),
+        (frame, pd.Series([f"{p:04}" for p in patient], index=frame.index)),
+        (y > 0, pa.array(patient)),
         (sparse.csr_array(y), patient[:, None]),
         (y.tolist(), patient.tolist()),
     ]:
         again = stratified_split(labels, np.array([280, 60, 60]), groups=groups, random_state=0)
         assert all(map(np.array_equal, first.indices, again.indices))
     assert (y == before).all()
+
+
+def test_lists_of_labels_are_split_and_a_shuffled_index_is_noticed():
+    y = pd.Series([["a", "b"], ["a"], [], ["b", "a"]] * 4)
+    with pytest.warns(AlignmentWarning):
+        split = stratified_split(y, (0.5, 0.5), groups=pd.Series(range(16))[::-1])
+    assert (split.labels, split.label_counts.tolist()) == (("a", "b"), [[6, 4], [6, 4]])
 
 
 def test_many_small_classes_are_exact():
