@@ -1,0 +1,177 @@
+"""The herding sampler."""
+
+import warnings
+from contextlib import suppress
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from skfair_sampling._core.borrowed import UncheckedSampler
+from skfair_sampling._core.containers import check_rows, check_target, is_dask, take_rows
+from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.parameters import check_number, check_seed, listed, make_rng
+from skfair_sampling._core.pipelines import warn_of_pipeline_faults
+from skfair_sampling._core.stored import Stored
+from skfair_sampling._core.warn import warn
+from skfair_sampling.coverage import FairerCoverageSampler
+from skfair_sampling.exceptions import UncoveredLabelWarning
+from skfair_sampling.subsets._features import unit_rows
+from skfair_sampling.subsets._herding import herd
+
+RANDOM_SHARE = 0.7  # of the planned rows follow the data's own mix; the rest lift rare labels
+PLAN_WORK = 0.1  # the counts are only a guide, so the solver need not prove them best
+
+
+class HerdingSampler(Stored, UncheckedSampler):
+    """Choose k rows to train a model on, by their labels and their features.
+
+    It plans how many rows each label should get, lifting the rare ones. It then picks
+    rows so that each label's chosen rows have the mean features of all its rows. This is
+    kernel herding [1]_, done for all labels at once. It is a heuristic, and claims no
+    proof.
+
+    If k is at least the number of labels, every label gets a row.
+
+    Parameters
+    ----------
+    k : int or float, default=0.5
+        A number of rows, or a share of them in (0, 1].
+    random_state : int, RandomState instance or None, default=None
+        An int repeats the choice.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of shape (k,)
+        Ascending positions of the chosen rows.
+    k_ : int
+        The number of chosen rows.
+    sampling_strategy_ : dict
+        The number of chosen rows of each label.
+    n_features_in_ : int
+        Number of columns of X, if it is a table.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    See Also
+    --------
+    FairerCoverageSampler : Chooses by labels alone, for exact counts.
+
+    References
+    ----------
+    .. [1] Y. Chen, M. Welling and A. Smola, "Super-Samples from Kernel Herding", UAI 2010.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> from skfair_sampling import HerdingSampler
+    >>> X, y = make_multilabel_classification(500, random_state=0)
+    >>> X_res, y_res = HerdingSampler(k=50, random_state=0).fit_resample(X, y)
+    >>> X_res.shape, bool(y_res.any(axis=0).all())
+    ((50, 20), True)
+    """
+
+    __metadata_request__fit: ClassVar = {"features": True}
+    __metadata_request__fit_resample: ClassVar = {"features": True}
+
+    def __init__(self, k: float = 0.5, *, random_state: Any = None) -> None:
+        self.k = k
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, features: Any = None) -> Self:
+        """Choose the rows without building the resampled data.
+
+        Parameters
+        ----------
+        X, y, features
+            As in :meth:`fit_resample`.
+
+        Returns
+        -------
+        self
+            The fitted sampler.
+        """
+        check_number("k", self.k, 0, exclusive=True)
+        check_seed(self.random_state)
+        if any(map(is_dask, (X, y, features))):
+            raise TypeError(
+                "HerdingSampler compares rows in memory, and got a Dask collection. Compute "
+                "it first, or use FairerCoverageSampler, which needs only the labels."
+            )
+        n_rows = check_target(X, y, features=features)
+        if features is not None:
+            check_rows(features, "features", n_rows)
+        labels = read_labels(y)
+        name, given = ("X", X) if features is None else ("features", features)
+        vectors = unit_rows(given, name, len(labels.names))
+        rng = make_rng(self.random_state)
+        self.k_, planned = self._plan(y, n_rows, rng)
+
+        members = labels.per_row()
+        available = members.sum(axis=0)
+        present = np.flatnonzero(available)
+        # One more than planned: a label with a handful of rows would else be let go.
+        counts = np.minimum(planned + 1, available)[present]
+        self.sample_indices_ = herd(vectors, members[:, present], counts, self.k_, rng)
+
+        chosen = members[self.sample_indices_].sum(axis=0)
+        self.sampling_strategy_ = dict(zip(labels.names, chosen.tolist(), strict=True))
+        self._note_columns(X)
+        if lost := [labels.names[label] for label in present if not chosen[label]]:
+            warn(
+                f"The {self.k_} chosen rows hold no example of {len(lost)} of the labels: "
+                f"{listed(lost)}. Raise k: {len(present)} rows are always enough.",
+                UncoveredLabelWarning,
+            )
+        warn_of_pipeline_faults(self, self.sample_indices_, n_rows)
+        return self
+
+    def fit_resample(self, X: Any, y: Any, *, features: Any = None) -> tuple[Any, Any]:
+        """Choose the rows and return them.
+
+        A pipeline hands ``features`` on only with metadata routing enabled.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or list of n_rows rows
+            Numeric features or, with `features`, anything with rows.
+        y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
+            A 0/1 matrix of labels, a list of labels for each row, or a vector of classes.
+        features : array-like or sparse matrix of shape (n_rows, n_features), default=None
+            What to compare rows by, in place of X. Rows are compared by their cosine, so
+            the columns should be on one scale, as in TF-IDF vectors or embeddings.
+
+        Returns
+        -------
+        X_res, y_res
+            The chosen rows in their original order, in the containers that came in.
+        """
+        rows = self.fit(X, y, features=features).sample_indices_
+        return take_rows(X, rows), take_rows(y, rows)
+
+    def _plan(self, y: Any, n_rows: int, rng: np.random.Generator) -> tuple[int, Any]:
+        """Return the number of rows to choose, and how many of them each label should have."""
+        planner = FairerCoverageSampler(
+            self.k,
+            objective="proportional",
+            random_share=RANDOM_SHARE,
+            work_limit=PLAN_WORK,
+            random_state=rng,
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UncoveredLabelWarning)  # `herd` brings them in
+            # With a priority, the random share has each label set in proportion.
+            planner.fit(range(n_rows), y, priority=np.zeros(n_rows))
+        return planner.k_, planner.result_.label_counts
+
+    def _note_columns(self, X: Any) -> None:
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        with suppress(TypeError, ValueError):  # X may be paths or text
+            validate_data(self, X, skip_check_array=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.sampler_tags.sample_indices = True
+        return tags
