@@ -3,12 +3,17 @@
 import pickle
 import sys
 from dataclasses import dataclass, field
+from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, clone
 
 from skfair_sampling._core.stored import Stored, moved
+
+MULTI_LABEL = ("coverage", "thresholds")
 
 
 class Grown(Stored, BaseEstimator):
@@ -57,3 +62,29 @@ def test_a_class_is_found_from_a_module_that_is_gone():
             pickle.loads(f"c{old}\nOther\n.".encode())
     finally:
         del sys.modules[old]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.UntunedThresholdWarning")
+@pytest.mark.parametrize("name", ["coverage", "demv", "resampled", "thresholds", "tuned"])
+def test_what_1_0_0_stored_prints_clones_and_refits_with_a_new_parameter(name, monkeypatch):
+    stored = (Path(__file__).parents[1] / "stored" / "estimators-1.0.0.pickle").read_bytes()
+    cls = type(pickle.loads(stored)[name])
+    original = cls.__init__
+
+    def grown(self, *arguments, added="default", **options):
+        original(self, *arguments, **options)
+        self.added = added
+
+    added = Parameter("added", Parameter.KEYWORD_ONLY, default="default")
+    grown.__signature__ = Signature([*signature(original).parameters.values(), added])
+    monkeypatch.setattr(cls, "__init__", grown)
+
+    model = pickle.loads(stored)[name]
+    assert model.get_params()["added"] == "default"
+    assert repr(clone(model)) == repr(model)
+    row = np.arange(600)
+    X = np.column_stack([row % 2, np.sin(row), np.cos(3 * row)])
+    y = (X[:, 1] + 0.5 * X[:, 0] + np.sin(row**2) > 0.2).astype(int)
+    target = np.column_stack([y, X[:, 2] > 0.7, row % 7 == 0]) if name in MULTI_LABEL else y
+    assert model.fit(X, target.astype(int)).n_features_in_ == 3
