@@ -54,7 +54,7 @@ def name_ticks(axis: Any, names: Iterable[Any], longest: int = 32) -> None:
     axis.set_ticks(range(len(texts)), texts, parse_math=False, **style)
 
 
-def legend(ax: Any, handles: Iterable[Any]) -> None:
+def legend(ax: Any, handles: Iterable[Any], n_columns: int | None = None) -> None:
     """Draw a legend above the axes, whatever characters the names have."""
     handles = list(handles)
     names = [text_of(handle.get_label()) for handle in handles]
@@ -63,7 +63,7 @@ def legend(ax: Any, handles: Iterable[Any]) -> None:
         ["-"] * len(handles),
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=3 if max(map(len, names)) < 16 else 2,
+        ncols=n_columns or (3 if max(map(len, names)) < 16 else 2),
         frameon=False,
         borderaxespad=0.2,
     )

@@ -89,18 +89,34 @@ class Comparison(Stored):
     def to_html(self, path: PathLike) -> None:
         """Write a report as one file that needs no network.
 
-        It has the tables and plots, what each metric means, and the versions and seeds.
+        It has the findings, tables and plots, what each metric means, and the versions and seeds.
 
         Parameters
         ----------
         path : path
             The file to write or replace.
         """
-        sections = [*self._tables(), *self._plots()]
+        sections = [*self._findings(), *self._tables(), *self._plots()]
         metrics = {
             key: meaning_of(self._scorer_names.get(key, key)) for key in self.scores["metric"]
         }
         write_report(path, "Did sampling help?", sections, metrics, self._settings)
+
+    def _findings(self) -> list[Section]:
+        """Say where each estimator's interval of differences leaves out 0."""
+        sentences = []
+        for name, own in self.differences.groupby("estimator", sort=False):
+            for word, clear in (("better", own["low"] > 0), ("worse", own["high"] < 0)):
+                if clear.any():
+                    rows = own[clear].itertuples()
+                    metrics = ", ".join(f"{row.metric} ({row.mean:+.3f})" for row in rows)
+                    sentences.append(f"{name} is {word} than {self.baseline} in {metrics}.")
+            if len(unclear := own["metric"][~(own["low"] > 0) & ~(own["high"] < 0)]):
+                sentences.append(
+                    f"These folds do not show whether {name} or {self.baseline} is better in "
+                    f"{', '.join(unclear)}."
+                )
+        return [Section("Findings", "", points=sentences)] if sentences else []
 
     def _tables(self) -> list[Section]:
         sections = [

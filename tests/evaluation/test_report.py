@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling.evaluation import compare
+from skfair_sampling.evaluation import audit, compare
 from skfair_sampling.metrics import fairness_scorers
 
 MARKUP = "<img src=x onerror=alert(1)> {{ 7*7 }} $5 & $6"
@@ -39,19 +39,38 @@ def test_the_notebook_view_escapes_names(comparison):
     assert "<img" not in html
 
 
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_report_opens_with_no_errors_and_no_requests(comparison, browser, tmp_path, width):
-    path = tmp_path / "report.html"
-    comparison.to_html(path)
+def opened(browser, path, width):
+    """Return the page's text and its number of plots, having checked that it is sound."""
     page, events = browser.new_page(viewport={"width": width, "height": 800}), []
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda what: events.append(what))
     page.on("request", lambda request: events.append(request.url))
     page.goto(path.as_uri(), wait_until="networkidle")
     assert events == [path.as_uri()]
-    text = page.inner_text("body")
-    for expected in (MARKUP, "<script>", "4321", "8765", sklearn.__version__, "0 is parity"):
-        assert expected in text
     drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-    assert drawn == [True] * 11
+    assert all(drawn)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    return page.inner_text("body"), len(drawn)
+
+
+def test_a_comparison_opens_with_no_errors_and_no_requests(comparison, browser, tmp_path):
+    comparison.to_html(tmp_path / "report.html")
+    for width in (1280, 375):
+        text, n_plots = opened(browser, tmp_path / "report.html", width)
+        for expected in (MARKUP, "<script>", "4321", "8765", sklearn.__version__, "0 is parity"):
+            assert expected in text
+        assert text.index("Findings") < text.index("Scores")
+        assert n_plots == 11
+
+
+@pytest.mark.parametrize("several_labels", [False, True])
+def test_an_audit_opens_with_its_findings(hiring, browser, tmp_path, several_labels):
+    X, y = hiring
+    y = pd.DataFrame({"$a$": y, "<b>": 1 - y}) if several_labels else y
+    result = audit(y, y, sensitive_features={"<i>": np.where(X[:, 0], MARKUP, None)})
+    result.to_html(tmp_path / "report.html")
+    for width in (1280, 375):
+        text, n_plots = opened(browser, tmp_path / "report.html", width)
+        assert text.split("\n")[1:3] == ["Findings", result.findings[0]]
+        assert (f"<i>={MARKUP}" in text, "no legal advice" in text, n_plots) == (True, True, 6)
+    assert "<img" not in result._repr_html_()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -34,14 +35,18 @@ class Findings:
         self.n_labels = len(set(rates["label"]))
         self._rate = {(r.attribute, r.group, r.label, r.metric): r for r in rates.itertuples()}
 
-    def differences(self) -> list[str]:
-        """Return a sentence for each significant comparison, or one to say there is none."""
+    def differences(self, most_of_a_kind: int | None = None) -> list[str]:
+        """Return sentences for the significant comparisons, or one to say there are none."""
         rows = list(self.disparities[self.disparities["significant"]].itertuples())
-        rows.sort(key=self._weight)
         n_tests = int(self.disparities["p_value"].count())
         if not rows and n_tests:
             return [f"No difference is beyond chance, in {plural(n_tests, 'comparison')}."]
-        return [self._sentence(row) for row in rows]
+        rows.sort(key=lambda row: (self._kind(row), -self._least_size(row)))
+        kinds = [list(own)[:most_of_a_kind] for _, own in groupby(rows, self._kind)]
+        sentences = [self._sentence(row) for own in kinds for row in own]
+        if n_more := len(rows) - len(sentences):
+            sentences.append(f"The tables mark {plural(n_more, 'more difference')} beyond chance.")
+        return sentences
 
     def limits(self) -> list[str]:
         """Say what the other comparisons of the headline metric do and do not show."""
@@ -65,11 +70,18 @@ class Findings:
             )
         return sentences
 
-    def _weight(self, row: Any) -> tuple[Any, ...]:
+    def _kind(self, row: Any) -> int:
+        """Rank the headline first, then the errors, then the rest; combinations last in each."""
+        is_combination = len(self.columns[row.attribute]) > 1
         if row.metric == self.headline:
-            return 0, min(row.ratio_high, 1 / row.ratio_low if row.ratio_low else math.inf)
-        surest = max(row.difference_low, -row.difference_high)
-        return 1 + (row.metric == "base_rate"), -surest
+            return int(is_combination)
+        return 2 + (is_combination or row.metric == "base_rate")
+
+    def _least_size(self, row: Any) -> float:
+        """Return how large a difference is at the least, by its interval."""
+        if row.metric == self.headline:
+            return max(row.ratio_low, 1 / row.ratio_high)
+        return max(row.difference_low, -row.difference_high)
 
     def _sentence(self, row: Any) -> str:
         group, reference = (
@@ -97,7 +109,7 @@ class Findings:
         size = f"{ratio_text(row.ratio)} {'of' if row.ratio < 1 else 'times'}"
         return (
             f"{opening}{group} {verb} at {size} the rate of {reference} "
-            f"({' to '.join(map(ratio_text, ends))}), {_verdict(row, reference)}."
+            f"({' to '.join(map(ratio_text, ends))}), {_verdict(row)}."
         )
 
     def _lone_groups(self) -> Iterator[str]:
@@ -127,12 +139,12 @@ class Findings:
         return joined(texts, between="; ")
 
 
-def _verdict(row: Any, reference: str) -> str:
+def _verdict(row: Any) -> str:
     """Hold a significant ratio against four fifths, in whichever direction it goes."""
     if row.ratio < 1:
         opening, ratio, low, high = "which is", row.ratio, row.ratio_low, row.ratio_high
     else:
-        opening, ratio = f"which puts {reference}", 1 / row.ratio
+        opening, ratio = "which puts the latter", 1 / row.ratio
         low, high = 1 / row.ratio_high, 1 / row.ratio_low if row.ratio_low else math.inf
     if ratio < FOUR_FIFTHS and not math.isclose(ratio, FOUR_FIFTHS):
         return f"{opening} below four fifths" + ", though not surely" * (high >= FOUR_FIFTHS)

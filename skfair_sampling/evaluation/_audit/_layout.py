@@ -118,7 +118,9 @@ def method_section(n_tests: int, confidence: float) -> Section:
             f"differs, at most {_percent(1 - confidence)} of such audits find anything.",
             "With weights or related rows, each rate counts as the smaller number of independent "
             "rows that would be as uncertain.",
-            "Four fifths is a rule of thumb from US hiring guidelines. This is no legal advice.",
+            "Four fifths is a rule of thumb from US hiring guidelines, which compare each group "
+            "with the most favoured one. Here each is compared with its reference alone. This is "
+            "no legal advice.",
             "An audit shows that groups differ, not why. It takes the labels as true, and says "
             "nothing of individuals, of other attributes, or of people who are not in the data.",
         ],

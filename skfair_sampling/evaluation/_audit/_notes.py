@@ -22,6 +22,7 @@ def describe(
     return (
         _outcome(subject, pos_label),
         *_decisions(subject),
+        *_scores(subject),
         *_rows(subject, draw),
         *(note for attribute in attributes for note in _attribute(attribute)),
     )
@@ -38,7 +39,8 @@ def _outcome(subject: Subject, pos_label: Any) -> str:
             "No favourable outcome was named, so each class is audited against the others: "
             f"{joined(names)}."
         )
-    return f"The favourable outcome is {names[0]}{', by default' * (pos_label is None)}."
+    name = f'"{names[0]}"' if isinstance(subject.names[0], str) else names[0]
+    return f"The favourable outcome is {name}{', by default' * (pos_label is None)}."
 
 
 def _decisions(subject: Subject) -> Iterator[str]:
@@ -55,6 +57,20 @@ def _decisions(subject: Subject) -> Iterator[str]:
             yield f"A row is selected at a score of {cuts} or more."
     elif not subject.has_predictions:
         yield "There are no decisions, so the rates are those of the true labels."
+
+
+def _scores(subject: Subject) -> Iterator[str]:
+    if subject.scores is not None and len(subject.scores) == 1:
+        _, truth, _, scores = next(subject.labels())
+        if (
+            scores is not None
+            and 0 < truth.mean() < 1
+            and scores[truth].mean() < scores[~truth].mean()
+        ):
+            yield (
+                "Rows with the favourable outcome score lower than the others. Check that the "
+                "scores are for that outcome, and not for its opposite."
+            )
     if subject.scores is not None and not subject.has_probabilities:
         yield "Some scores are outside 0 to 1, so calibration is not measured."
 

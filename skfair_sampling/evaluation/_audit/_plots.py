@@ -19,7 +19,8 @@ from skfair_sampling.evaluation._canvas import (
 )
 
 _WIDTH = 4.8  # inches; narrow, so that the text stays legible on a phone
-_LONGEST_NAME = 24
+_LONGEST_NAME = 40
+_INCHES_A_LETTER = 0.08
 
 
 class RatePlot(Display):
@@ -50,9 +51,13 @@ class RatePlot(Display):
         self.is_whole = len(self.groups) * len(self.labels) == len(self.rows)
 
     def _size(self) -> tuple[float, float]:
+        names = self.groups if len(self.labels) == 1 else self.labels
+        longest = max(len(text_of(name, _LONGEST_NAME)) for name in names)
+        width = max(_WIDTH, _WIDTH / 2 + _INCHES_A_LETTER * longest)
         if len(self.labels) == 1:
-            return _WIDTH, 0.5 + 0.27 * len(self.groups)
-        return _WIDTH, 1 + len(self.labels) * (0.14 + 0.08 * len(self.groups))
+            return width, 0.5 + 0.27 * len(self.groups)
+        key = 0.25 * len(self.groups)
+        return width, 0.5 + key + len(self.labels) * (0.14 + 0.08 * len(self.groups))
 
     def plot(self, ax: Any = None) -> Self:
         """Draw. A filled marker differs from the reference beyond chance."""
@@ -75,7 +80,7 @@ class RatePlot(Display):
         if one_label:
             ax.axvline(self.rows[self.reference, self.labels[0]].value, color=GREY, zorder=0)
         else:
-            legend(ax, handles)
+            legend(ax, handles, n_columns=1)
         if METRICS[self.metric].is_share:
             ax.set_xlim(left=0)
             ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")

@@ -17,7 +17,7 @@ from skfair_sampling.evaluation._audit._layout import (
 from skfair_sampling.evaluation._audit._wording import METRICS
 from skfair_sampling.evaluation._report import Section, render_tables, write_report
 
-_MOST_DIFFERENCES = 12  # in a printed summary or a report; `findings` has them all
+_MOST_OF_A_KIND = 4  # of differences, in a printed summary or a report; `findings` has them all
 _LINE_WIDTH = 96
 
 
@@ -81,13 +81,10 @@ class Audit(Stored):
 
     def _summary(self) -> list[Section]:
         writer = self._writer()
-        differences = writer.differences()
-        if (n_more := len(differences) - _MOST_DIFFERENCES) > 1:
-            differences[_MOST_DIFFERENCES:] = [
-                f"{n_more:,} more differences are beyond chance. The tables mark them."
-            ]
         return [
-            Section("Findings", "", points=[*differences, *writer.limits()]),
+            Section(
+                "Findings", "", points=[*writer.differences(_MOST_OF_A_KIND), *writer.limits()]
+            ),
             Section("What was audited", "", points=self.notes),
         ]
 

@@ -74,7 +74,7 @@ def ratio_text(value: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     """Write a count with its noun."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def joined(texts: Sequence[str], most: int = 6, between: str = ", ") -> str:
