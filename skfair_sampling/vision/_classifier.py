@@ -22,7 +22,7 @@ from skfair_sampling.classifiers._thresholds import (
 )
 from skfair_sampling.vision._backbone import Backbone
 from skfair_sampling.vision._cache import memory_folder, usable_folder
-from skfair_sampling.vision._data import FitData, aligned, names_of, read_fit_data
+from skfair_sampling.vision._data import FitData, aligned, read_fit_data
 from skfair_sampling.vision._images import Reader
 from skfair_sampling.vision._model_file import read_model, write_model
 from skfair_sampling.vision._protocol import follow_protocol
@@ -237,7 +237,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             self.thresholds_ = search_thresholds(truth, scores, candidates, names, weights)
             warn_if_all_flagged(self.thresholds_, scores, names, weights)
         self.classes_ = np.array(range(len(names)) if data.labels.is_matrix else names)
-        self.label_names_ = names_of(data.labels)
+        self.label_names_ = names if data.labels.is_named else None
         self.weights_, self.history_ = outcome.trained.weights, outcome.trained.history
         self.sampler_ = outcome.sampler
         self.train_indices_, self.validation_indices_ = outcome.train, outcome.held_out
@@ -344,9 +344,10 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             The accuracy.
         """
         check_is_fitted(self, "weights_")
-        check_target(X, y)
+        check_target(X, y, sample_weight=sample_weight)
         if self.thresholds_ is not None:
-            y = aligned(y, "y", self.label_names_ or self.classes_.tolist(), is_matrix=True)
+            known = self.label_names_ or self.classes_.tolist()
+            y = aligned(y, "y", known, is_matrix=True, is_named=self.label_names_ is not None)
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
     def save(self, path: PathLike) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.containers import check_rows, check_target, read_weights
 from skfair_sampling._core.labels import Labels, read_labels
@@ -43,7 +44,7 @@ def read_fit_data(
     sampler_params: dict[str, Any],
 ) -> FitData:
     """Check the arguments against each other. `images` is the stream of X."""
-    check_target(X, y)
+    check_target(X, y, sample_weight=sample_weight, groups=groups, **sampler_params)
     labels, weights = read_labels(y), read_weights(sample_weight, len(images))
     if len(labels.names) < 2:
         raise ValueError(f"y has only one class, {labels.names[0]!r}. Pass two or more.")
@@ -55,39 +56,34 @@ def read_fit_data(
     if X_val is not None:
         given = all_images(X_val, images.reader, images.batch_size, "X_val")
         check_rows(y_val, "y_val", len(given), "X_val")
-        truth = aligned(y_val, "y_val", labels.names, labels.is_matrix)
+        warn_of_index_order(X_val=X_val, y_val=y_val)
+        kind = {"is_matrix": labels.is_matrix, "is_named": labels.is_named}
+        truth = aligned(y_val, "y_val", labels.names, **kind)
         validation = Rows(given, truth, np.ones(len(given)))
     return FitData(images, y, labels, weights, groups, X_val, y_val, validation, sampler_params)
 
 
-def names_of(labels: Labels) -> list[Any] | None:
-    """Return the names of the labels, unless y is a class vector or has mere positions."""
-    return labels.names if labels.is_matrix and not _are_positions(labels.names) else None
-
-
-def _are_positions(names: list[Any]) -> bool:
-    return names == list(range(len(names)))
-
-
-def aligned(y: Any, name: str, known: list[Any], is_matrix: bool) -> BoolArray:
+def aligned(y: Any, name: str, known: list[Any], *, is_matrix: bool, is_named: bool) -> BoolArray:
     """Return `y` as a boolean matrix whose columns are the `known` labels or classes.
 
+    `is_matrix` and `is_named` say whether those are labels, and more than positions.
     Columns match by name, and by position only where either side has no names. A class
     vector, or a column of label lists, need not show every label.
     """
     given = read_labels(y, name)
     truth = given.per_row().toarray()
-    is_table = is_matrix and len(np.shape(y) if hasattr(y, "shape") else (0, 0)) == 2
-    if given.is_matrix == is_matrix and not (is_table and len(given.names) != len(known)):
+    shows_all = given.is_matrix and not given.is_lists
+    if given.is_matrix == is_matrix and (len(given.names) == len(known) or not shows_all):
         if given.names == known:
             return truth
-        if set(given.names) <= set(known) and len(set(given.names)) == len(given.names):
+        by_position = shows_all and not given.is_named
+        if not by_position and len(set(given.names) & set(known)) == len(given.names):
             matched = np.zeros((len(truth), len(known)), dtype=bool)
             matched[:, [known.index(label) for label in given.names]] = truth
             return matched
-        if is_table and (_are_positions(given.names) or _are_positions(known)):
+        if by_position or (shows_all and not is_named):
             return truth
     raise ValueError(
         f"{name} has the labels {listed(given.names)}, but the training rows have "
-        f"{listed(known)}. Give both the same columns, or give {name} no other classes."
+        f"{listed(known)}. Give both the same columns, or give {name} no others."
     )

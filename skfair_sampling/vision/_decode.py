@@ -10,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from skfair_sampling._core.extras import require
+from skfair_sampling._core.factorize import is_missing
 from skfair_sampling.vision._picture import Picture
 from skfair_sampling.vision._tiff import SIGNATURES, read_tiff, upright
 
@@ -31,6 +32,8 @@ def decode(item: Any, *, all_bands: bool) -> Picture:
     if is_path(item):
         with Path(item).open("rb") as file:
             return _from_file(file, 0, all_bands)
+    if not hasattr(item, "__len__") and is_missing(item):
+        raise ValueError(f"it is {item}, a missing value")
     if not isinstance(item, Image.Image):
         return Picture(_checked_array(np.asarray(item), all_bands))
     with _PILLOW_OBJECTS:

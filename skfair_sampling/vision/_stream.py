@@ -12,7 +12,8 @@ import numpy as np
 from joblib import cpu_count
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
-from skfair_sampling._core.containers import count_rows
+from skfair_sampling._core.containers import as_array, column_at, count_rows
+from skfair_sampling._core.frames import as_series, column_names, is_dataset
 from skfair_sampling._core.parameters import check_number, listed
 from skfair_sampling._core.warn import warn
 from skfair_sampling.vision._decode import is_path
@@ -42,8 +43,14 @@ def read_items(X: Any, name: str = "X") -> Any:
         )
     if not count_rows(X, name):
         raise ValueError(f"{name} is empty. Pass at least one image.")
-    if hasattr(X, "__array__") and len(getattr(X, "shape", ())) < 3:  # a column or a frame
-        X = np.asarray(X)
+    if (columns := column_names(X)) is not None:
+        if len(columns) != 1:
+            raise ValueError(
+                f"{name} has the columns {listed(columns)}. Pass the one with the images or paths."
+            )
+        X = X[columns[0]] if is_dataset(X) else column_at(X, 0)
+    if as_series(X) is not None:
+        X = as_array(X)
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,):
         X = X[:, 0]
     if len(getattr(X, "shape", ())) < 3:

@@ -3,6 +3,8 @@ import random
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import RandomUnderSampler
@@ -12,6 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
+from skfair_sampling.exceptions import AlignmentWarning
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
 from skfair_sampling.vision import ResNet50Classifier, _fine_tuning, _head, _protocol, _training
 from skfair_sampling.vision._backend import import_keras
@@ -201,6 +204,38 @@ def test_named_labels_match_by_name(frozen, colours):
     with pytest.raises(ValueError, match="'Red'.*'red'"):
         model.fit(X, y, X_val=X, y_val=y.rename(columns=str.title))
     assert model.fit(*colours).label_names_ is None
+
+
+@pytest.mark.filterwarnings("ignore:No validation row is positive")
+def test_label_lists_train_as_their_matrix_does(frozen, colours):
+    X, y = colours
+    lists = [[name for name, has in zip("abc", row, strict=True) if has] for row in y]
+    lacking = np.flatnonzero(y[:, 0] == 0)  # these lists never show the first label
+    options = {"sampler": FairerCoverageSampler(40), "epochs": 20, "learning_rate": 0.03}
+    expected = frozen(**options).fit(X, y, X_val=X[lacking], y_val=y[lacking])
+    model = frozen(**options).fit(
+        X, pd.Series(lists), X_val=X[lacking], y_val=[lists[i] for i in lacking]
+    )
+    assert (model.label_names_, model.history_) == (["a", "b", "c"], expected.history_)
+    assert model.score(X, lists) == expected.score(X, y)
+    with pytest.raises(ValueError, match="has the labels 'd'"):
+        model.score(X[:1], [["d"]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_paths_come_in_any_column(frozen, colours, paths, frame):
+    model, files = frozen().fit(*colours), list(map(str, paths))
+    for X in (frame({"file": files}), frame({"file": files})["file"]):
+        assert_allclose(model.predict_proba(X), model.predict_proba(colours[0]), atol=1e-5)
+    with pytest.raises(ValueError, match="columns 'file', 'age'. Pass the one"):
+        model.predict(frame({"file": files, "age": [1] * 80}))
+    with pytest.raises(ValueError, match="in row 1: .*missing value"):
+        model.predict(frame({"file": [files[0], None]}))
+
+
+def test_columns_in_another_order_of_index_warn(frozen, colours, paths):
+    with pytest.warns(AlignmentWarning, match="groups"):
+        frozen().fit(pd.Series(paths), colours[1], groups=pd.Series(range(80))[::-1])
 
 
 @pytest.mark.parametrize("multi_label", [True, False])
