@@ -1,0 +1,38 @@
+"""Read scikit-learn's ``groups``: rows that belong together, such as one patient's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.containers import as_table, check_rows, column_at
+from skfair_sampling._core.factorize import factorize
+
+
+@dataclass(frozen=True)
+class Related:
+    """The groups of related rows."""
+
+    codes: IntArray  # (n_rows,): the group that each row is in
+    names: list[Any]  # of the groups
+
+
+def read_related(groups: Any, n_rows: int) -> Related:
+    """Check scikit-learn's `groups` argument, and number its values."""
+    check_rows(groups, "groups", n_rows, "y")
+    table = as_table(groups)
+    if table.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"groups has shape {table.shape}. Pass one value for each row, such as its "
+            "patient's id. If several columns identify a group, join them into one."
+        )
+    codes, names = factorize(column_at(table, 0) if table.shape[1:] else table)
+    if names and names[-1] is None:
+        missing = np.flatnonzero(codes == len(names) - 1)
+        raise ValueError(
+            f"groups has a missing value in {len(missing):,} of its rows, first in row "
+            f"{missing[0]}, so their relatives are unknown. Drop such rows, or give each "
+            "a group of its own."
+        )
+    return Related(codes, names)
