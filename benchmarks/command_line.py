@@ -1,11 +1,13 @@
 """Time `debias` on a large CSV file, beside reading and writing that file with pandas.
 
-Both run in this process, so that neither time includes imports.
+Both run in this process, and times are CPU seconds of all its threads, so that neither
+imports nor waits for the disk count.
 """
 
 import contextlib
 import io
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +42,12 @@ def with_debias(source, target, label, sensitive):
             raise RuntimeError("debias failed")
 
 
+def cpu_seconds(function, *arguments):
+    started = time.process_time()
+    function(*arguments)
+    return time.process_time() - started
+
+
 def main():
     arguments = harness.parser(__doc__).parse_args()
     harness.start(arguments)
@@ -53,8 +61,8 @@ def main():
             ours, baseline = np.min(
                 [
                     (
-                        harness.timed(with_debias, source, target, *columns)[1],
-                        harness.timed(with_pandas, source, target)[1],
+                        cpu_seconds(with_debias, source, target, *columns),
+                        cpu_seconds(with_pandas, source, target),
                     )
                     for _ in range(REPEATS)
                 ],
@@ -70,7 +78,7 @@ def main():
                     "ratio": ours / baseline,
                 }
             )
-    harness.show(f"Seconds for {len(table):,} rows, best of {REPEATS}", rows)
+    harness.show(f"CPU seconds for {len(table):,} rows, best of {REPEATS}", rows)
 
 
 if __name__ == "__main__":
