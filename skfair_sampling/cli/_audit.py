@@ -10,11 +10,13 @@ from skfair_sampling.cli import _values
 from skfair_sampling.cli._columns import only
 from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._names import find_all, tidy
-from skfair_sampling.cli._output import present, stage
+from skfair_sampling.cli._output import facts_section, present, stage, write_page
 from skfair_sampling.cli._parser import THRESHOLDS
 from skfair_sampling.cli._source import read_source
 from skfair_sampling.cli._writing import check_destinations
 from skfair_sampling.evaluation import SelectionRateDisplay
+from skfair_sampling.evaluation._glossary import meaning_of
+from skfair_sampling.evaluation._report import Figure, Section
 
 _OF_LABELS = ("group", "class", "size", "base_rate")
 
@@ -61,7 +63,13 @@ def run(options: Namespace) -> int:
     facts: dict[str, Any] = {"rows": len(source.table), **values}
     if any(vars(options)[name] is not None for name in THRESHOLDS):
         facts["failed"] = failed
-    present(options, "Audit", facts, "groups", table, SelectionRateDisplay(table), list(values))
+    if options.report:
+        groups_section = Section(
+            "Groups", "", table, [Figure("Rates", [SelectionRateDisplay(table)])]
+        )
+        meanings = {name: meaning_of(name) for name in values}
+        write_page(options, "Audit", [facts_section(facts), groups_section], meanings)
+    present(options, facts, {"groups": table})
     return 1 if failed else 0
 
 

@@ -17,7 +17,7 @@ from dask.delayed import delayed
 from distributed import Client, KilledWorker
 
 from skfair_sampling._core.files import atomic
-from skfair_sampling.cli._columns import Column, Interpret, describe, joined
+from skfair_sampling.cli._columns import Column, Input, Interpret, describe, joined
 from skfair_sampling.cli._formats.content import PARQUET
 from skfair_sampling.cli._formats.folder import Piece, open_folder
 from skfair_sampling.cli._names import Wanted, find_all
@@ -36,7 +36,7 @@ LOCAL: dict[str, Any] = {
 
 def resample_folder(
     path: Path, sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace
-) -> int:
+) -> Input:
     """Do as `resample` does, piece by piece."""
     for option in ("priority", "keep"):
         if wanted.get(option):
@@ -61,7 +61,7 @@ def resample_folder(
         if options.output:
             with stage("Writing"):
                 _write(pieces, chosen.to_delayed(), options)
-    return sum(piece.n_rows for piece in pieces)
+    return Input.of(sum(piece.n_rows for piece in pieces), schema.names, found)
 
 
 @contextmanager

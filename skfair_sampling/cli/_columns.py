@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling.cli._names import tidy
+from skfair_sampling.cli._formats.rows import as_typed
+from skfair_sampling.cli._names import Found, tidy
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,20 @@ class Column:
         return self.lengths is not None
 
 
+class Input(NamedTuple):
+    """What a result says of the table that it came from."""
+
+    n_rows: int
+    names: dict[str, list[str]]  # for each option, its columns as the table spells them
+
+    @classmethod
+    def of(cls, n_rows: int, header: list[str], found: Found) -> "Input":
+        """Look the `found` columns up in the header."""
+        return cls(
+            n_rows, {option: [tidy(header[i]) for i in own] for option, own in found.items()}
+        )
+
+
 Columns = Callable[[str], list[Column]]  # describes the columns that an option names
 Where = Callable[[Column, Any], str]  # says where a column has a value
 # For each argument of a sampler's fit, a function that reads it from a table.
@@ -38,6 +53,8 @@ def plain(cells: Any) -> pa.Array:
     """Return a column as one array, with categories spelled out."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
+    if cells.type == pa.float32():
+        cells = as_typed(cells)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 

@@ -1,6 +1,7 @@
-"""See that no flag is passed over in silence for being repeated or empty."""
+"""See that no flag is passed over in silence, and that messages speak of flags."""
 
 import argparse
+import re
 from argparse import Namespace
 from typing import Any
 
@@ -8,7 +9,21 @@ from skfair_sampling.cli._messages import say
 
 _MAY_BE_EMPTY = ("--label-sep", "--absent")
 # These say what to measure. A second value is likelier meant as "both" than as a correction.
-_ONLY_ONCE = ("--label", "--prediction", "--score", "--pos-label", "--priority", "--keep")
+_ONLY_ONCE = ("--label", "--prediction", "--group", "--pos-label", "--priority", "--keep")
+
+# What the command line calls the library's arguments.
+_WORDS = {
+    "y_true": "the label",
+    "y_pred": "--prediction",
+    "y_score": "--score",
+    "sensitive_features": "--sensitive",
+    "with bins": "with --bins",
+    **{
+        name: f"--{name.replace('_', '-')}"
+        for name in ["pos_label", "random_share", "work_limit", "time_limit"]
+    },
+}
+_WORD = re.compile(rf"(?<![\w'/-])({'|'.join(_WORDS)})(?![\w'/]|\.\w)")  # not in a name or path
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,6 +62,11 @@ def warn_of_repeats(options: Namespace) -> None:
         used = vars(options)[flag.lstrip("-").replace("-", "_")]
         if not isinstance(used, list) and len(set(map(repr, values))) > 1:
             say("warning", f"{flag} got {_listed(values)}. Only the last one counts.")
+
+
+def in_flags(message: str) -> str:
+    """Put a message of the library into the words of the command line."""
+    return _WORD.sub(lambda match: _WORDS[match[1]], message)
 
 
 def _listed(values: list[Any]) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from skfair_sampling.cli._flags import check_flags, warn_of_repeats
+from skfair_sampling.cli._flags import check_flags, in_flags, warn_of_repeats
 from skfair_sampling.cli._messages import say, until_closed
 from skfair_sampling.cli._parser import make_parser
 
@@ -41,12 +41,13 @@ def main(arguments: list[str] | None = None) -> int:
     >>> main(["audit", "no-such-file.csv", "--label", "hired", "--sensitive", "sex"])
     2
     """
-    options = make_parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    options = make_parser().parse_args(arguments, Namespace(arguments=arguments))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: say("warning", message)
+        warnings.showwarning = lambda message, *_, **__: say("warning", in_flags(str(message)))
         try:
             with _stopping_cleanly():
                 return _run(options)
@@ -65,6 +66,8 @@ def _run(options: Namespace) -> int:
 
         check_flags(options)
         require("cli", f"skfair-sampling {options.command}")
+        if options.report:
+            require("plot", "--report")
     status = 0
     with until_closed():
         status = import_module(f"skfair_sampling.cli._{options.command}").run(options)
@@ -98,7 +101,7 @@ def _explain(error: Exception) -> int:
     if isinstance(error, MemoryError):
         say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
     elif isinstance(error, OSError | ImportError) or _is_refusal(error):
-        say("error", error)
+        say("error", in_flags(str(error)))
     else:
         say(
             "internal error",

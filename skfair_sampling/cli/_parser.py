@@ -50,6 +50,13 @@ def make_parser() -> argparse.ArgumentParser:
             "people.csv --label hired --sensitive sex --seed 0 -o fair.csv",
         )
     )
+    _split(
+        command(
+            "split",
+            "divide the rows into parts that each get their share of every label",
+            "images.csv --labels findings --group patient --sizes 0.7 0.15 0.15 -o parts.csv",
+        )
+    )
     _audit(
         command(
             "audit",
@@ -113,6 +120,35 @@ def _debias(parser: argparse.ArgumentParser) -> None:
     _files(parser)
 
 
+def _split(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _label_sets(parser, required=True)
+    either = parser.add_mutually_exclusive_group(required=True).add_argument
+    either(
+        "--sizes",
+        nargs="+",
+        type=number,
+        metavar="SIZE",
+        help="the parts' shares, which add up to 1, or their rows",
+    )
+    either("--folds", type=int, metavar="N", help="make N equal parts, numbered from 0")
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="rows with one value of this, such as a patient, stay together",
+    )
+    _columns(parser, "--sensitive", "also share out each label within the groups of these")
+    add(
+        "--names",
+        nargs="+",
+        metavar="NAME",
+        help="of the parts (default: train test, or train valid test, or else numbers)",
+    )
+    add("--column", default="split", metavar="NAME", help="the new column (default: split)")
+    _drawing(parser)
+    _files(parser)
+
+
 def _audit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _classes_and_groups(parser)
@@ -164,7 +200,7 @@ def _classes_and_groups(parser: argparse.ArgumentParser) -> None:
     _columns(parser, "--sensitive", f"the values that form groups. {_SEVERAL}", True)
 
 
-def _resampling(parser: argparse.ArgumentParser) -> None:
+def _drawing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--seed", type=int, help="repeat a draw (default: a new seed, which is printed)")
     add(
@@ -174,7 +210,11 @@ def _resampling(parser: argparse.ArgumentParser) -> None:
         help="a .csv, .tsv or .jsonl file (or with .gz), a .parquet, .feather or .xlsx file, "
         "a folder if the input is one, or - for standard output; without it no rows are written",
     )
-    add(
+
+
+def _resampling(parser: argparse.ArgumentParser) -> None:
+    _drawing(parser)
+    parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",
         help="the Dask scheduler for a folder (default: a cluster on this machine)",

@@ -8,7 +8,7 @@ import numpy as np
 
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.parameters import check_number
-from skfair_sampling.cli._columns import Interpret
+from skfair_sampling.cli._columns import Input, Interpret
 from skfair_sampling.cli._names import Wanted
 from skfair_sampling.cli._output import stage
 from skfair_sampling.cli._source import folder_of, read_source
@@ -22,8 +22,8 @@ def seed_of(options: Namespace) -> int:
     return seed
 
 
-def resample(sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace) -> int:
-    """Fit `sampler`, write the rows that it picks, and return how many the input has."""
+def resample(sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace) -> Input:
+    """Fit `sampler`, and write the rows that it picks."""
     sampler._check_parameters()
     check_destinations(options)
     if path := folder_of(options):
@@ -45,4 +45,4 @@ def resample(sampler: Any, wanted: Wanted, interpret: Interpret, options: Namesp
     if options.output:
         with stage("Writing"):
             write_rows(source.rows.chosen(sampler.sample_indices_), options.output, source.format)
-    return len(source.table)
+    return Input.of(len(source.table), source.table.column_names, source.found)

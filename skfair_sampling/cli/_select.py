@@ -11,8 +11,8 @@ from skfair_sampling.cli._columns import Columns, Readers, Where, only
 from skfair_sampling.cli._label_sets import label_reader
 from skfair_sampling.cli._output import present
 from skfair_sampling.cli._resample import resample, seed_of
+from skfair_sampling.cli._select_report import write_selection
 from skfair_sampling.coverage import FairerCoverageSampler
-from skfair_sampling.evaluation import LabelCountsDisplay
 from skfair_sampling.evaluation._canvas import text_of
 
 
@@ -27,7 +27,7 @@ def run(options: Namespace) -> int:
     )
     wanted = {"labels": options.labels, "sensitive": options.sensitive}
     wanted |= {n: [vars(options)[n]] for n in ("priority", "keep") if vars(options)[n]}
-    n_rows = resample(sampler, wanted, partial(_interpret, options), options)
+    given = resample(sampler, wanted, partial(_interpret, options), options)
 
     result = sampler.result_
     order = np.argsort(-result.available_counts, kind="stable")
@@ -38,13 +38,13 @@ def run(options: Namespace) -> int:
     }
     for group, counts in result.group_counts.items():
         table[f"after, {text_of(group, 200)}"] = counts[order]
-    facts = {"rows_before": n_rows, "rows_after": sampler.k_, "s": sampler.s_}
+    facts = {"rows_before": given.n_rows, "rows_after": sampler.k_, "s": sampler.s_}
     for name in ("status", "unfairness", "objective_value", "bound", "gap"):
         facts[name] = getattr(result, name)
     facts["seed"] = sampler.random_state
-    display = LabelCountsDisplay(result.labels, result.available_counts, result.label_counts)
-    explained = ["unfairness", "status", "bound", "gap"]
-    present(options, "Fairer coverage", facts, "labels", table, display, explained)
+    if options.report:
+        write_selection(options, given, result, facts)
+    present(options, facts, {"labels": table})
     return 0
 
 

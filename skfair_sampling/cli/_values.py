@@ -4,11 +4,13 @@ A meaning is settled from a column's distinct values, and then applied to its ro
 folder's pieces are therefore all read alike, and as one file would be.
 """
 
+import math
 import re
 import shlex
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -107,26 +109,47 @@ def read_together(columns: list[Column], case: str | None) -> list[Meaning]:
     return [Meaning(column, [next(read) for _ in column.distinct]) for column in columns]
 
 
-def read_classes(columns: list[Column], case: str | None, where: Where) -> list[Meaning]:
-    """Read class columns, in which no row may be without a class."""
+def gaps(column: Column) -> list[bool]:
+    """Mark the distinct values that stand for no value.
+
+    Beside numbers NA is a gap. Beside other words it may be a class or a group.
+    """
+    texts = ["" if v is None or v != v else str(v).strip().lower() for v in column.distinct]
+    is_numeric = all(not t or t in PLACEHOLDERS or as_number(t) is not None for t in texts)
+    return [not text or (is_numeric and text in PLACEHOLDERS) for text in texts]
+
+
+def _check_filled(column: Column, noun: str, way_out: str, where: Where) -> None:
+    _check_plain(column)
+    for raw in compress(column.distinct, gaps(column)):
+        instead = f" but {raw!r}" if isinstance(raw, str) and raw.strip() else ""
+        raise ValueError(f"{where(column, raw)} has no {noun}{instead}. {way_out}")
+
+
+def read_classes(
+    columns: list[Column], case: str | None, where: Where, if_blank: str = "", if_score: str = ""
+) -> list[Meaning]:
+    """Read class columns, in which no row may be without a class.
+
+    `if_blank` and `if_score` are the ways out that a command adds to those messages.
+    """
     for column in columns:
-        texts = [str(value).strip().lower() for value in column.distinct]
-        # Beside numbers NA is a gap. Beside other words it may be a class.
-        numeric = all(
-            not t or t in PLACEHOLDERS or t in _BOOLEANS or _NUMBER.fullmatch(t) for t in texts
-        )
-        for raw, text in zip(column.distinct, texts, strict=True):
-            if raw is None or raw != raw or not text or (numeric and text in PLACEHOLDERS):
-                raise ValueError(
-                    f"{where(column, raw)} has no class{f' but {raw!r}' * bool(raw)}. "
-                    "Fill it in, or delete the row."
-                )
-            if numeric and text not in _BOOLEANS and not float(text).is_integer():
+        _check_filled(column, "class", f"Fill it in, or delete the row.{if_blank}", where)
+        numbers = list(map(as_number, column.distinct))
+        all_numbers = None not in numbers
+        for raw, number in zip(column.distinct, numbers, strict=True):
+            if number is not None and number % 1 and all_numbers:
                 raise ValueError(
                     f"{where(column, raw)} has {raw}, which is no class. Turn scores "
-                    "into classes first."
+                    f"into classes first.{if_score}"
                 )
     return read_together(columns, case)
+
+
+def read_related(column: Column, case: str | None, where: Where) -> Meaning:
+    """Read the ids that mark related rows."""
+    _check_filled(column, "id", "Give each such row an id of its own.", where)
+    return read_together([column], case)[0]
 
 
 def flag_meanings(
@@ -184,14 +207,18 @@ def _check_plain(column: Column) -> None:
 def read_scores(column: Column, where: Where) -> Meaning:
     """Read a column of numbers."""
     _check_plain(column)
-    values = pd.to_numeric(pd.Series(column.distinct, dtype=object), errors="coerce")
-    if values.isna().any():
-        raw = column.distinct[values.isna().argmax()]
-        raise ValueError(
-            f"{where(column, raw)} has {raw!r} where a number belongs. Write numbers "
-            "with a decimal point, as in 0.5."
-        )
-    return Meaning(column, values.tolist())
+    values = []
+    for raw in column.distinct:
+        try:
+            values.append(float(raw))
+        except (TypeError, ValueError):
+            values.append(math.nan)
+        if math.isnan(values[-1]):
+            raise ValueError(
+                f"{where(column, raw)} has {raw!r} where a number belongs. Write numbers "
+                "with a decimal point, as in 0.5."
+            )
+    return Meaning(column, values)
 
 
 def group_frame(groups: list[Meaning], table: Any) -> pd.DataFrame:

@@ -29,7 +29,7 @@ def test_the_demo_shows_both_samplers_helping(run):
     assert float(parity[1][-2]) < float(parity[0][-2])
 
 
-@pytest.mark.parametrize("command", ["select", "debias", "audit"])
+@pytest.mark.parametrize("command", ["select", "debias", "split", "audit"])
 def test_help_has_an_example(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

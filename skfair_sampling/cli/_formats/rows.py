@@ -48,6 +48,10 @@ class Rows:
                 )
             first += len(batch)
 
+    def with_column(self, name: str, cells: pa.Array) -> "Rows":
+        """Return the rows with one more column, as the last."""
+        return replace(self, table=self.table.append_column(name, cells))
+
     def values(self) -> Iterator[tuple[Any, ...]]:
         """Yield each row as Python values."""
         columns = [

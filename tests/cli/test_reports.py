@@ -1,0 +1,48 @@
+"""A report opens with its findings, in the user's words."""
+
+import html
+import re
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def findings(run):
+    def call(line, status=0):
+        run(f"{line} --report report.html --force", status)
+        page = Path("report.html").read_text(encoding="utf-8")
+        headings = re.findall("<h2>(.*)</h2>", page)
+        assert headings[0] == "Findings"
+        assert page.index("<img") < page.index("<table") < page.index("Method and limits")
+        return html.unescape(page.split("<h2>")[1])
+
+    return call
+
+
+def test_debias_states_the_gap_before_and_after(findings):
+    rows = "female,1\n" * 2 + "female,0\n" * 6 + "male,1\n" * 6 + "male,0\n" * 2
+    Path("a.csv").write_text("sex,hired\n" + rows)
+    text = findings("debias a.csv --label hired --sensitive SEX")
+    assert "hired=1 was 25.0% of the rows with sex=female, and 75.0% of those with sex=male" in text
+    assert "goes from 50.0 to 0.0 points" in text
+    assert "Left out: 4. Added as copies: 4." in text
+
+
+def test_select_states_the_counts_and_the_proof(findings):
+    Path("a.csv").write_text("tags,sex\n" + "oak,f\n" * 5 + "oak,m\n" * 5 + "elm,f\n" * 2)
+    text = findings("select a.csv --labels tags --k 6 --sensitive sex")
+    assert "In the 6 chosen rows, the labels have from 2 rows (elm) to 4 (oak)" in text
+    assert "no more rows of elm" in text
+    assert "sex=m (elm)" in text
+    assert "It is proven" in text
+
+
+def test_split_states_how_exact_it_is(findings):
+    Path("a.csv").write_text("tags,patient\n" + "oak,1\n" * 4 + "elm,2\n" * 4)
+    text = findings("split a.csv --labels tags --sizes 0.5 0.5")
+    assert "divided into train (4, or 50.0%) and test (4, or 50.0%)" in text
+    assert "its share of every label, to the row" in text
+    text = findings("split a.csv --labels tags --folds 2 --group patient")
+    assert "8 rows away from their shares" in text
+    assert "2 values of patient" in text
