@@ -22,12 +22,19 @@ from skfair_sampling.cli._values import PLACEHOLDERS, Meaning, as_number, flag_m
 from skfair_sampling.coverage._plan import MAX_LABELS
 
 LabelReader = Callable[[Any], pd.DataFrame]  # from a table to its labels, as a sparse 0/1 frame
+_Keep = Callable[[list[Any]], list[int]]  # from labels to the positions of those that count
 
 
-def label_reader(columns: list[Column], options: Namespace, where: Where) -> LabelReader:
-    """Settle how the labels are written, from the columns' distinct values."""
+def label_reader(
+    columns: list[Column], options: Namespace, where: Where, keep_all: bool = False
+) -> LabelReader:
+    """Settle how the labels are written, from the columns' distinct values.
+
+    With `keep_all`, --ignore is left to the caller, and so is the check that two remain.
+    """
+    keep = _named if keep_all else partial(kept_labels, ignored=options.ignore)
     if len(columns) > 1:
-        return _flags_reader(columns, options, where)
+        return _flags_reader(columns, keep, options, where)
     (column,) = columns
     if column.is_list:
         _warn_of_idle_separator(options, "the labels are lists already")
@@ -38,7 +45,7 @@ def label_reader(columns: list[Column], options: Namespace, where: Where) -> Lab
         lengths = set(map(len, lists)) - {0}
     items = list(dict.fromkeys(chain.from_iterable(lists)))
     if _are_vectors(items, lengths, column):
-        return _vector_reader(column, lists, items, lengths.pop(), options, where)
+        return _vector_reader(column, lists, items, lengths.pop(), keep, options, where)
     if options.absent:
         raise ValueError(
             f"--absent is for columns of 0 and 1, but {column.name!r} names its labels. To "
@@ -52,18 +59,20 @@ def label_reader(columns: list[Column], options: Namespace, where: Where) -> Lab
     held = np.array([code_of[item] for own in lists for item in own], dtype=np.intp)
     ends = np.cumsum([0, *map(len, lists)])
     sets = sparse.csr_array((np.ones(len(held), bool), held, ends), (len(lists), len(names)))
-    kept = _kept(names, options.ignore)
+    kept = keep(names)
     for name in (names[i] for i in kept if str(names[i]).lower() in PLACEHOLDERS):
         say("note", f"{name!r} counts as a label. If it means none, pass --ignore {name!r}.")
     return partial(_from_sets, column, sets[:, kept], [names[i] for i in kept])
 
 
-def _flags_reader(columns: list[Column], options: Namespace, where: Where) -> LabelReader:
+def _flags_reader(
+    columns: list[Column], keep: _Keep, options: Namespace, where: Where
+) -> LabelReader:
     _warn_of_idle_separator(options, "each label has a column")
     names = [column.name for column in columns]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Two label columns are named {twice[0]!r}. Rename one of them.")
-    columns = [columns[i] for i in _kept(names, options.ignore)]
+    columns = [columns[i] for i in keep(names)]
     for column in columns:
         if column.is_list:
             raise ValueError(f"Column {column.name!r} holds lists. Pass it alone to --labels.")
@@ -96,6 +105,7 @@ def _vector_reader(
     lists: list[list[Any]],
     items: list[Any],
     width: int,
+    keep: _Keep,
     options: Namespace,
     where: Where,
 ) -> LabelReader:
@@ -106,7 +116,7 @@ def _vector_reader(
     _check_count(width, column)
     (flags,) = flag_meanings([items], options.absent, where_item)
     say("note", f"Each cell of {column.name!r} is a vector, of the labels 0 to {width - 1}.")
-    kept = _kept(list(range(width)), options.ignore)
+    kept = keep(list(range(width)))
     if column.is_list:
         return partial(_from_vectors, column, np.array(flags), width, kept)
     is_set = dict(zip(items, flags, strict=True))
@@ -130,17 +140,22 @@ def _check_count(n_labels: int, column: Column) -> None:
         )
 
 
-def _kept(names: list[Any], ignored: list[str]) -> list[int]:
+def _named(names: list[Any]) -> list[int]:
+    return [i for i, name in enumerate(names) if name is not None]
+
+
+def kept_labels(names: list[Any], ignored: list[str]) -> list[int]:
+    """Return the positions of the labels that are not ignored, which must be two or more."""
     texts = [str(name).casefold() for name in names]
     dropped = [label.strip().casefold() for label in ignored]
     for label, text in zip(ignored, dropped, strict=True):
         if text not in texts:
             raise ValueError(f"There is no label {label!r} to ignore. {suggest(label, names)}")
-    kept = [i for i, name in enumerate(names) if name is not None and texts[i] not in dropped]
+    kept = [i for i in _named(names) if texts[i] not in dropped]
     if len(kept) < 2:
         raise ValueError(
-            f"There {'is only one label' if kept else 'are no labels'}, so there is "
-            "nothing to balance. Check --labels, --label-sep and --ignore."
+            f"There {'is only one label' if kept else 'are no labels'}, but two are "
+            "needed. Check --labels, --label-sep and --ignore."
         )
     return kept
 
@@ -219,7 +234,7 @@ def _check_spaces(name: str, texts: list[str]) -> None:
 
 def _from_flags(flags: list[Meaning], table: Any) -> pd.DataFrame:
     columns = [sparse.csc_array(flag.array(table)[:, None]) for flag in flags]
-    return _frame(sparse.hstack(columns), [flag.column.name for flag in flags])
+    return label_frame(sparse.hstack(columns), [flag.column.name for flag in flags])
 
 
 def _from_vectors(
@@ -230,7 +245,7 @@ def _from_vectors(
     rows, labels = np.nonzero(is_set[:, kept])
     with_vector = np.flatnonzero(pc.list_value_length(cells).fill_null(0).to_numpy())
     ones = np.ones(len(rows), bool)
-    return _frame(
+    return label_frame(
         sparse.csr_array((ones, (with_vector[rows], labels)), (len(cells), len(kept))), kept
     )
 
@@ -240,14 +255,14 @@ def _from_sets(
 ) -> pd.DataFrame:
     cells = plain(table[column.position])
     if not column.is_list:
-        return _frame(sets[places(cells, column.distinct)], names)
+        return label_frame(sets[places(cells, column.distinct)], names)
     items = places(cells.flatten(), column.distinct)
     ends = np.append(0, np.cumsum(pc.list_value_length(cells).fill_null(0).to_numpy()))
     holds = sparse.csr_array((np.ones(len(items), bool), items, ends), (len(cells), sets.shape[0]))
-    return _frame(holds @ sets, names)
+    return label_frame(holds @ sets, names)
 
 
-def _frame(matrix: Any, names: list[Any]) -> pd.DataFrame:
+def label_frame(matrix: Any, names: list[Any]) -> pd.DataFrame:
     """Keep the labels' names with them, so that the sampler's messages can use them."""
     matrix = sparse.csc_matrix(matrix)
     matrix.sum_duplicates()  # a label typed twice in one cell

@@ -4,15 +4,11 @@ import argparse
 from typing import Any
 
 from skfair_sampling import __version__
+from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling.cli._flags import Parser
 
+_LABEL_FORMS = "one column of joined or listed labels, or several of 0 and 1"
 _SEVERAL = "Name several with spaces or commas, or a run of them as FIRST..LAST."
-THRESHOLDS = {
-    "max_statistical_parity": "the size of statistical parity is above X",
-    "min_disparate_impact": "disparate impact, or its inverse, is below X",
-    "max_equal_opportunity": "the size of equal opportunity is above X",
-    "max_equalized_odds": "equalized odds is above X",
-}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -69,7 +65,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _select(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    _label_sets(parser, required=True)
+    _label_sets(parser)
     add("-k", "--k", type=number, default=0.5, help="rows, or a share (default: 0.5)")
     add(
         "-s",
@@ -109,7 +105,8 @@ def _select(parser: argparse.ArgumentParser) -> None:
 
 
 def _debias(parser: argparse.ArgumentParser) -> None:
-    _classes_and_groups(parser)
+    parser.add_argument("--label", required=True, metavar="COLUMN", help="true classes")
+    _columns(parser, "--sensitive", f"the values that form groups. {_SEVERAL}", True)
     parser.add_argument(
         "--strength",
         type=float,
@@ -122,7 +119,7 @@ def _debias(parser: argparse.ArgumentParser) -> None:
 
 def _split(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    _label_sets(parser, required=True)
+    _label_sets(parser)
     either = parser.add_mutually_exclusive_group(required=True).add_argument
     either(
         "--sizes",
@@ -150,34 +147,100 @@ def _split(parser: argparse.ArgumentParser) -> None:
 
 
 def _audit(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    _classes_and_groups(parser)
-    add("--prediction", metavar="COLUMN", help="predicted classes; else audit the labels")
+    what = parser.add_argument_group("what is audited")
+    add = what.add_argument
+    either = what.add_mutually_exclusive_group(required=True)
+    either.add_argument("--label", metavar="COLUMN", help="true classes")
+    _columns(either, "--labels", f"true labels, if a row can have several: {_LABEL_FORMS}")
+    _label_forms(what)
+    add(
+        "--prediction",
+        metavar="COLUMN",
+        help="predicted classes or labels, or a column for each label as A,B,C or FIRST..LAST; "
+        "with no predictions or scores, the labels are audited",
+    )
+    _columns(what, "--score", "scores for the favourable class, or for each class or label")
+    add(
+        "--threshold",
+        nargs="+",
+        type=float,
+        metavar="X",
+        help="a score of X or more is selected; give one X, or one for each score",
+    )
+    add("--top", type=share, metavar="SHARE", help="the highest scores are selected, such as 0.1")
     add(
         "--pos-label",
         metavar="CLASS",
-        help="the favourable class (default: 1 or true, or else the worst class)",
+        help="the favourable class (default: 1 or true, or else each class in turn)",
+    )
+
+    whom = parser.add_argument_group("who is compared")
+    add = whom.add_argument
+    _columns(whom, "--sensitive", f"the values that together form groups. {_SEVERAL}", True)
+    add("--each", action="store_true", help="also audit each sensitive column on its own")
+    add(
+        "--bins",
+        nargs="+",
+        default=[],
+        metavar="COLUMN=EDGES",
+        help="cut a number into bands, as in age=25,40,62",
+    )
+    add(
+        "--reference",
+        nargs="+",
+        metavar="COLUMN=VALUE",
+        help="the group that the others are tested against (default: the largest)",
     )
     add(
         "--unprivileged",
         nargs="+",
         metavar="COLUMN=VALUE",
-        help="set this group against everyone else (default: compare all groups)",
+        help="measure this group against everyone else, with several values of a column pooled "
+        "(default: the highest group against the lowest)",
     )
-    group = parser.add_argument_group("exit with status 1 if a metric is undefined, or if")
-    for name, text in THRESHOLDS.items():
-        group.add_argument(f"--{name.replace('_', '-')}", type=float, metavar="X", help=text)
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="rows with one value of this, such as a patient, are related",
+    )
+    add(
+        "--missing",
+        choices=["group", "exclude"],
+        default="group",
+        help="whether a blank sensitive value is a group, or rows with any blank in the named "
+        "columns are left out (default: group)",
+    )
+
+    add = parser.add_argument_group(
+        "exit with status 1 if a metric is undefined, or if"
+    ).add_argument
+    for metric in GROUP_METRICS.values():
+        words = metric.name.replace("_", " ")
+        text = (
+            f"{words}, or its inverse, is below"
+            if metric.is_ratio
+            else f"the size of {words} is above"
+        )
+        add(f"--{metric.limit.replace('_', '-')}", type=float, metavar="X", help=f"{text} X")
+    add(
+        "--only-significant",
+        action="store_true",
+        help="count only the groups that differ from the reference beyond chance",
+    )
     _files(parser)
 
 
-def _columns(parser: argparse.ArgumentParser, flag: str, text: str, required: bool = False) -> None:
+def _columns(parser: Any, flag: str, text: str, required: bool = False) -> None:
     parser.add_argument(flag, nargs="+", default=[], metavar="COLUMN", required=required, help=text)
 
 
-def _label_sets(parser: Any, required: bool) -> None:
+def _label_sets(parser: argparse.ArgumentParser) -> None:
+    _columns(parser, "--labels", f"{_LABEL_FORMS}. {_SEVERAL}", required=True)
+    _label_forms(parser)
+
+
+def _label_forms(parser: Any) -> None:
     add = parser.add_argument
-    text = f"one column of joined or listed labels, or several of 0 and 1. {_SEVERAL}"
-    _columns(parser, "--labels", text, required)
     add("--label-sep", metavar="TEXT", help="what joins labels (default: | or spaces)")
     add(
         "--ignore",
@@ -193,11 +256,6 @@ def _label_sets(parser: Any, required: bool) -> None:
         metavar="VALUE",
         help="cells of 0/1 columns that also mean no, such as '' or -1",
     )
-
-
-def _classes_and_groups(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--label", required=True, metavar="COLUMN", help="true classes")
-    _columns(parser, "--sensitive", f"the values that form groups. {_SEVERAL}", True)
 
 
 def _drawing(parser: argparse.ArgumentParser) -> None:
@@ -268,6 +326,11 @@ def line_number(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"the first line is 1; got {text}")
     return int(text)
+
+
+def share(text: str) -> float:
+    """Read a share, written as 0.1 or as 10%."""
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
 def number(text: str) -> float:

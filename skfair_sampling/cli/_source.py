@@ -1,13 +1,14 @@
 """A file or a folder, as a table with the columns that the options name."""
 
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.extras import require
 from skfair_sampling.cli._columns import Column, describe, plain
 from skfair_sampling.cli._formats import arrow, content, delimited, json_lines
@@ -36,6 +37,7 @@ class Source:
     found: Found
     format: str
     folder: Folder | None = None  # if the rows are only the wanted columns of one
+    positions: IntArray | None = None  # in the input, if these are only some of its rows
 
     @property
     def table(self) -> pa.Table:
@@ -60,7 +62,13 @@ class Source:
 
     def place(self, row: int) -> str:
         """Name a row as the user would find it."""
+        row = row if self.positions is None else self.positions[row]
         return f"row {row + 1}" if self.rows.lines is None else f"line {self.rows.lines[row]}"
+
+    def only_rows(self, positions: IntArray) -> "Source":
+        """Return the rows at the ascending `positions`, to be measured but not written."""
+        table = pa.concat_tables(batch.table for batch in self.rows.chosen(positions))
+        return replace(self, rows=Rows(table, self.rows.lines), positions=positions)
 
 
 def folder_of(options: Namespace) -> Path | None:

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from skfair_sampling._core.factorize import factorize
+from skfair_sampling._core.parameters import suggest
 from skfair_sampling.cli._columns import Column, Where, places
 from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._names import tidy
@@ -50,6 +51,17 @@ def meanings(
         read = _spellings(texts, case, what)
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
     return [read[value] if isinstance(value, str) else value for value in whole]
+
+
+def typed(text: str, known: list[Any], flag: str) -> Any:
+    """Return the value among `known` that the user means by `text`."""
+    (value,) = meanings([text], "keep", flag)
+    known = [v for v in dict.fromkeys(known) if v is not None]
+    matches = [v for v in known if v in (value, tidy(text))]
+    matches += [v for v in known if str(v).casefold() == tidy(text).casefold()]
+    if not matches:
+        raise ValueError(f"{flag} {text!r} is not in its column. {suggest(text, known)}")
+    return matches[0]
 
 
 def as_number(value: Any) -> float | None:
