@@ -19,11 +19,12 @@ from skfair_sampling.evaluation._glossary import meaning_of
 from skfair_sampling.evaluation._report import Figure, Section
 
 _MOST_CLASSES = 6  # that get a sentence in a report
+_LONGEST_GROUP, _LONGEST_CLASS = 26, 12  # the plot shortens longer names
 _METHOD = (
     "A cell is the rows of one group and one class. DEMV (d'Aloisio and others, 2022) resizes each "
     "cell towards the size that it would have if class did not depend on group.",
     "A cell that is too large loses rows at random. One that is too small keeps every row, and "
-    "repeats them as evenly as it can. No row is made up, and no cell's text is changed.",
+    "repeats them as evenly as it can. No row is made up or edited.",
     "Resample only the training rows, after any split, or copies of a row will land on both sides.",
     "Equal rates in the data do not promise equal decisions from a model. Audit its predictions.",
 )
@@ -64,13 +65,16 @@ def _report(options: Namespace, given: Input, cells: dict[str, Any], facts: dict
     before, after = (cells[name].reshape(shape) for name in ("observed", "final"))
     shares = [rows / np.maximum(rows.sum(axis=1, keepdims=True), 1) for rows in (before, after)]
     findings = _findings(before, after, shares, groups[:: shape[1]], classes[: shape[1]])
-    table = cells | {"group": groups, "class": classes}
+    named = cells | {"group": groups, "class": classes}
+    fits = max(map(len, groups)) <= _LONGEST_GROUP and max(map(len, classes)) <= _LONGEST_CLASS
+    plot = CellsDisplay(named if fits else cells)
+    table = named | {"expected": [f"{rows:,.1f}" for rows in cells["expected"]]}
     for name, own in zip(("share before", "share after"), shares, strict=True):
         table[name] = [f"{share:.1%}" for share in own.ravel()]
-    caption = f"Rows by {text_of(' & '.join(given.names['sensitive']), 80)} and {text_of(label)}"
+    caption = f"Rows by {joined([text_of(name) for name in (*given.names['sensitive'], label)])}"
     sections = [
         Section("Findings", "", points=list(findings)),
-        Section("Before and after", "", figures=[Figure(caption, [CellsDisplay(cells)])]),
+        Section("Before and after", "", figures=[Figure(caption, [plot])]),
         Section("Tables", "A share is the part of its group's rows that a cell has.", table),
         facts_section(facts),
         Section("Method and limits", "", points=_METHOD),

@@ -77,7 +77,7 @@ def _counts(
     )
     spent = [texts[c] for c in present[::-1] if after[c] == before[c]]
     if spent and facts["rows_after"] < facts["rows_before"]:
-        yield f"The input has no more rows of {joined(spent)} than were chosen."
+        yield f"Every row of {joined(spent)} is taken, which leaves none for another subset."
     if lost := [texts[c] for c in present if not after[c]]:
         yield f"No chosen row has {joined(lost)}."
     lacks = [f"{g} ({texts[c]})" for g, own in by_group.items() for c in present if not own[c]]

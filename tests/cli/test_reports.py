@@ -33,7 +33,7 @@ def test_select_states_the_counts_and_the_proof(findings):
     Path("a.csv").write_text("tags,sex\n" + "oak,f\n" * 5 + "oak,m\n" * 5 + "elm,f\n" * 2)
     text = findings("select a.csv --labels tags --k 6 --sensitive sex")
     assert "In the 6 chosen rows, the labels have from 2 rows (elm) to 4 (oak)" in text
-    assert "no more rows of elm" in text
+    assert "Every row of elm is taken" in text
     assert "sex=m (elm)" in text
     assert "It is proven" in text
 

@@ -180,7 +180,7 @@ def _show(
 ) -> None:
     """Give the verdicts and findings first, then the figures."""
     sentences = [f"{v.kind.capitalize()}: {v.sentence}" for v in verdicts]
-    limits = [Section("Limits", "", points=sentences)] if verdicts else []
+    limits = [Section("Pass or fail", "", points=sentences)] if verdicts else []
     by_attribute = (
         [Section("Metrics by attribute", "", tables["attributes"], level=3)] if options.each else []
     )
