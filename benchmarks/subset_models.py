@@ -1,16 +1,16 @@
-"""Train on a subset and tune thresholds on untouched rows, as the paper does."""
+"""The data, models and peer with which training subsets are compared."""
 
 import tempfile
-import warnings
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.cluster import KMeans
 from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import train_test_split
+from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
@@ -64,39 +64,39 @@ def boosting():
     return OneVsRestClassifier(trees)
 
 
-class OnSubset(ClassifierMixin, BaseEstimator):
-    """Hold out a fifth of the rows for thresholds, and fit on a subset of the rest.
+class KMeansRows(BaseEstimator):
+    """A peer that picks by features alone: the row nearest to each of k centres."""
 
-    With `n_model_features`, only the last columns of X go to the model, and only the
-    others to the sampler.
-    """
-
-    def __init__(self, sampler, model, n_model_features=None):
-        self.sampler = sampler
-        self.model = model
-        self.n_model_features = n_model_features
+    def __init__(self, k, random_state=None):
+        self.k = k
+        self.random_state = random_state
 
     def fit(self, X, y):
-        """Split, sample, fit and tune. The seed follows the fold, and so varies."""
-        seed = int(np.arange(len(y)) @ y.sum(axis=1, dtype=int)) % 2**32
-        train, valid = train_test_split(np.arange(len(y)), test_size=0.2, random_state=seed)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # small subsets lack labels
-            seen = X[:, : -self.n_model_features] if self.n_model_features else X
-            sampler = clone(self.sampler).set_params(random_state=seed)
-            rows = train[sampler.fit(seen[train], y[train]).sample_indices_]
-            model = clone(self.model).fit(self._inputs(X[rows]), y[rows])
-            self.tuned_ = PerLabelThresholdClassifier(model, cv="prefit")
-            self.tuned_.fit(self._inputs(X[valid]), y[valid])
-        self.classes_ = np.arange(y.shape[1])
+        """Cluster 64 SVD components, which keeps thousands of centres affordable."""
+        small = normalize(
+            TruncatedSVD(64, n_iter=2, random_state=self.random_state).fit_transform(X)
+        )
+        means = KMeans(self.k, init="random", n_init=1, max_iter=10, random_state=self.random_state)
+        clusters = means.fit_predict(small)
+        by_distance = np.argsort(np.linalg.norm(small - means.cluster_centers_[clusters], axis=1))
+        rows = by_distance[np.unique(clusters[by_distance], return_index=True)[1]]
+        others = np.setdiff1d(np.arange(len(small)), rows)  # for clusters that ended empty
+        others = np.random.default_rng(self.random_state).permutation(others)
+        self.sample_indices_ = np.append(rows, others[: self.k - len(rows)])
         return self
 
-    def predict(self, X):
-        """Predict with the tuned thresholds."""
-        return self.tuned_.predict(self._inputs(X))
 
-    def _inputs(self, X):
-        if not self.n_model_features:
-            return X
-        own = X[:, -self.n_model_features :]
-        return own.toarray() if sparse.issparse(own) else own
+def long_tail(y, rng):
+    """Thin the rows, so that label counts fall geometrically to about five. Return a mask."""
+    counts = y.sum(axis=0, dtype=int)
+    wanted = np.empty(len(counts))
+    wanted[np.argsort(-counts, kind="stable")] = np.geomspace(counts.max(), 5, len(counts))
+    kept = np.minimum(wanted / np.maximum(counts, 1), 1)
+    return rng.random(len(y)) < np.where(y, kept, 1).min(axis=1)
+
+
+def score_rows(model, X, y, rows, valid, test):
+    """Fit on `rows`, tune thresholds on `valid`, and return the macro F1 on `test`."""
+    tuned = PerLabelThresholdClassifier(clone(model).fit(X[rows], y[rows]), cv="prefit")
+    predicted = tuned.fit(X[valid], y[valid]).predict(X[test])
+    return f1_score(y[test], predicted, average="macro", zero_division=0)
