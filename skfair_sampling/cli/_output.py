@@ -93,6 +93,8 @@ def _section_text(section: Section) -> str:
 def _fact_text(key: str, value: Any) -> str:
     if key == "gap":
         return f"{100 * value:.2g}%"
+    if key == "favourable":
+        return "each in turn" if value is None else text_of(value, 200)
     if isinstance(value, list):
         return ", ".join(map(text_of, value)) or "none"
     return str(value) if key == "seed" else cell_text(value)

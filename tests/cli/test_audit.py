@@ -58,7 +58,7 @@ def test_scores_are_not_taken_for_classes(run):
         assert (result["statistical_parity"], result["disparate_impact"]) == pytest.approx(
             (0.6, 0.25)
         )
-        assert [row["class"] for row in result["groups"]] == result["favourable"] * 2 == [1, 1]
+        assert [row["class"] for row in result["groups"]] == [result["favourable"]] * 2 == [1, 1]
 
 
 def test_a_number_is_no_finding_and_gets_a_hint(run):

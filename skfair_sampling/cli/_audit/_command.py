@@ -77,7 +77,8 @@ def run(options: Namespace) -> int:
     facts: dict[str, Any] = {"rows": len(source.table)}
     if options.missing == "exclude":
         facts["rows_left_out"] = len(everything.table) - len(source.table)
-    facts |= {"favourable": subject.names, **values[0]}
+    facts["favourable"] = subject.names[0] if len(subject.names) == 1 else None
+    facts |= values[0]
     if has_decisions:
         facts["accuracy"] = 1 - measured[0].table.errors.sum() / len(source.table)
         facts["macro_f1"] = metrics.macro_f1(*decisions.y)

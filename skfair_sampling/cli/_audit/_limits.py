@@ -149,14 +149,14 @@ def _widest(limit: Limit, rates: dict[str, FloatArray], names: list[str], table:
                     sides = [f"{value_text(rate, own[g])} for {names[g]}" for g in (low, high)]
                     noun = METRICS[rate].noun + _of_class(table, c) * limit.metric.by_class
                     size = -gap if limit.metric.is_ratio else gap
-                    yield size, f"the {noun} is {sides[0]}, and {sides[1]}"
+                    yield float(size), f"the {noun} is {sides[0]}, and {sides[1]}"
 
     return max(outside(), default=(0, ""))[1]
 
 
 def _undefined(rates: dict[str, FloatArray], names: list[str], table: Table) -> str:
     for rate, by_class in rates.items():
-        for c in np.flatnonzero(np.isnan(by_class).any(axis=0)):
+        for c in np.flatnonzero(np.isnan(by_class).any(axis=0)).tolist():
             lacking = [names[g] for g in np.flatnonzero(np.isnan(by_class[:, c]))]
             noun = METRICS[rate].noun + _of_class(table, c)
             return f"no rows give a {noun} for {joined(lacking, between='; ')}"
