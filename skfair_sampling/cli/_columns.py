@@ -53,8 +53,10 @@ def plain(cells: Any) -> pa.Array:
     """Return a column as one array, with categories spelled out."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
-    if cells.type == pa.float32():
+    if cells.type in (pa.float16(), pa.float32()):
         cells = as_typed(cells)
+    if getattr(cells.type, "extension_name", None) == "arrow.uuid":
+        cells = pa.array([value and str(value) for value in cells.to_pylist()], pa.string())
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -93,7 +94,19 @@ def read_source(wanted: Wanted, options: Namespace) -> Source:
     rows = _reader(given.format)(given, wanted, options)
     table = rows.table
     found = find_all(wanted, table.column_names, lambda i, j: table[i].equals(table[j]))
+    if len(found.get("labels", ())) == table.num_columns and given.format != content.JSON_LINES:
+        _warn_of_empty_rows(rows)
     return Source(rows, found, given.format)
+
+
+def _warn_of_empty_rows(rows: Rows) -> None:
+    """In a table of labels alone, a row with no label looks like an empty line."""
+    if rows.lines is not None and len(skips := np.flatnonzero(np.diff(rows.lines) > 1)):
+        say(
+            "warning",
+            f"Empty rows are left out, as after line {rows.lines[skips[0]]}. If they are rows "
+            "with no label, give the file a column of ids.",
+        )
 
 
 def _reader(format_name: str) -> Any:

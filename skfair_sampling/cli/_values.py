@@ -186,7 +186,7 @@ def flag_meanings(
         for raw, key in zip(values, own, strict=True):
             if key not in means:
                 way_out = "Fix the cell, or name only columns of 0 and 1."
-                if absent is not None:
+                if absent is not None and not (isinstance(key, float) and key % 1):
                     way_out += f" If it means no, pass --absent {_shell_words([*absent, key])}."
                 found = "is blank" if key == "" else f"has {raw!r}"
                 raise ValueError(f"{where(number, raw)} {found} where 0 or 1 belongs. {way_out}")

@@ -1,9 +1,10 @@
 """Check where output may go, and write rows there in the format that its name gives."""
 
 import gzip
+import io
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,10 @@ from typing import Any
 
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.files import atomic, check_replaceable
+from skfair_sampling._core.parameters import listed
 from skfair_sampling.cli._formats import arrow, content, delimited, json_lines
 from skfair_sampling.cli._formats.rows import Rows
-from skfair_sampling.cli._messages import STANDARD_STREAM, until_closed
+from skfair_sampling.cli._messages import STANDARD_STREAM, say, until_closed
 from skfair_sampling.cli._source import folder_of
 
 _GZIP_LEVEL = 6  # gzip's own default; Python's 9 is much slower for little gain
@@ -68,16 +70,37 @@ def check_destinations(options: Namespace) -> None:
 
 def write_rows(batches: Iterable[Rows], output: str, input_format: str) -> None:
     """Write one file. Standard output gets JSON Lines if the input was, and else CSV."""
+    name = output
     if output == STANDARD_STREAM:
+        name = "-.jsonl" if input_format == content.JSON_LINES else "-.csv"
+    if _format(name) not in (content.PARQUET, content.FEATHER):
+        batches = _warning_of_bytes(batches)
+    if output == STANDARD_STREAM:
+        file: Any = (
+            getattr(sys.stdout, "buffer", None) or io.BytesIO()
+        )  # a notebook takes only text
         with until_closed():
-            write = _writer("-.jsonl" if input_format == content.JSON_LINES else "-.csv")
-            write(batches, sys.stdout.buffer)
+            _writer(name)(batches, file)
+            if not hasattr(sys.stdout, "buffer"):
+                sys.stdout.write(file.getvalue().decode())
         return
     with atomic(output) as scratch, ExitStack() as stack:
-        file: Any = stack.enter_context(scratch.open("wb"))
+        file = stack.enter_context(scratch.open("wb"))
         if output.lower().endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
         _writer(output)(batches, file)
+
+
+def _warning_of_bytes(batches: Iterable[Rows]) -> Iterator[Rows]:
+    for number, rows in enumerate(batches):
+        names = [] if number else [f.name for f in rows.table.schema if "binary" in str(f.type)]
+        if names:
+            say(
+                "warning",
+                f"The bytes in {listed(names)} are written as Python prints them. Write .parquet "
+                "to keep them as they are.",
+            )
+        yield rows
 
 
 def write_part(batches: Iterable[Rows], path: Path) -> None:

@@ -1,5 +1,6 @@
 """Each format gives back the cells that it was given, or a refusal."""
 
+import contextlib
 import csv
 import gzip
 import io
@@ -141,6 +142,7 @@ def test_a_workbook_keeps_its_types_and_its_text_stays_text(run):
     written = openpyxl.load_workbook("out.xlsx").active
     assert list(map(list, written.values)) == values
     assert written["E2"].data_type == written["C3"].data_type == "s"
+    assert run(f"debias in.xlsx {KEEP_ALL} -o -").out.endswith(" 03:00:00,2,1\n")
     assert "no column 'y'" in run(f"debias in.xlsx {KEEP_ALL} --sheet notes", 2).err
 
 
@@ -248,3 +250,14 @@ def test_large_cells_go_by_in_batches_and_count_as_they_are_in_memory(run, monke
 def test_a_flag_for_another_format_is_remarked_on(run):
     pq.write_table(pa.table({"g": ["a", "b"], "y": [0, 1]}), "in.parquet")
     assert "--sep has no effect" in run(f"debias in.parquet {KEEP_ALL} --sep tab").err
+
+
+def test_half_floats_are_scores_and_bytes_are_remarked_on(run):
+    scores = pa.array(np.array([0.1, 0.1, 0.05, 0.3], np.float16))
+    table = pa.table({"g": list("aabb"), "y": [0, 1] * 2, "p": scores, "image": [b"a"] * 4})
+    pq.write_table(table, "in.parquet")
+    line = "audit in.parquet --label y --sensitive g --score p --threshold 0.1 --json"
+    assert [row["selection_rate"] for row in run(line).json["groups"]] == [1, 0.5]
+    with contextlib.redirect_stdout(io.StringIO()) as notebook:
+        assert "The bytes in 'image'" in run(f"debias in.parquet {KEEP_ALL} -o -").err
+    assert notebook.getvalue().startswith("g,y,p,image\na,0,0.1,b'a'\n")

@@ -108,3 +108,8 @@ def test_the_header_can_be_named(kept):
 def test_one_column_keeps_its_empty_cells(run):
     pd.DataFrame({"tags": ["a|b", None, "a", None]}).to_csv("a.csv", index=False)
     assert run("select a.csv --labels tags --k 1.0 -o -").out == 'tags\na|b\n""\na\n""\n'
+
+
+def test_empty_rows_among_labels_alone_are_remarked_on(run):
+    Path("a.csv").write_text("oak,elm\n1,\n,\n,1\n")
+    assert "as after line 2" in run("select a.csv --labels oak elm --absent '' --k 2").err

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling.cli._formats import header
 from skfair_sampling.cli._formats.content import Content, decoded
-from skfair_sampling.cli._formats.rows import Rows, as_typed
+from skfair_sampling.cli._formats.rows import Rows, as_typed, to_text
 from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._names import Wanted
 
@@ -218,6 +218,8 @@ def write(batches: Iterable[Rows], file: BinaryIO, separator: str) -> None:
     guarded = 0
     for number, rows in enumerate(batches):
         blocks = [rows.table.columns]
+        for position, values in rows.originals.items():  # so that 2 beside 2.5 is not 2.0
+            blocks[0][position] = pa.chunked_array([list(map(to_text, values))], pa.large_string())
         if number == 0 and rows.has_header:
             blocks.insert(0, [pa.chunked_array([[name]]) for name in rows.table.column_names])
         for columns in blocks:

@@ -102,7 +102,7 @@ def to_text(value: Any) -> str:
     """Write a Python value as a cell of text."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return "" if value is None else str(value)
+    return "" if value is None or value is NO_KEY else str(value)
 
 
 def jsonable(value: Any) -> Any:
@@ -137,9 +137,12 @@ def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> 
 
 
 def as_typed(cells: Any) -> Any:
-    """Widen float32 through its shortest text, so that 0.1 does not become 0.10000000149."""
+    """Widen small floats through their text, so that 0.1 does not become 0.10000000149."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
+    if cells.type == pa.float16():  # which Arrow cannot write as text
+        numbers = np.asarray(cells).astype(str).astype(float)
+        return pa.chunked_array([pa.array(numbers, mask=np.asarray(cells.is_null()))])
     steps = [
         retyped(cells.type, lambda kind, new=new: new if kind == pa.float32() else kind)  # type: ignore[misc]
         for new in (pa.large_string(), pa.float64())
