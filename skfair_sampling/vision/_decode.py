@@ -32,9 +32,9 @@ def decode(item: Any, *, all_bands: bool) -> Picture:
     if is_path(item):
         with Path(item).open("rb") as file:
             return _from_file(file, 0, all_bands)
-    if not hasattr(item, "__len__") and is_missing(item):
-        raise ValueError(f"it is {item}, a missing value")
     if not isinstance(item, Image.Image):
+        if not np.ndim(item) and is_missing(item):
+            raise ValueError(f"it is {item}, a missing value")
         return Picture(_checked_array(np.asarray(item), all_bands))
     with _PILLOW_OBJECTS:
         source = _source_of(item)

@@ -15,6 +15,7 @@ from skfair_sampling.vision._picture import Picture
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # classic and BigTIFF, in both byte orders
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_SIGNS_OF_DAMAGE = tifffile.TiffFileError, RuntimeError, LookupError, TypeError, struct.error
 _MOST_UNMARKED_BANDS = 32
 # What each value of the tag Orientation asks: s to swap the axes, then r and c to reverse the
 # rows and the columns.
@@ -42,7 +43,7 @@ def read_tiff(file: IO[bytes], page: int, *, all_bands: bool) -> Picture | None:
     try:
         with tifffile.TiffFile(file) as tiff:
             return _read(tiff, page, all_bands)
-    except (RuntimeError, LookupError, TypeError, struct.error) as error:  # as damage shows
+    except _SIGNS_OF_DAMAGE as error:
         raise ValueError(f"it is a damaged or unsupported TIFF file ({error})") from error
 
 
