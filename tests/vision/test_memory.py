@@ -132,6 +132,19 @@ def test_a_folder_that_cannot_be_written_warns_once(features, colours, tmp_path)
     assert len(caught) == 1
 
 
+def test_workers_take_the_same_rounds_in_orders_of_their_own(monkeypatch):
+    alone = _backbone._rounds(np.arange(1000), 16)
+    assert_array_equal(np.concatenate(alone), np.arange(1000))
+    monkeypatch.setattr("multiprocessing.parent_process", object)
+    orders = []
+    for pid in (1, 2):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "getpid", lambda pid=pid: pid)
+            orders.append([part.tolist() for part in _backbone._rounds(np.arange(1000), 16)])
+    assert orders[0] != orders[1]
+    assert sorted(orders[0]) == sorted(orders[1]) == [part.tolist() for part in alone]
+
+
 def test_readers_and_writers_at_once_see_whole_entries(tmp_path):
     def work(_):
         cache, out = Cache(tmp_path, "recipe"), np.empty(2048, np.float32)

@@ -7,8 +7,8 @@ from imblearn.under_sampling import NearMiss
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, cross_validate
 
-from skfair_sampling import DEMVSampler, FairerCoverageSampler, herding
-from skfair_sampling.vision import resnet50_features
+from skfair_sampling import DEMVSampler, FairerCoverageSampler, HerdingSampler, herding
+from skfair_sampling.vision import ResNet50Classifier, resnet50_features
 from skfair_sampling.vision._images import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
@@ -64,6 +64,19 @@ def test_a_priority_function_gets_the_features(frozen, colours):
 
     model = frozen(sampler=FairerCoverageSampler(20, priority=priority)).fit(X, y)
     assert_allclose(seen[0], features_of(model, X)[training_part(model)])
+
+
+def test_herding_gets_the_features_and_is_saved_with_the_model(frozen, colours, tmp_path):
+    X, y = colours
+    model = frozen(sampler=HerdingSampler(20, random_state=0)).fit(X, y)
+    part = training_part(model)
+    for given, features in [({}, features_of(model, X)), ({"features": y + 0.5}, y + 0.5)]:
+        alone = HerdingSampler(20, random_state=0).fit(X[part], y[part], features=features[part])
+        assert_array_equal(model.fit(X, y, **given).train_indices_, part[alone.sample_indices_])
+    model.save(tmp_path / "model")
+    loaded = ResNet50Classifier.load(tmp_path / "model")
+    assert repr(loaded.sampler) == "HerdingSampler(k=20, random_state=0)"
+    assert_array_equal(loaded.fit(X, y, **given).train_indices_, model.train_indices_)
 
 
 def test_a_foreign_sampler_that_reads_x_gets_the_features(frozen, colours):
