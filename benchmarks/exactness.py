@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
 
-from benchmarks import oracles, peers
+from benchmarks import limits_oracle, oracles, peers
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling._core.cells import Cells
 
@@ -87,7 +87,11 @@ def check_large(seed):
     return status + ("" if values else ", no witness"), [f for f, hit in faults.items() if hit]
 
 
-CHECKS = {"small": (check, 20_000), "large": (check_large, 1000)}
+CHECKS = {
+    "small": (check, 20_000),
+    "large": (check_large, 1000),
+    "limited": (limits_oracle.check, 5000),
+}
 
 
 def main():

@@ -37,6 +37,19 @@ def highs(y, k, s, seconds=60):
     return None if result.x is None else round(result.fun), result.status == 0
 
 
+def highs_fewest(y, min_count, seconds=60):
+    """Return the fewest rows that have `min_count` of each label, and if that is proven."""
+    sets, sizes = _folded(y)
+    result = optimize.milp(
+        np.ones(len(sizes)),
+        constraints=(sparse.csr_array(sets.T), min_count, np.inf),
+        integrality=np.ones(len(sizes)),
+        bounds=(0, sizes),
+        options={"time_limit": seconds, "mip_rel_gap": 0},
+    )
+    return None if result.x is None else round(result.fun), result.status == 0
+
+
 def highs_near(sets, sizes, k, s, centre, objective, reach=300):
     """Return HiGHS's best rows of each set within `reach` of `centre`, or None.
 

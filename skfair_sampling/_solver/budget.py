@@ -3,6 +3,8 @@
 import math
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -44,6 +46,16 @@ class Budget:
         if self.cbc_failed:
             return "solver_error"
         return "precision" if self.past_precision and not self.timed_out else self.spent
+
+    @contextmanager
+    def scaled(self, share: float) -> Iterator[None]:
+        """Allow only this share of the work, for a while."""
+        whole = self.work_limit
+        self.work_limit = share * whole
+        try:
+            yield
+        finally:
+            self.work_limit = whole
 
     def seconds_left(self) -> float:
         """Return the time until the limit, which may be infinite."""

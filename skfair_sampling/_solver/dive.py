@@ -11,7 +11,7 @@ from skfair_sampling._solver.problem import Problem
 from skfair_sampling._solver.relaxation import Relaxation, relax
 
 _MOST_STAGES = 40
-_PASSES_PER_STAGE = 50  # the least work that is worth a stage, in passes over the problem
+_STAGE_WORK, _PASSES_PER_STAGE = 3e6, 20  # the least that is worth a stage: a sum, and passes
 _SHARE = 0.2  # of the fractional rows, rounded up in each stage
 _NEARLY_WHOLE = 0.01  # a fraction this far below a whole number is taken for it
 _LEAST_FRACTION = 0.05  # the dive ends when no fraction is above this
@@ -33,7 +33,7 @@ def dive(
     dive ends early when `work` is spent, or when what is fixed leads above `cutoff`.
     """
     objective, iterate, _ = relaxation
-    stages = min(_MOST_STAGES, math.ceil(work / (_PASSES_PER_STAGE * problem.effects.nnz + 1)))
+    stages = int(min(_MOST_STAGES, work / (_STAGE_WORK + _PASSES_PER_STAGE * problem.effects.nnz)))
     fixed = np.zeros_like(problem.capacity)
     take = iterate.take
     for _ in range(stages):

@@ -41,6 +41,7 @@ _SHARPNESS = 100  # how much more precise the relaxation is made, if that could 
 _WIDE_GAP = 5e-4  # a gap that is worth all of the long search; a smaller one gets its share
 _BREADTH = 1500  # sets that a search may move, and four more for each label or limit
 _WIDER = 16
+_WORTH_A_HELPER = 0.25  # with less work, CBC is seldom asked
 _NEGLIGIBLE = 1e-6  # a gap that is not worth the long proof
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
@@ -150,7 +151,8 @@ class _Solver:
 
     def tighten(self) -> None:
         """Ask the objective for a better bound."""
-        warm_up()
+        if self.budget.work_limit >= _WORTH_A_HELPER:
+            warm_up()
         work = self.effort * _TIGHTEN_WORK
         bound, self.guide = self.objective.tighten(
             self.problem, self.root, self.budget, work, self._cutoff()

@@ -13,7 +13,7 @@ from skfair_sampling._core.draw import draw_rows
 from skfair_sampling._core.parameters import check_number
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._overlap import Family, solve_cover
-from skfair_sampling.coverage._plan import MAX_LABELS, plan_coverage
+from skfair_sampling.coverage._plan import MAX_LABELS, Request, plan_coverage
 from skfair_sampling.coverage._result import CoverageResult
 
 
@@ -81,8 +81,8 @@ def fairer_cover(
         # No shared element and no repeated colour: this is a multi-label data set.
         cells, codes = count_cells(rows, [])
         rng = np.random.default_rng(0)
-        quotas, _, result = plan_coverage(cells, k, s, "unfairness", 0, budget, rng)
-        result = replace(result, indices=draw_rows(codes, cells.sizes, quotas, rng))
+        plan = plan_coverage(cells, Request(k, s), budget, rng)
+        result = replace(plan.result, indices=draw_rows(codes, cells.sizes, plan.quotas, rng))
     else:
         result = solve_cover(family, int(k), int(s), budget)
     counts = np.zeros((2, len(names)), dtype=np.int64)

@@ -1,5 +1,7 @@
-"""Coverage's plan: from cells to the folded problem, and back to quotas."""
+"""Coverage's plan: from cells and the user's options to a quota for each cell."""
 
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,109 +10,221 @@ from scipy import sparse
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.draw import proportional_quotas, random_quotas
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.problem import Limits, Problem, cheapest
+from skfair_sampling._solver.problem import cheapest
 from skfair_sampling._solver.proportional import Proportional
-from skfair_sampling._solver.solve import solve
+from skfair_sampling._solver.solve import Solution
 from skfair_sampling._solver.unfairness import Unfairness
+from skfair_sampling.coverage import _goals
+from skfair_sampling.coverage._choices import Choices, Goal
+from skfair_sampling.coverage._count_limits import count_limits
+from skfair_sampling.coverage._pools import Pools
+from skfair_sampling.coverage._related import Network
+from skfair_sampling.coverage._representative import MixDistance
 from skfair_sampling.coverage._result import CoverageResult
-from skfair_sampling.coverage._sizes import resolve_s, share_of
+from skfair_sampling.coverage._sizes import is_min, resolve_k, resolve_s, share_of
+from skfair_sampling.exceptions import WorkLimitError
 
-OBJECTIVES = {"unfairness": 0.5, "proportional": 0.0}  # with what s="auto" stands for
+# Each objective, with the place in the range of s that "auto" stands for.
+OBJECTIVES = {"unfairness": 0.5, "proportional": 0.0, "representative": 0.0}
 MAX_LABELS = 20_000
 MAX_SETS = 2_000_000
+MAX_GROUP_COUNTS = 100_000_000  # sensitive groups times labels
+
+# Shares of the work, for the solves that only prepare or finish the main one.
+_SIDE_WORK = 0.3
+_TIE_BREAK_WORK = 0.02
+_MOST_DRAWS = 60  # times that k="min" may enlarge the random share
+
+
+@dataclass(frozen=True)
+class Request:
+    """The sampler's options that bear on the plan, checked but as the user gave them."""
+
+    k: Any
+    s: Any
+    objective: str = "unfairness"
+    random_share: float = 0.0
+    min_count: Any = None
+    max_count: Any = None
+    unlabelled: Any = None
+    max_copies: int = 1
 
 
 class Coverage(NamedTuple):
-    """A plan, the s that it meets, and how good it is."""
+    """A plan, and how good it is."""
 
-    quotas: IntArray
-    s: int
+    quotas: IntArray  # of each cell
+    s: int  # the fewest labels that they had to carry
     result: CoverageResult
+    uncovered: list[Any]  # labels that got no row, though they have some and may have had
+    pools: Pools
+    network: Network | None  # draws the rows, with max_per_group
 
 
 def plan_coverage(
-    cells: Cells,
-    k: int,
-    s: Any,
-    objective_name: str,
-    random_share: float,
-    budget: Budget,
-    rng: np.random.Generator,
+    cells: Cells, request: Request, budget: Budget, rng: np.random.Generator
 ) -> Coverage:
-    """Take the kept rows, then the random share, and solve for the rest of k."""
-    targets = _targets(cells)
-    _check_limits(targets, bool(cells.groups))
-    kept = cells.sizes * cells.kept
-    if kept.sum() > k:
-        raise ValueError(
-            f"keep marks {kept.sum()} rows, but only k={k} are chosen, those included. "
-            "Raise k or keep fewer."
+    """Take the kept rows, then the random share, and solve for the rest."""
+    _check_sizes(cells)
+    planner = _Planner(Pools.of(cells), request, budget, rng)
+    solution = planner.fewest() if is_min(request.k) else planner.exactly_k()
+    pools, choices = planner.pools, planner.choices
+    quotas = solution.take
+    if choices.network is None and request.objective != "representative":
+        # To the solver, rows with no label are alike in every sensitive group.
+        blank = np.flatnonzero(pools.widths == 0)
+        low, high = choices.low[blank], choices.high[blank]
+        quotas[blank] = low + random_quotas(high - low, int((quotas[blank] - low).sum()), rng)
+    is_whole = is_min(request.k) or request.objective == "unfairness"
+    result = _result(pools, quotas, solution, int if is_whole else float, budget)
+    wanted = np.unique(pools.target_label[planner.most > 0])
+    uncovered = [cells.labels[label] for label in wanted[result.label_counts[wanted] == 0]]
+    return Coverage(pools.share_out(quotas), planner.s, result, uncovered, pools, choices.network)
+
+
+class _Planner:
+    """The steps of one plan. They narrow `choices`, and set `s`."""
+
+    def __init__(
+        self, pools: Pools, request: Request, budget: Budget, rng: np.random.Generator
+    ) -> None:
+        _check_search_sizes(pools)
+        self.pools, self.request, self.budget, self.rng = pools, request, budget, rng
+        self.n_rows = int(pools.sizes.sum())
+        self.least, self.most = count_limits(pools, request.min_count, request.max_count)
+        self.s = 0
+
+    def exactly_k(self) -> Solution:
+        """Minimise the objective over the choices of k rows."""
+        k = resolve_k(self.request.k, self.n_rows, self.request.max_copies)
+        if self.pools.kept.sum() > k:
+            raise ValueError(
+                f"keep marks {self.pools.kept.sum()} rows, but only k={k} are chosen, those "
+                "included. Raise k or keep fewer."
+            )
+        self._open(k, every_row=k > self.n_rows)
+        self.choices.check_k(k)
+        n_random = round(share_of(self.request.random_share, k - int(self.drawn.sum())))
+        start = self._take_random_share(n_random, k)
+        start = self._set_s(k, start)
+        return self.choices.best(self._objective(k), k, start)
+
+    def fewest(self) -> Solution:
+        """Minimise the number of rows, and then briefly the objective."""
+        solution = self._fewest(every_row=False)
+        if solution.value > self.n_rows:  # so every row must appear
+            bound, solution = solution.bound, self._fewest(every_row=True)
+            if bound <= self.n_rows:
+                solution = replace(solution, status="feasible", bound=bound)
+        k = int(solution.value)
+        if not k:
+            raise ValueError(
+                f'k="min" would choose no row, since min_count={self.request.min_count!r} asks '
+                "for none. Raise it."
+            )
+        with self.budget.scaled(_TIE_BREAK_WORK):
+            quotas = self.choices.best(self._objective(k), k, solution.take).take
+        return replace(solution, take=quotas)
+
+    def _fewest(self, every_row: bool) -> Solution:
+        """Find the fewest rows. The random share grows until it is its share of them."""
+        self._open(None, every_row)
+        if is_int(self.request.s) and self.request.s:
+            self.s = int(self.request.s)
+            self.choices.limit_labels(self.s)
+        goal, n_forced = partial(_goals.few_rows, self.budget), int(self.drawn.sum())
+        for _ in range(_MOST_DRAWS):
+            with self.budget.scaled(_SIDE_WORK if self.request.random_share else 1):
+                solution = self.choices.best(goal, None)
+            wanted = round(share_of(self.request.random_share, int(solution.value) - n_forced))
+            missing = min(n_forced + wanted, self.drawable.sum()) - self.drawn.sum()
+            if missing <= 0:
+                return solution
+            self._draw(int(missing))
+            self.choices.low = np.clip(self.drawn, self.choices.low, self.choices.high)
+        raise WorkLimitError(
+            f'k="min" did not settle with random_share={self.request.random_share}: each random '
+            "row makes room for more. Lower random_share, or give k as a number."
         )
-    n_random = round(share_of(random_share, k - int(kept.sum())))
-    # A priority picks the rows anyway, so chance in their label sets would be pure noise.
-    allot = proportional_quotas if cells.ranked else random_quotas
-    quotas = kept + allot(cells.sizes - kept, n_random, rng)
 
-    # Unlabelled rows are alike in every group, so the solver sees them as one set.
-    spare = cells.sizes - quotas
-    blank = np.flatnonzero(np.diff(targets.indptr) == 0)
-    capacity = spare.copy()
-    capacity[blank] = 0
-    capacity[blank[:1]] = spare[blank].sum()
-    free = np.flatnonzero(capacity)
-    base = (targets.T @ quotas).astype(np.int64)
-    widths, carried = np.diff(targets.indptr)[free], int(base.sum())
-    rest = k - int(quotas.sum())
-    low, high = (
-        carried + int(widths @ cheapest(w, capacity[free], rest)) for w in (widths, -widths)
-    )
-    objective = Unfairness(len(base)) if objective_name == "unfairness" else Proportional()
-    s = resolve_s(s, k, low, high, OBJECTIVES[objective_name])
-    limits = Limits.on(widths, low=s - carried) if s > low else Limits.none(len(free))
-    problem = Problem(targets[free], capacity[free], base, rest, limits, np.zeros(len(free)))
-    solution = solve(problem, objective, budget)
-    take, bound, proven = solution.take, solution.bound, solution.status == "optimal"
+    def _open(self, k: int | None, every_row: bool) -> None:
+        """Set up the choices that meet the limits on counts, with nothing drawn yet."""
+        request, pools = self.request, self.pools
+        enough = k or max(self.least.sum(), request.s if is_int(request.s) else 0, self.n_rows)
+        copies = int(min(request.max_copies, enough))
+        self.choices = Choices(pools, copies, every_row, self.budget)
+        self.drawn = self.choices.low  # the rows that must appear, and then the random ones
+        self.drawable = pools.sizes * (copies if every_row else 1)
+        if request.min_count is not None or request.max_count is not None:
+            self.choices.limit_counts(self.least, self.most)
+        if request.unlabelled is not None:
+            self.choices.limit_unlabelled(request.unlabelled, k)
 
-    solved = np.zeros_like(quotas)
-    solved[free] = take
-    solved[blank] = random_quotas(spare[blank], int(solved[blank].sum()), rng)
-    quotas = quotas + solved
-    counts = problem.counts(take)
-    value = objective.value(counts).item()
-    result = CoverageResult(
-        status="optimal" if proven else "feasible",
-        objective_value=value,
-        bound=value if proven else type(value)(bound),
-        unfairness=int(Unfairness(len(counts)).value(counts)),
-        label_counts=cells.label_counts(quotas),
-        available_counts=cells.label_counts(cells.sizes),
-        labels=tuple(cells.labels),
-        group_counts=_group_counts(cells, quotas),
-        stopped_by=None if proven else budget.stopped_by,
-    )
-    return Coverage(quotas, s, result)
+    def _draw(self, n_rows: int) -> None:
+        """Add a random draw to `drawn`."""
+        # A priority picks the rows anyway, so chance in their label sets would be pure noise.
+        allot = proportional_quotas if self.pools.cells.ranked else random_quotas
+        left = self.pools.share_out(self.drawable) - self.pools.share_out(self.drawn)
+        self.drawn = self.drawn + self.pools.total(allot(left, n_rows, self.rng))
+
+    def _take_random_share(self, n_random: int, k: int) -> IntArray | None:
+        """Draw rows, and fix as many as the limits allow. Returns allowed quotas, if known."""
+        choices = self.choices
+        self._draw(n_random)
+        low = np.clip(self.drawn, choices.low, choices.high)
+        if not n_random or (choices.are_plain and low.sum() <= k):
+            choices.low = low
+            return None
+        with self.budget.scaled(_SIDE_WORK):
+            quotas = choices.best(partial(_goals.drawn_rows, self.drawn, self.budget), k).take
+        choices.low = np.minimum(low, quotas)
+        return quotas
+
+    def _set_s(self, k: int, start: IntArray | None) -> IntArray | None:
+        """Resolve s and require it. Returns allowed quotas, if known."""
+        choices, widths, s = self.choices, self.pools.widths, self.request.s
+        s = OBJECTIVES[self.request.objective] if isinstance(s, str) else s
+        spare, n_left = choices.high - choices.low, k - int(choices.low.sum())
+        narrowest: IntArray = choices.low + cheapest(widths, spare, n_left)
+        widest: IntArray = choices.low + cheapest(-widths, spare, n_left)
+        inevitable = widths @ narrowest
+        if not choices.are_plain and not is_int(s) and s > 0:
+            # A share is a place in the range that the limits leave, so that it can be met.
+            with self.budget.scaled(_SIDE_WORK):
+                start = choices.best(partial(_goals.carried_labels, -1, self.budget), k, start).take
+                goal = partial(_goals.carried_labels, 1, self.budget)
+                narrowest, widest = choices.best(goal, k, start).take, start
+        self.s = resolve_s(s, k, int(widths @ narrowest), int(widths @ widest))
+        if s and self.s > inevitable:
+            choices.limit_labels(self.s)
+        return start if start is not None and widths @ start >= self.s else None
+
+    def _objective(self, k: int) -> Goal:
+        name, n_targets = self.request.objective, self.pools.targets.shape[1]
+        if name == "representative":
+            distance = MixDistance.of(self.pools, k, int(self.rng.integers(self.n_rows)))
+            return partial(_goals.own_mix, distance, self.budget)
+        objective = Unfairness(n_targets) if name == "unfairness" else Proportional()
+        return partial(_goals.even_counts, objective, self.budget)
 
 
-def _targets(cells: Cells) -> sparse.csr_array:
-    """Return what each cell adds to the counts: those of labels, or of pairs."""
-    sets = cells.sets
-    group = np.repeat(cells.group, np.diff(sets.indptr))
-    keys = sets.indices.astype(np.int64) * max(len(cells.groups), 1) + group
-    present, columns = np.unique(keys, return_inverse=True)
-    return sparse.csr_array(
-        (np.ones(sets.nnz), columns.astype(sets.indices.dtype), sets.indptr),
-        shape=(sets.shape[0], len(present)),
-    )
-
-
-def _check_limits(targets: sparse.csr_array, grouped: bool) -> None:
-    if np.all(np.diff(targets.indptr) == 1):  # classes need no search
-        return
-    n_sets, n_labels = targets.shape
-    if n_labels > MAX_LABELS:
+def _check_sizes(cells: Cells) -> None:
+    if len(cells.groups) * len(cells.labels) > MAX_GROUP_COUNTS:
         raise ValueError(
-            f"y has {n_labels:,} {'(label, group) pairs' if grouped else 'labels'}, "
+            f"There are {len(cells.groups):,} sensitive groups and {len(cells.labels):,} labels, "
+            f"whose product is over the limit of {MAX_GROUP_COUNTS:,}. Merge groups or labels."
+        )
+
+
+def _check_search_sizes(pools: Pools) -> None:
+    if np.all(pools.widths == 1):  # classes need no search
+        return
+    n_sets, n_targets = pools.targets.shape
+    if n_targets > MAX_LABELS:
+        raise ValueError(
+            f"y has {n_targets:,} {'(label, group) pairs' if pools.cells.groups else 'labels'}, "
             f"which is over the limit of {MAX_LABELS:,}. Drop or merge the rarest."
         )
     if n_sets > MAX_SETS:
@@ -120,8 +234,29 @@ def _check_limits(targets: sparse.csr_array, grouped: bool) -> None:
         )
 
 
-def _group_counts(cells: Cells, quotas: IntArray) -> dict[Any, IntArray]:
-    if not cells.groups:
-        return {}
-    members = sparse.csr_array((quotas, (cells.group, np.arange(len(quotas)))))
-    return dict(zip(cells.groups, (members @ cells.sets).toarray(), strict=True))
+def _result(
+    pools: Pools, quotas: IntArray, solution: Solution, number: type, budget: Budget
+) -> CoverageResult:
+    """Report on the pools' quotas, with the value and the bound as that type of `number`."""
+    cells, of_cells, counts = pools.cells, pools.share_out(quotas), pools.counts(quotas)
+    group_counts = {}
+    if cells.groups:
+        shape = len(cells.groups), len(cells.labels)
+        table = sparse.coo_array((counts, (pools.target_group, pools.target_label)), shape)
+        group_counts = dict(zip(cells.groups, table.toarray(), strict=True))
+    is_blank, proven = pools.widths == 0, solution.status == "optimal"
+    return CoverageResult(
+        status="optimal" if proven else "feasible",
+        objective_value=number(solution.value),
+        bound=number(solution.bound),
+        unfairness=int(Unfairness(len(counts)).value(counts)),
+        label_counts=cells.label_counts(of_cells),
+        available_counts=cells.label_counts(cells.sizes),
+        labels=tuple(cells.labels),
+        group_counts=group_counts,
+        stopped_by=None if proven else budget.stopped_by,
+        n_rows=int(quotas.sum()),
+        available_rows=int(pools.sizes.sum()),
+        unlabelled_rows=int(quotas[is_blank].sum()),
+        available_unlabelled_rows=int(pools.sizes[is_blank].sum()),
+    )

@@ -18,9 +18,10 @@ class CoverageResult(Stored):
     ----------
     status : {"optimal", "feasible"}
         ``"optimal"`` only when it is proven that no choice is better. For the
-        proportional objective, that proof and its bound hold to one part in 10**9.
+        objectives that are not whole numbers, proofs hold to one part in 10**9.
     objective_value : float
-        The value that was minimised. For the paper's objective it is `unfairness`.
+        The value that was minimised. For the paper's objective it is `unfairness`, and
+        with ``k="min"`` the number of rows.
     bound : float
         No choice has a lower objective value.
     gap : float
@@ -41,6 +42,13 @@ class CoverageResult(Stored):
     stopped_by : {"work_limit", "time_limit", "precision", "solver_error"} or None
         What ended the search before a proof: a limit; counts too large for the exact
         stage to vouch for; or a failure of that stage, which also warns.
+    n_rows, available_rows : int or None
+        How many rows were chosen, and how many the input has. These and the fields below
+        are None where subsets share elements, and in results stored by version 1.0.
+    unlabelled_rows, available_unlabelled_rows : int or None
+        How many of each have no label.
+    labels_per_row, available_labels_per_row : float or None
+        The mean number of labels that they have.
 
     Examples
     --------
@@ -62,11 +70,22 @@ class CoverageResult(Stored):
     group_counts: dict[Any, IntArray] = field(default_factory=dict, repr=False)
     indices: IntArray | None = field(default=None, repr=False)
     stopped_by: StoppedBy | None = None
+    n_rows: int | None = None
+    available_rows: int | None = None
+    unlabelled_rows: int | None = None
+    available_unlabelled_rows: int | None = None
+    labels_per_row: float | None = field(default=None, init=False)
+    available_labels_per_row: float | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         distance = self.objective_value - self.bound
         gap = distance / abs(self.objective_value) if distance else 0.0
         object.__setattr__(self, "gap", gap)
+        for name, counts, n_rows in (
+            ("labels_per_row", self.label_counts, self.n_rows),
+            ("available_labels_per_row", self.available_counts, self.available_rows),
+        ):
+            object.__setattr__(self, name, int(counts.sum()) / n_rows if n_rows else None)
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
                 frozen = value.view()

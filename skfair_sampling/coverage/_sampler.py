@@ -1,25 +1,29 @@
 """The Fairer Coverage sampler."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import BoolArray, IntArray
-from skfair_sampling._core.cells import Cells
-from skfair_sampling._core.containers import count_rows, has_rows, read_numbers
-from skfair_sampling._core.parameters import check_choice, check_number, listed
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
+from skfair_sampling._core.cells import Cells, count_cells
+from skfair_sampling._core.containers import as_array, count_rows, has_rows, read_numbers
+from skfair_sampling._core.groups import find_columns
+from skfair_sampling._core.parameters import check_choice, check_number, is_int, listed, make_rng
+from skfair_sampling._core.related import Related, read_related
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling._core.warn import warn
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling.coverage._plan import MAX_SETS, OBJECTIVES, plan_coverage
-from skfair_sampling.coverage._sizes import check_k, check_s, resolve_k
+from skfair_sampling.coverage._count_limits import check_count, check_unlabelled
+from skfair_sampling.coverage._plan import MAX_SETS, OBJECTIVES, Coverage, Request, plan_coverage
+from skfair_sampling.coverage._related import RelatedCells
+from skfair_sampling.coverage._sizes import check_k, check_s, is_min
 from skfair_sampling.exceptions import EmptyCellWarning, UncoveredLabelWarning
 
-_REQUESTS = {"sensitive_features": True, "priority": True, "keep": True}
+_REQUESTS = {"sensitive_features": True, "priority": True, "keep": True, "groups": True}
 _PAIRS_NAMED = 20
 
 
@@ -35,19 +39,36 @@ class FairerCoverageSampler(CellSampler):
 
     Parameters
     ----------
-    k : int or float, default=0.5
-        A number of rows, or a share of them in (0, 1].
+    k : int, float or "min", default=0.5
+        A number of rows, or a share of them. ``"min"`` takes the fewest that meet
+        ``min_count``; the status and the bound are then about that number, and the
+        objective only breaks ties, without a proof.
     s : "auto", int or float, default="auto"
         The fewest labels that the rows may carry in total. An int is that number. A
         float in [0, 1] is a place between the fewest and the most that k rows can
-        carry, and is always feasible. ``"auto"`` is 0.5 for the paper's objective, and
-        no minimum for the proportional one.
-    objective : {"unfairness", "proportional"}, default="unfairness"
+        carry within the limits, and is always feasible. ``"auto"`` is 0.5 for the
+        paper's objective, and no minimum for the others or with ``k="min"``.
+    objective : {"unfairness", "proportional", "representative"}, default="unfairness"
         What to minimise. ``"proportional"`` is minus the sum of ``log(1 + X_c)``,
         which lifts rare labels without throwing away common ones.
+        ``"representative"`` is the distance from the data's own mix of label sets: use
+        it, with ``min_count``, for evaluation sets.
+    min_count, max_count : int, float or dict, default=None
+        The fewest and the most rows of each label: a number, a share of that label's
+        rows, or a dict of those by label. With sensitive groups, they apply to each
+        (label, group) pair.
+    unlabelled : int or float, default=None
+        How many of the chosen rows have no label: a number, or a share of k.
+    max_per_group : int, default=None
+        The most rows, copies included, to take of each of ``groups``, which
+        :meth:`fit_resample` then needs. Not for Dask input.
+    max_copies : int, default=1
+        How often a row may appear. Above 1, k may pass the number of rows, and then
+        every row appears at least once.
     random_share : float, default=0.0
         The share of the rows, kept ones aside, that is a plain random draw. The others
-        balance the total. The range of s, the status and the bound are given that draw.
+        balance the total. Drawn rows that the limits cannot hold are given up, as few as
+        can be. The range of s, the status and the bound are given that draw.
     priority : callable, default=None
         A function of ``(X, y)`` that scores each row, such as
         :func:`~skfair_sampling.herding`. Of rows with the same labels, those that
@@ -65,7 +86,8 @@ class FairerCoverageSampler(CellSampler):
     verbose : bool, default=False
         Whether to print the solver's progress to standard error.
     random_state : int, RandomState instance or None, default=None
-        Decides among rows with the same labels. An int repeats the draw.
+        Decides among rows with the same labels, draws the random share, and rounds the
+        representative mix. An int repeats the draw.
 
     Attributes
     ----------
@@ -76,7 +98,10 @@ class FairerCoverageSampler(CellSampler):
     s_ : int
         The fewest labels that they had to carry.
     sample_indices_ : ndarray of shape (k,)
-        Ascending positions of the chosen rows. Not set for Dask input.
+        Ascending positions of the chosen rows, once for each copy. Not set for Dask input.
+    sample_weights_ : ndarray of shape (n_rows,)
+        How often each input row is expected to appear, given the rows planned for its
+        label set. It is computed when asked for, and not known for Dask input.
     sampling_strategy_ : dict
         The number of chosen rows of each label.
     n_features_in_ : int
@@ -114,10 +139,15 @@ class FairerCoverageSampler(CellSampler):
 
     def __init__(
         self,
-        k: float = 0.5,
+        k: float | str = 0.5,
         s: float | str = "auto",
         *,
         objective: str = "unfairness",
+        min_count: Any = None,
+        max_count: Any = None,
+        unlabelled: float | None = None,
+        max_per_group: int | None = None,
+        max_copies: int = 1,
         random_share: float = 0.0,
         priority: Callable[[Any, Any], Any] | None = None,
         sensitive_columns: Any = None,
@@ -129,6 +159,11 @@ class FairerCoverageSampler(CellSampler):
         self.k = k
         self.s = s
         self.objective = objective
+        self.min_count = min_count
+        self.max_count = max_count
+        self.unlabelled = unlabelled
+        self.max_per_group = max_per_group
+        self.max_copies = max_copies
         self.random_share = random_share
         self.priority = priority
         self.sensitive_columns = sensitive_columns
@@ -145,12 +180,13 @@ class FairerCoverageSampler(CellSampler):
         sensitive_features: Any = None,
         priority: Any = None,
         keep: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Choose the rows without building the resampled data.
 
         Parameters
         ----------
-        X, y, sensitive_features, priority, keep
+        X, y, sensitive_features, priority, keep, groups
             As in :meth:`fit_resample`.
 
         Returns
@@ -158,8 +194,8 @@ class FairerCoverageSampler(CellSampler):
         self
             The fitted sampler.
         """
-        priority = self._priority_from(priority)
-        self._run(X, y, sensitive_features, resample=False, priority=priority, keep=keep)
+        per_row = {"priority": self._priority_from(priority), "keep": keep, "groups": groups}
+        self._run(X, y, sensitive_features, resample=False, **per_row)
         return self
 
     def fit_resample(
@@ -170,18 +206,19 @@ class FairerCoverageSampler(CellSampler):
         sensitive_features: Any = None,
         priority: Any = None,
         keep: Any = None,
+        groups: Any = None,
     ) -> tuple[Any, Any]:
         """Choose the rows and return them.
 
-        With metadata routing off, a pipeline silently drops the three keyword
-        arguments. Turn it on, or use :class:`~skfair_sampling.ResampledClassifier`.
+        With metadata routing off, a pipeline drops the keyword arguments, with a
+        warning. Turn it on, or use :class:`~skfair_sampling.ResampledClassifier`.
 
         Parameters
         ----------
         X : array, sparse matrix, frame, list or Dask collection of n_rows rows
             Anything with rows. Only its sensitive columns are read.
         y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
-            A 0/1 matrix of labels, or a vector of classes.
+            A 0/1 matrix of labels, a column of label lists, or a vector of classes.
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
             The values that form groups, if ``sensitive_columns`` is None.
         priority : array-like of shape (n_rows,)
@@ -189,18 +226,33 @@ class FairerCoverageSampler(CellSampler):
         keep : array-like of bool of shape (n_rows,), or of int
             Rows that must be among the k: a mask, or positions such as an earlier
             ``sample_indices_``. In cross-validation use a mask, which follows its rows.
+        groups : array-like of shape (n_rows,)
+            Which rows are related, such as each image's patient, for ``max_per_group``.
 
         Returns
         -------
         X_res, y_res
             The chosen rows in their original order, in the containers that came in.
         """
-        priority = self._priority_from(priority)
-        return self._run(X, y, sensitive_features, resample=True, priority=priority, keep=keep)
+        per_row = {"priority": self._priority_from(priority), "keep": keep, "groups": groups}
+        return self._run(X, y, sensitive_features, resample=True, **per_row)
 
     def _check_parameters(self) -> None:
-        check_k(self.k)
+        check_number("max_copies", self.max_copies, 1, integer=True)
+        check_k(self.k, self.max_copies)
         check_s(self.s)
+        check_count("min_count", self.min_count, self.max_copies)
+        check_count("max_count", self.max_count, self.max_copies)
+        check_unlabelled(self.unlabelled)
+        if self.max_per_group is not None:
+            check_number("max_per_group", self.max_per_group, 1, integer=True)
+        if is_min(self.k) and self.min_count is None:
+            raise ValueError('k="min" finds the fewest rows that meet min_count, so set that too.')
+        if is_min(self.k) and not is_int(self.s) and not isinstance(self.s, str) and self.s:
+            raise ValueError(
+                f's={self.s} is a place in a range that depends on k, which k="min" leaves open. '
+                'Give s as a number of labels, or leave it at "auto".'
+            )
         check_choice("objective", self.objective, OBJECTIVES)
         check_number("random_share", self.random_share, 0, 1)
         Budget(self.work_limit, self.time_limit, self.verbose)
@@ -219,34 +271,110 @@ class FairerCoverageSampler(CellSampler):
             )
         return values if self.priority is None else self.priority
 
-    def _select(
-        self, X: Any, y: Any, sensitive_features: Any, priority: Any = None, keep: Any = None
+    def _select(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any,
+        priority: Any = None,
+        keep: Any = None,
+        groups: Any = None,
     ) -> None:
         n_rows = count_rows(X, "X")
         mask = None if keep is None else _read_keep(keep, n_rows)
+        related = self._read_groups(groups, n_rows)
         if priority is not None:
             scores = priority(X, y) if callable(priority) else priority
             priority = read_numbers(scores, "priority", n_rows)
-        super()._select(X, y, sensitive_features, priority, mask)
+        if related is None:
+            super()._select(X, y, sensitive_features, priority, mask)
+        else:
+            self._select_in_groups(X, y, sensitive_features, priority, mask, related)
         self.result_: Any = replace(self.result_, indices=self.sample_indices_)
 
+    def _read_groups(self, groups: Any, n_rows: int) -> Related | None:
+        """Return the rows' groups, if there is a limit on them."""
+        if self.max_per_group is None:
+            if groups is not None:
+                warn("groups has no effect unless max_per_group is set.", UserWarning)
+            return None
+        if groups is None:
+            raise ValueError(
+                "max_per_group needs each row's group, such as its patient: pass them as "
+                "fit_resample(X, y, groups=...). A Pipeline or a search hands them on only "
+                "after sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return read_related(groups, n_rows)
+
+    def _select_in_groups(
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any,
+        priority: FloatArray | None,
+        keep: BoolArray | None,
+        related: Related,
+    ) -> None:
+        """Count, plan and draw, where a cell's rows differ in their groups."""
+        self._note_columns(X)
+        columns = find_columns(X, self.sensitive_columns, sensitive_features)
+        cells, codes = count_cells(y, columns, keep, self._max_label_sets)
+        cells.check_labelled()
+        cells = replace(cells, ranked=priority is not None)
+        rng = make_rng(self.random_state)
+        plan = self._cover(RelatedCells.of(cells, codes, related, self.max_per_group or 0), rng)
+        assert plan.network is not None
+        self.sample_indices_ = plan.network.draw(plan.pools.total(plan.quotas), priority, rng)
+        counts = plan.result.label_counts.tolist()
+        self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
+        self._remember_plan(codes)
+
+    def _run_on_dask(
+        self, X: Any, y: Any, sensitive_features: Any, per_row: dict[str, Any]
+    ) -> tuple[Any, Any]:
+        if self.max_per_group is not None:
+            raise ValueError(
+                "max_per_group does not work on Dask collections, where a group's rows may be "
+                "in any partition. Leave it out, or compute the data first."
+            )
+        return super()._run_on_dask(X, y, sensitive_features, per_row)
+
     def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
+        return self._cover(cells, rng).quotas
+
+    def _cover(self, cells: Cells, rng: np.random.Generator) -> Coverage:
+        """Plan, store what there is to report, and warn of what the rows lack."""
+        request = Request(**{field.name: getattr(self, field.name) for field in fields(Request)})
         budget = Budget(self.work_limit, self.time_limit, self.verbose)
-        k = resolve_k(self.k, int(cells.sizes.sum()))
-        quotas, self.s_, self.result_ = plan_coverage(
-            cells, k, self.s, self.objective, self.random_share, budget, rng
-        )
-        self.k_ = k
+        plan = plan_coverage(cells, request, budget, rng)
+        self.k_, self.s_, self.result_ = int(plan.quotas.sum()), plan.s, plan.result
+        if is_int(self.k) and self.k == 1:
+            warn("The int k=1 chooses a single row. For all rows, write k=1.0.", UserWarning)
         _warn_of_empty_pairs(cells)
-        lost = (self.result_.label_counts == 0) & (self.result_.available_counts > 0)
-        if lost.any():
+        if plan.uncovered:
+            others = ', a higher s, a higher k or objective="proportional"'
             warn(
-                f"The {k} chosen rows hold no example of {lost.sum()} of the labels: "
-                f"{listed([cells.labels[c] for c in np.flatnonzero(lost)])}. Try a "
-                'higher s, a higher k or objective="proportional".',
+                f"The {self.k_} chosen rows hold no example of {len(plan.uncovered)} of the "
+                f"labels: {listed(plan.uncovered)}. Try a min_count for them"
+                f"{others if self.objective == 'unfairness' and not is_min(self.k) else ''}.",
                 UncoveredLabelWarning,
             )
-        return quotas
+        return plan
+
+    def get_metadata_routing(self) -> Any:
+        """Return the routing: ``groups`` is wanted only if ``max_per_group`` is set.
+
+        Returns
+        -------
+        MetadataRequest
+            What this sampler asks of a meta-estimator.
+        """
+        routing = super().get_metadata_routing()
+        # Searches pass groups for their splitter, which must not reach a sampler with no use.
+        for request in (routing.fit, routing.fit_resample):
+            if self.max_per_group is None:
+                request.requests.pop("groups", None)
+        return routing
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -282,7 +410,9 @@ def _warn_of_empty_pairs(cells: Cells) -> None:
 
 def _read_keep(keep: Any, n_rows: int) -> BoolArray:
     """Return a mask of the rows to keep, given a mask or positions."""
-    values = np.asarray(sorted(keep) if isinstance(keep, set) else keep)
+    values = as_array(sorted(keep) if isinstance(keep, set) else keep)
+    if values.dtype == object:  # a list; with a missing value it stays of this type
+        values = np.array(values.tolist())
     mask = np.zeros(n_rows, dtype=bool)
     if not values.size:
         return mask

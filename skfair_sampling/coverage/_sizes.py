@@ -5,7 +5,6 @@ from fractions import Fraction
 from typing import Any
 
 from skfair_sampling._core.parameters import is_int, is_real
-from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import InfeasibleCoverageError
 
 
@@ -14,12 +13,17 @@ def share_of(share: float, total: int) -> Fraction:
     return Fraction(str(share)) * total
 
 
-def check_k(k: Any) -> None:
+def is_min(k: Any) -> bool:
+    """Tell whether k asks for the fewest rows."""
+    return isinstance(k, str) and k == "min"
+
+
+def check_k(k: Any, max_copies: int) -> None:
     """Refuse a k that no data could make right."""
-    if not (k >= 1 if is_int(k) else is_real(k) and 0 < k <= 1):
+    if not (is_min(k) or (k >= 1 if is_int(k) else is_real(k) and 0 < k <= max_copies)):
         raise ValueError(
-            "k must be a number of rows (an int of at least 1) or a share of them (a float "
-            f"above 0 and at most 1.0); got {k!r}."
+            "k must be a number of rows (an int of at least 1), a share of them (a float above "
+            f'0 and at most max_copies, {max_copies:.1f}) or "min"; got {k!r}.'
         )
 
 
@@ -38,24 +42,23 @@ def check_s(s: Any) -> None:
         )
 
 
-def resolve_k(k: Any, n_rows: int) -> int:
+def resolve_k(k: Any, n_rows: int, max_copies: int) -> int:
     """Return the number of rows to choose."""
     if not is_int(k):
         return max(1, round(share_of(k, n_rows)))
-    if k > n_rows:
+    if k > n_rows * int(max_copies):
+        copied = f", {max_copies} times over" if max_copies > 1 else ""
         raise ValueError(
-            f"k={k} is more than the {n_rows} rows there are. Lower k, or give it "
-            "as a share such as 0.5, which also fits every cross-validation fold."
+            f"k={k} is more than the {n_rows} rows there are{copied}. Lower k, raise max_copies, "
+            "or give k as a share such as 0.5, which also fits every cross-validation fold."
         )
-    if k == 1:
-        warn("The int k=1 chooses a single row. For all rows, write k=1.0.", UserWarning)
     return int(k)
 
 
-def resolve_s(s: Any, k: int, low: int, high: int, auto: float) -> int:
+def resolve_s(s: Any, k: int, low: int, high: int) -> int:
     """Return the fewest labels to carry, given that k rows carry `low` to `high`."""
     if not is_int(s):
-        return low + math.ceil(share_of(auto if isinstance(s, str) else s, high - low))
+        return low + math.ceil(share_of(s, high - low))
     if s > high:
         raise InfeasibleCoverageError(
             f"s={s} is more than {k} rows can carry: the range is {low} to {high} "

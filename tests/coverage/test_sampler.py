@@ -52,7 +52,7 @@ def test_the_ints_one_are_caught():
         ({"k": 201}, "k=201 is more than the 200 rows"),
         *[({"k": k}, f"k must be.*got {k!r}") for k in (0, -1, 1.5, True, "all", np.nan)],
         *[({"s": s}, f"s must be.*got {s!r}") for s in (-1, 1.5, True, "half", None)],
-        ({"objective": "log"}, "'unfairness', 'proportional'; got 'log'"),
+        ({"objective": "log"}, "'unfairness', 'proportional', 'representative'; got 'log'"),
         ({"random_share": 2}, "random_share.*got 2"),
         ({"work_limit": -1}, "work_limit.*got -1"),
         ({"time_limit": "1m"}, "time_limit.*got '1m'"),

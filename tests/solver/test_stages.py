@@ -132,7 +132,7 @@ def test_a_dive_leaves_few_fractions_and_beats_plain_rounding():
     limits = Limits.on(sets.sum(axis=1), low=720)
     problem, objective = Problem.of_counts(sets, np.ones(1200, int), 300, limits), Unfairness(40)
     root = relax(problem, objective, Budget(), WORK)
-    takes = root.iterate.take, dive(problem, root, Budget(), rng, WORK)
+    takes = root.iterate.take, dive(problem, root, Budget(), rng, 2 * WORK)
     assert np.all((takes[1] >= 0) & (takes[1] <= 1 + 1e-9))
     assert (
         np.abs(takes[1] - takes[1].round()).sum() < np.abs(takes[0] - takes[0].round()).sum() / 20
