@@ -3,7 +3,6 @@
 The data is simulated, so that the truth is known, and DATA is not read.
 """
 
-import time
 from functools import cache
 from typing import NamedTuple
 
@@ -147,18 +146,15 @@ def speed(quick):
         features = pd.DataFrame({name: rng.integers(k, size=n) for name, k in values.items()})
         return rng.integers(2, size=n), rng.integers(2, size=n), features
 
-    def seconds(function, *arguments, **options):
-        started = time.process_time()
-        function(*arguments, **options)
-        return time.process_time() - started
-
     rows = []
     for n in (10**4,) if quick else (10**6, 3 * 10**6, 10**7):
         y, predicted, features = people(n)
-        ours = seconds(audit, y, predicted, sensitive_features=features, intersections=True)
+        ours = harness.cpu_seconds(
+            audit, y, predicted, sensitive_features=features, intersections=True
+        )
         rows.append({"rows": n, "seconds": ours, "for each million": ours * 1e6 / n})
     y, predicted, features = people(rows[0]["rows"])
-    theirs = seconds(
+    theirs = harness.cpu_seconds(
         MetricFrame,
         metrics=selection_rate,
         y_true=y,

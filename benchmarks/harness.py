@@ -57,6 +57,13 @@ def timed(function, *arguments):
     return result, time.perf_counter() - started
 
 
+def cpu_seconds(function, *arguments, **options):
+    """Return the processor time of a call, which other work on the machine hardly changes."""
+    started = time.process_time()
+    function(*arguments, **options)
+    return time.process_time() - started
+
+
 def peak_megabytes(function, *arguments):
     """Return the most memory that a call allocates through Python and NumPy."""
     tracemalloc.start()

@@ -120,12 +120,12 @@ def many_rows(folder, quick):
         drawn = rng.integers(len(adult.y), size=n)
         X[:, :2], y = (adult.X[adult.sensitive].to_numpy()[drawn], adult.y.to_numpy()[drawn])
         rows.append(_race("DEMV", DEMVSampler([0, 1]), RandomUnderSampler(), X, y, y))
-    harness.show("Many rows, against RandomUnderSampler; best of 3", rows)
+    harness.show("Many rows, against RandomUnderSampler; CPU seconds, best of 3", rows)
 
 
 def _race(name, sampler, baseline, X, y, classes):
     calls = (partial(sampler.fit_resample, X, y), partial(baseline.fit_resample, X, classes))
-    own, theirs = (min(harness.timed(call)[1] for _ in range(3)) for call in calls)
+    own, theirs = (min(harness.cpu_seconds(call) for _ in range(3)) for call in calls)
     peak, their_peak = map(harness.peak_megabytes, calls)
     return {
         "sampler": name,
