@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import groupby
+from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
+from skfair_sampling.evaluation._audit._tables import TidyTable
 from skfair_sampling.evaluation._audit._wording import (
     METRICS,
     difference_text,
@@ -28,17 +28,19 @@ class Findings:
     the one that is held against four fifths.
     """
 
-    def __init__(self, rates: Any, disparities: Any, columns: Mapping[Any, Any]) -> None:
-        self.rates, self.disparities, self.columns = rates, disparities, columns
+    def __init__(
+        self, rates: TidyTable, disparities: TidyTable, columns: Mapping[Any, Any]
+    ) -> None:
+        self.rates = {(r.attribute, r.group, r.label, r.metric): r for r in _rows(rates)}
+        self.comparisons, self.columns = _rows(disparities), columns
         self.decided = "selection_rate" in set(rates["metric"])
         self.headline = "selection_rate" if self.decided else "base_rate"
         self.n_labels = len(set(rates["label"]))
-        self._rate = {(r.attribute, r.group, r.label, r.metric): r for r in rates.itertuples()}
 
     def differences(self, most_of_a_kind: int | None = None) -> list[str]:
         """Return sentences for the significant comparisons, or one to say there are none."""
-        rows = list(self.disparities[self.disparities["significant"]].itertuples())
-        n_tests = int(self.disparities["p_value"].count())
+        rows = [row for row in self.comparisons if row.significant]
+        n_tests = sum(not math.isnan(row.p_value) for row in self.comparisons)
         if not rows and n_tests:
             return [f"No difference is beyond chance, in {plural(n_tests, 'comparison')}."]
         rows.sort(key=lambda row: (self._kind(row), -self._least_size(row)))
@@ -50,21 +52,21 @@ class Findings:
 
     def limits(self) -> list[str]:
         """Say what the other comparisons of the headline metric do and do not show."""
-        rest = self.disparities
-        rest = rest[(rest["metric"] == self.headline) & ~rest["significant"]]
-        close = (rest["ratio_low"] >= FOUR_FIFTHS) & (rest["ratio_high"] <= 1 / FOUR_FIFTHS)
+        rest = [r for r in self.comparisons if r.metric == self.headline and not r.significant]
+        close = [row for row in rest if _is_surely_close(row)]
+        unclear = [row for row in rest if not _is_surely_close(row)]
         noun, sentences = METRICS[self.headline].noun, list(self._lone_groups())
-        if not close.all():
+        if unclear:
             sentences.append(
                 f"There are too few rows to tell whether the {noun} is within four fifths of "
-                f"the reference's for {self._groups_in(rest[~close])}. No evidence is not a pass."
+                f"the reference's for {self._groups_in(unclear)}. No evidence is not a pass."
             )
-        if close.any():
+        if close:
             sentences.append(
                 f"The {noun} is within four fifths of the reference's, over its whole "
-                f"interval, for {self._groups_in(rest[close])}."
+                f"interval, for {self._groups_in(close)}."
             )
-        if n_undefined := int(self.rates["value"].isna().sum()):
+        if n_undefined := sum(math.isnan(rate.value) for rate in self.rates.values()):
             sentences.append(
                 f"Undefined for lack of rows, and so not compared: {plural(n_undefined, 'rate')}."
             )
@@ -89,7 +91,7 @@ class Findings:
         )
         opening = f"For {text_of(row.label, 60)}, " if self.n_labels > 1 else ""
         own, base = (
-            value_text(row.metric, self._rate[row.attribute, g, row.label, row.metric].value)
+            value_text(row.metric, self.rates[row.attribute, g, row.label, row.metric].value)
             for g in (row.group, row.reference)
         )
         if row.metric != self.headline:
@@ -105,30 +107,27 @@ class Findings:
         verb = "is selected" if self.decided else "has the outcome"
         if math.isinf(row.ratio):
             return f"{opening}{group} {verb} at a rate of {own}, and {reference} never."
-        ends = np.array([row.ratio_low, row.ratio_high])
         size = f"{ratio_text(row.ratio)} {'of' if row.ratio < 1 else 'times'}"
         return (
             f"{opening}{group} {verb} at {size} the rate of {reference} "
-            f"({' to '.join(map(ratio_text, ends))}), {_verdict(row)}."
+            f"({ratio_text(row.ratio_low)} to {ratio_text(row.ratio_high)}), {_verdict(row)}."
         )
 
     def _lone_groups(self) -> Iterator[str]:
-        compared = set(self.disparities["attribute"])
-        lone = {
-            r.attribute: r.group for r in self.rates.itertuples() if r.attribute not in compared
-        }
+        compared = {row.attribute for row in self.comparisons}
+        lone = {r.attribute: r.group for r in self.rates.values() if r.attribute not in compared}
         for attribute, group in lone.items():
             name = group_text(self.columns[attribute], group)
             yield f"Every row has {name}, so there is no other group to compare it with."
 
-    def _groups_in(self, rows: Any) -> str:
+    def _groups_in(self, rows: list[Any]) -> str:
         """List the groups of some comparisons, with their rows or their labels."""
         labels: dict[tuple[Any, Any], list[Any]] = {}
-        for row in rows.itertuples():
+        for row in rows:
             labels.setdefault((row.attribute, row.group), []).append(row.label)
         texts = []
         for (attribute, group), own in labels.items():
-            detail = plural(self._rate[attribute, group, own[0], self.headline].n, "row")
+            detail = plural(self.rates[attribute, group, own[0], self.headline].n, "row")
             if self.n_labels > 1:
                 detail = (
                     "every label"
@@ -137,6 +136,15 @@ class Findings:
                 )
             texts.append(f"{group_text(self.columns[attribute], group)} ({detail})")
         return joined(texts, between="; ")
+
+
+def _rows(table: TidyTable) -> list[Any]:
+    values = zip(*(column.tolist() for column in table.values()), strict=True)
+    return [SimpleNamespace(**dict(zip(table, row, strict=True))) for row in values]
+
+
+def _is_surely_close(row: Any) -> bool:
+    return row.ratio_low >= FOUR_FIFTHS and row.ratio_high <= 1 / FOUR_FIFTHS
 
 
 def _verdict(row: Any) -> str:

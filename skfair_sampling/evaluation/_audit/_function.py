@@ -6,7 +6,6 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import as_table, check_rows, column_at, count_columns
-from skfair_sampling._core.extras import require
 from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.groups import split_features
 from skfair_sampling._core.parameters import check_number, check_seed
@@ -98,7 +97,6 @@ def audit(
     race=Black is selected at 0.70 of the rate of race=White (0.62 to 0.78), which is below
     four fifths.
     """
-    require("plot", "audit", "pandas")
     check_number("confidence", confidence, 0, 1, exclusive=True)
     check_seed(random_state)
     check_source_of_decisions(y_pred, y_score, threshold, selection_rate)
@@ -125,8 +123,8 @@ def audit_attributes(
     draw = None if groups is None else _read_related_rows(groups, subject)
     rates, disparities = measure_all(subject, attributes, draw, confidence)
     return Audit(
-        rates=rates,
-        disparities=disparities,
+        _rates=rates,
+        _disparities=disparities,
         confidence=confidence,
         notes=describe(subject, attributes, draw, pos_label),
         _columns={attribute.name: attribute.columns for attribute in attributes},

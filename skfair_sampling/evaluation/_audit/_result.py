@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from skfair_sampling._core.extras import require
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.evaluation._audit._findings import Findings
@@ -14,6 +15,7 @@ from skfair_sampling.evaluation._audit._layout import (
     table_sections,
     tables_heading,
 )
+from skfair_sampling.evaluation._audit._tables import TidyTable
 from skfair_sampling.evaluation._audit._wording import METRICS
 from skfair_sampling.evaluation._report import Section, render_tables, write_report
 
@@ -23,18 +25,12 @@ _LINE_WIDTH = 96
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit(Stored):
-    """What :func:`audit` returns. It prints its findings; the tables are tidy pandas frames.
+    """What :func:`audit` returns. It prints its findings.
+
+    Its pandas frames and its report need the extra ``plot``.
 
     Attributes
     ----------
-    rates : DataFrame
-        A row for each ``attribute``, ``group``, ``label`` and ``metric``, with the rows in
-        its denominator (``n``), its ``value``, and its interval from ``low`` to ``high``.
-        What is undefined is NaN.
-    disparities : DataFrame
-        A row for each of those that is compared with its ``reference``: ``difference``,
-        ``difference_low``, ``difference_high``, ``ratio``, ``ratio_low``, ``ratio_high``,
-        ``p_value`` for that comparison alone, and ``significant``, which allows for all.
     confidence : float
         The level of the intervals and tests.
     notes : tuple of str
@@ -52,11 +48,30 @@ class Audit(Stored):
     'No difference is beyond chance, in 1 comparison.'
     """
 
-    rates: Any
-    disparities: Any
     confidence: float
     notes: tuple[str, ...]
+    _rates: TidyTable
+    _disparities: TidyTable
     _columns: dict[Any, tuple[Any, ...]]  # the names of each attribute's columns
+
+    @cached_property
+    def rates(self) -> Any:
+        """A frame with a row for each ``attribute``, ``group``, ``label`` and ``metric``.
+
+        ``n`` is the rows in the rate's denominator, and its ``value`` has the interval from
+        ``low`` to ``high``. What is undefined is NaN.
+        """
+        return _frame(self._rates)
+
+    @cached_property
+    def disparities(self) -> Any:
+        """A frame that compares each of those rows with that of its ``reference`` group.
+
+        It has ``difference``, ``difference_low``, ``difference_high``, ``ratio``,
+        ``ratio_low``, ``ratio_high``, ``p_value`` for that comparison alone, and
+        ``significant``, which allows for all of them.
+        """
+        return _frame(self._disparities)
 
     @cached_property
     def findings(self) -> tuple[str, ...]:
@@ -77,7 +92,7 @@ class Audit(Stored):
         write_report(path, "Fairness audit", self._sections(), self._meanings(), [])
 
     def _writer(self) -> Findings:
-        return Findings(self.rates, self.disparities, self._columns)
+        return Findings(self._rates, self._disparities, self._columns)
 
     def _summary(self) -> list[Section]:
         writer = self._writer()
@@ -112,3 +127,11 @@ class Audit(Stored):
         headline = self._writer().headline
         tables = table_sections(self.rates, self.disparities, self._columns, headline)
         return render_tables([*self._summary(), tables_heading(self.confidence), *tables])
+
+
+def _frame(table: TidyTable) -> Any:
+    require("plot", "An audit's table", "pandas")
+    import pandas as pd
+
+    # With its type given, pandas leaves the user's values as they are, None included.
+    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling.evaluation._audit._attributes import Attribute
@@ -15,11 +16,13 @@ from skfair_sampling.evaluation._audit._subject import Label, Subject
 
 MAX_CELLS = 50_000  # groups times labels, over all attributes
 
+TidyTable = dict[str, NDArray[Any]]  # columns by name
+
 
 def measure_all(
     subject: Subject, attributes: list[Attribute], draw: IntArray | None, confidence: float
-) -> tuple[Any, Any]:
-    """Return the frames ``rates`` and ``disparities``. `draw` numbers sets of related rows."""
+) -> tuple[TidyTable, TidyTable]:
+    """Return the tables ``rates`` and ``disparities``. `draw` numbers sets of related rows."""
     _check_size(attributes, len(subject.columns))
     alpha, weights = 1 - confidence, subject.outcomes.weights
     weights = weights if subject.counted is None else weights[subject.counted]
@@ -43,8 +46,8 @@ def measure_all(
                 about = {"reference": groups[reference], **about}
                 figures = compare_groups(estimate, others, reference, alpha, metric in RATES)
                 disparities[i].append(_rows(attribute, groups[others], about) | figures)
-    compared = _frame(disparities)
-    return _frame(rates), compared.assign(significant=holm(compared["p_value"].to_numpy(), alpha))
+    compared = _joined(disparities)
+    return _joined(rates), compared | {"significant": holm(compared["p_value"], alpha)}
 
 
 def _check_size(attributes: list[Attribute], n_labels: int) -> None:
@@ -75,10 +78,6 @@ def _rows(attribute: Attribute, groups: Any, shared: dict[str, Any]) -> dict[str
     return repeated | {"group": groups}
 
 
-def _frame(parts_by_attribute: dict[int, list[dict[str, Any]]]) -> Any:
-    import pandas as pd
-
+def _joined(parts_by_attribute: dict[int, list[dict[str, Any]]]) -> TidyTable:
     parts = [part for own in parts_by_attribute.values() for part in own]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    # With its type given, pandas leaves the user's values as they are, None included.
-    return pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in columns.items()})
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
