@@ -10,7 +10,7 @@ import pandas as pd
 from distributed import Client
 
 from benchmarks import datasets, harness
-from benchmarks.speed import isolated
+from benchmarks.solver import isolated
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
 from skfair_sampling.cli._cluster import LOCAL
 
