@@ -48,17 +48,6 @@ def test_the_sampler_sees_the_training_part_only(fitted, colours):
     assert_array_equal(fitted.sampler_.result_.available_counts, rest.sum(axis=0))
 
 
-def test_a_seed_repeats_the_fit_from_files_and_global_state_is_untouched(fitted, colours, paths):
-    def state():
-        seeds = import_keras().src.random.seed_generator.global_seed_generator().state.numpy()
-        return pickle.dumps((random.getstate(), np.random.get_state(), seeds))  # noqa: NPY002
-
-    before = state()
-    again = ResNet50Classifier(**fitted.get_params(deep=False)).fit(pd.Series(paths), colours[1])
-    assert_array_equal(again.predict_proba(paths), fitted.predict_proba(colours[0]))
-    assert state() == before
-
-
 def test_saved_and_pickled_models_predict_the_same(fitted, colours, tmp_path):
     fitted.save(tmp_path / "model.safetensors")
     loaded = ResNet50Classifier.load(tmp_path / "model.safetensors")
@@ -69,7 +58,14 @@ def test_saved_and_pickled_models_predict_the_same(fitted, colours, tmp_path):
         assert model.sampler.get_params() == fitted.sampler.get_params()
 
 
-def test_a_resumed_fit_equals_an_unbroken_one(fitted, colours, tmp_path, monkeypatch):
+def global_random_state():
+    seeds = import_keras().src.random.seed_generator.global_seed_generator().state.numpy()
+    return pickle.dumps((random.getstate(), np.random.get_state(), seeds))  # noqa: NPY002
+
+
+def test_a_seed_repeats_the_fit_from_files_across_a_break_and_touches_no_global_state(
+    fitted, colours, paths, tmp_path, monkeypatch
+):
     epochs, real = [], _training.run_epoch
 
     def epoch(*arguments):
@@ -79,12 +75,14 @@ def test_a_resumed_fit_equals_an_unbroken_one(fitted, colours, tmp_path, monkeyp
         return real(*arguments)
 
     monkeypatch.setattr(_training, "run_epoch", epoch)
+    before, X = global_random_state(), pd.Series(paths)
     model = ResNet50Classifier(**fitted.get_params(deep=False) | {"checkpoint": tmp_path})
     with pytest.raises(KeyboardInterrupt):
-        model.fit(*colours)
-    assert model.fit(*colours).history_ == fitted.history_
+        model.fit(X, colours[1])
+    assert model.fit(X, colours[1]).history_ == fitted.history_
     assert len(epochs) == 7
-    assert_array_equal(model.predict_proba(colours[0]), fitted.predict_proba(colours[0]))
+    assert_array_equal(model.predict_proba(paths), fitted.predict_proba(colours[0]))
+    assert global_random_state() == before
 
 
 def test_the_rate_falls_training_stops_and_the_best_weights_return(frozen, colours):

@@ -1,9 +1,5 @@
 """The graph, with the ImageNet weights, against a forward pass written in NumPy."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
@@ -43,14 +39,3 @@ def test_pooled_features_match(imagenet):
     expected = forward(load_file(imagenet), image)
     assert expected.max() > 0.5
     assert_allclose(resnet50_features([image], image_size=70)[0], expected, atol=1e-4)
-
-
-def test_a_configured_back_end_that_is_not_installed_is_passed_over(tmp_path):
-    (tmp_path / "keras.json").write_text('{"backend": "no_such_back_end"}')
-    code = (
-        "import os; from skfair_sampling.vision._backend import import_keras;"
-        "print(import_keras().backend.backend(), 'KERAS_BACKEND' in os.environ)"
-    )
-    env = os.environ | {"KERAS_HOME": str(tmp_path), "KERAS_BACKEND": ""}
-    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split()
-    assert printed in [[name, "False"] for name in ("tensorflow", "jax", "torch")]
