@@ -34,6 +34,11 @@ def test_the_split_is_exact_and_keeps_patients_whole(frozen, colours, seed):
     assert not set(PATIENT[model.validation_indices_]) & set(PATIENT[training_part(model)])
 
 
+def test_groups_reach_a_sampler_that_limits_them(frozen, colours):
+    model = frozen(sampler=FairerCoverageSampler(16, max_per_group=1)).fit(*colours, groups=PATIENT)
+    assert len(set(PATIENT[model.train_indices_])) == 16
+
+
 def test_groups_that_cannot_be_split_are_refused(frozen, colours):
     for groups, message in [(PATIENT[1:], "groups has 79 rows"), (0 * PATIENT, "2 groups")]:
         with pytest.raises(ValueError, match=message):

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
 @pytest.fixture
 def model(frozen, colours):
-    sampler = FairerCoverageSampler(30, priority=herding)
+    sampler = FairerCoverageSampler(30, priority=herding, min_count={"blau": 5})
     y = pd.DataFrame(colours[1], columns=["rot", "grün", "blau"])
     return frozen(sampler=sampler, channel=(0, 1, 2)).fit(colours[0], y)
 
