@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling._core.parameters import listed
 
 
@@ -30,6 +30,25 @@ def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple
             "class vectors, or two 0/1 matrices with the same labels."
         )
     return first, replace(second, names=first.names)
+
+
+def learnt_labels(estimator: Any) -> list[Any] | None:
+    """Return the names of the labels that a fitted model predicts, if it kept them."""
+    if hasattr(estimator, "steps"):
+        return learnt_labels(estimator.steps[-1][1])
+    if hasattr(estimator, "best_estimator_"):
+        return learnt_labels(estimator.best_estimator_)
+    names = getattr(estimator, "label_names_", None)
+    return None if names is None else np.asarray(names, dtype=object).tolist()
+
+
+def with_label_names(predicted: Any, estimator: Any) -> Any:
+    """Return a model's predictions in a form that has its labels' names, if it kept them."""
+    names = learnt_labels(estimator)
+    if names is None:
+        return predicted
+    labels = read_labels(predicted, "y_pred")
+    return replace(labels, names=names, is_named=True) if labels.is_matrix else predicted
 
 
 def column_order(labels: list[Any], columns: list[Any] | None, names: tuple[str, str]) -> list[int]:

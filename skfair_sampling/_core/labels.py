@@ -40,6 +40,11 @@ class Labels:
     is_named: bool = False  # whether `names` are a matrix's own, and not positions
     is_lists: bool = False  # whether `names` are only those labels that some row has
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of labels."""
+        return len(self.codes), len(self.names)
+
     def per_row(self) -> sparse.csr_array:
         """Return y as a boolean matrix of shape (n_rows, n_labels)."""
         return self.sets[self.codes]
@@ -50,6 +55,8 @@ def read_labels(y: Any, name: str = "y", max_sets: float = math.inf) -> Labels:
 
     More than `max_sets` distinct rows of a matrix are refused before they are stored.
     """
+    if isinstance(y, Labels):
+        return y
     y = as_table(y)
     width = count_columns(y)
     if width == 0 or getattr(y, "ndim", 1) not in (1, 2):

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skfair_sampling._core.groups import find_columns, no_groups_error, read_groups
+from skfair_sampling._core.label_names import with_label_names
 from skfair_sampling.evaluation._canvas import (
     BLUE,
     GREY,
@@ -18,6 +19,7 @@ from skfair_sampling.evaluation._canvas import (
     text_of,
 )
 from skfair_sampling.metrics import group_table
+from skfair_sampling.metrics._decisions import predict
 
 
 class _RowsDisplay(Display):
@@ -181,7 +183,7 @@ class SelectionRateDisplay(_RowsDisplay):
             raise no_groups_error(cls.__name__)
         return cls.from_predictions(
             y,
-            estimator.predict(X),
+            with_label_names(predict(estimator, X, sensitive_features), estimator),
             sensitive_features=read_groups(columns),
             pos_label=pos_label,
             ax=ax,

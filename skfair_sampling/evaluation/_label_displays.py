@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skfair_sampling._core.label_names import with_label_names
 from skfair_sampling.evaluation._canvas import (
     BLUE,
     COLORS,
@@ -173,7 +174,7 @@ class AccumulatedF1Display(Display):
         AccumulatedF1Display
             The display.
         """
-        y_pred = estimator.predict(X)
+        y_pred = with_label_names(estimator.predict(X), estimator)
         return cls.from_predictions(y, y_pred, y_train=y_train, name=name, ax=ax)
 
     @classmethod

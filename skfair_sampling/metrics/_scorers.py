@@ -11,6 +11,7 @@ from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.borrowed import ScorerInternals
 from skfair_sampling._core.containers import count_rows, read_weights
 from skfair_sampling._core.groups import Groups, find_columns, no_groups_error, read_groups
+from skfair_sampling._core.label_names import with_label_names
 from skfair_sampling._core.parameters import check_number, suggest
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.stored import Stored
@@ -61,7 +62,8 @@ class Scorer(Stored, ScorerInternals):
         warn_of_index_order(X=X, y=y, sensitive_features=sensitive_features)
         groups = self.groups_in(X, sensitive_features) if self.by_group else None
         decisions = self.decide(estimator, X, sensitive_features, sample_weight)
-        return self.score(y, decisions, groups, sample_weight, _classes_of(estimator, decisions))
+        classes = _classes_of(estimator, decisions)
+        return self.score(y, with_label_names(decisions, estimator), groups, sample_weight, classes)
 
     def decide(self, estimator: Any, X: Any, sensitive_features: Any, sample_weight: Any) -> Any:
         """Return the estimator's predictions, or its top share if that is asked for."""

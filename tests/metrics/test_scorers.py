@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from fairlearn.metrics import demographic_parity_difference
@@ -10,7 +11,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
-from skfair_sampling import metrics
+from skfair_sampling import ResampledClassifier, metrics
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 
 
@@ -139,3 +140,13 @@ def test_the_top_share_of_each_label_is_scored(tags):
     expected = f1_score(y, scores >= np.sort(scores, axis=0)[-80], average="macro")
     scorer = make_fairness_scorer("macro_f1", selection_rate=0.2)
     assert scorer(model, X, y) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["macro_f1", "accuracy", "neg_equal_opportunity"])
+def test_a_model_that_knows_its_labels_is_scored_by_name(tags, name):
+    X, y = tags[0], pd.DataFrame(tags[1], columns=list("abcde"))
+    model = ResampledClassifier(None, OneVsRestClassifier(LogisticRegression())).fit(X, y)
+    scorer, groups = make_fairness_scorer(name), {"sensitive_features": np.arange(400) % 2}
+    assert scorer(model, X, y[list("edcba")], **groups) == pytest.approx(
+        scorer(model, X, y, **groups)
+    )
