@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import as_table, check_rows, column_at
+from skfair_sampling._core.containers import as_table, check_rows, column_at, count_columns
 from skfair_sampling._core.factorize import factorize
 
 
@@ -22,12 +22,12 @@ def read_related(groups: Any, n_rows: int) -> Related:
     """Check scikit-learn's `groups` argument, and number its values."""
     check_rows(groups, "groups", n_rows, "y")
     table = as_table(groups)
-    if table.shape[1:] not in ((), (1,)):
+    if count_columns(table) not in (None, 1):
         raise ValueError(
             f"groups has shape {table.shape}. Pass one value for each row, such as its "
             "patient's id. If several columns identify a group, join them into one."
         )
-    codes, names = factorize(column_at(table, 0) if table.shape[1:] else table)
+    codes, names = factorize(column_at(table, 0) if count_columns(table) else table)
     if names and names[-1] is None:
         missing = np.flatnonzero(codes == len(names) - 1)
         raise ValueError(

@@ -180,7 +180,7 @@ def test_labels_are_audited_as_if_alone_and_match_by_name():
     )
     alone = audit(1 - y, y_score=scores**2, threshold=0.2, sensitive_features=features)
     assert_allclose(both.rates.query("label == 'b'")[FIGURES], alone.rates[FIGURES])
-    assert both.findings[0].startswith(("For a, ", "For b, "))
+    assert both.findings[0].startswith(('For "a", ', 'For "b", '))
 
 
 def test_the_favourable_class_is_always_stated():
@@ -229,7 +229,7 @@ def test_one_group_alone_is_said():
         ({"bins": {"sex": [1]}}, "holds 'f', 'm'"),
         ({"bins": [2, 1]}, "rising"),
         ({"intersections": True}, "only one"),
-        ({"groups": [1, None] * 4}, "missing value, in row 1"),
+        ({"groups": [1, None] * 4}, "missing value.*row 1"),
         ({"confidence": 95}, "confidence.*95"),
     ],
 )

@@ -89,7 +89,7 @@ class Findings:
         group, reference = (
             group_text(self.columns[row.attribute], g) for g in (row.group, row.reference)
         )
-        opening = f"For {text_of(row.label, 60)}, " if self.n_labels > 1 else ""
+        opening = f'For "{text_of(row.label, 60)}", ' if self.n_labels > 1 else ""
         own, base = (
             value_text(row.metric, self.rates[row.attribute, g, row.label, row.metric].value)
             for g in (row.group, row.reference)

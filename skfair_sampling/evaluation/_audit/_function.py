@@ -2,13 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
-from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import as_table, check_rows, column_at, count_columns
-from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.groups import split_features
 from skfair_sampling._core.parameters import check_number, check_seed
+from skfair_sampling._core.related import read_related
 from skfair_sampling.evaluation._audit._attributes import Attribute, intersect, read_attributes
 from skfair_sampling.evaluation._audit._notes import describe
 from skfair_sampling.evaluation._audit._result import Audit
@@ -120,7 +116,10 @@ def audit_attributes(
     subject: Subject, attributes: list[Attribute], groups: Any, confidence: float, pos_label: Any
 ) -> Audit:
     """Audit what has been read. `groups` and `pos_label` are as the user gave them."""
-    draw = None if groups is None else _read_related_rows(groups, subject)
+    draw = None
+    if groups is not None:
+        draw = read_related(groups, len(subject.outcomes.weights)).codes
+        draw = draw if subject.counted is None else draw[subject.counted]
     rates, disparities = measure_all(subject, attributes, draw, confidence)
     return Audit(
         _rates=rates,
@@ -129,18 +128,3 @@ def audit_attributes(
         notes=describe(subject, attributes, draw, pos_label),
         _columns={attribute.name: attribute.columns for attribute in attributes},
     )
-
-
-def _read_related_rows(groups: Any, subject: Subject) -> IntArray:
-    """Return the number of each row's set of related rows."""
-    check_rows(groups, "groups", len(subject.outcomes.weights), "y_true")
-    table = as_table(groups)
-    if (width := count_columns(table)) not in (None, 1):
-        raise ValueError(f"groups has {width} columns. Pass one id for each row.")
-    draw, ids = factorize(column_at(table, 0) if width else table)
-    if ids[-1] is None:
-        raise ValueError(
-            f"groups has a missing value, in row {np.argmax(draw == len(ids) - 1)}. Give each "
-            "such row an id of its own."
-        )
-    return draw if subject.counted is None else draw[subject.counted]
