@@ -25,6 +25,9 @@ from skfair_sampling.cli._output import stage
 from skfair_sampling.cli._source import warn_of_idle_flags
 from skfair_sampling.cli._writing import part_name, write_part, write_rows, writes_folder
 
+# These choose among the rows of a cell, which no worker sees all of. Each names a column.
+_NOT_ON_FOLDERS = {"--priority": "priority", "--keep": "keep", "--max-per-group": "group"}
+
 # With no dashboard address at all, the scheduler serves HTTP on every interface.
 LOCAL: dict[str, Any] = {
     "host": "127.0.0.1",
@@ -38,11 +41,9 @@ def resample_folder(
     path: Path, sampler: Any, wanted: Wanted, interpret: Interpret, options: Namespace
 ) -> Input:
     """Do as `resample` does, piece by piece."""
-    for option in ("priority", "keep"):
+    for flag, option in _NOT_ON_FOLDERS.items():
         if wanted.get(option):
-            raise ValueError(
-                f"--{option} does not work on a folder. Leave it out, or pass one file."
-            )
+            raise ValueError(f"{flag} does not work on a folder. Leave it out, or pass one file.")
     warn_of_idle_flags(options, PARQUET)
     schema, pieces = open_folder(path)
     found = find_all(wanted, schema.names)

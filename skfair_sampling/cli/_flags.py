@@ -11,6 +11,16 @@ _MAY_BE_EMPTY = ("--label-sep", "--absent")
 # These say what to measure. A second value is likelier meant as "both" than as a correction.
 _ONLY_ONCE = ("--label", "--prediction", "--group", "--pos-label", "--priority", "--keep")
 
+_ARGUMENTS = (
+    "pos_label",
+    "min_count",
+    "max_count",
+    "max_per_group",
+    "max_copies",
+    "random_share",
+    "work_limit",
+    "time_limit",
+)
 # What the command line calls the library's arguments.
 _WORDS = {
     "y_true": "the label",
@@ -18,10 +28,10 @@ _WORDS = {
     "y_score": "--score",
     "sensitive_features": "--sensitive",
     "with bins": "with --bins",
-    **{
-        name: f"--{name.replace('_', '-')}"
-        for name in ["pos_label", "random_share", "work_limit", "time_limit"]
-    },
+    "as a dict by label": "as LABEL=N",
+    'k="min"': "--k min",
+    'objective="proportional"': "--objective proportional",
+    **{name: f"--{name.replace('_', '-')}" for name in _ARGUMENTS},
 }
 _WORD = re.compile(rf"(?<![\w'/-])({'|'.join(_WORDS)})(?![\w'/]|\.\w)")  # not in a name or path
 

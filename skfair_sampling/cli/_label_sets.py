@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,14 @@ from skfair_sampling.cli._messages import say
 from skfair_sampling.cli._values import PLACEHOLDERS, Meaning, as_number, flag_meanings, meanings
 from skfair_sampling.coverage._plan import MAX_LABELS
 
-LabelReader = Callable[[Any], pd.DataFrame]  # from a table to its labels, as a sparse 0/1 frame
 _Keep = Callable[[list[Any]], list[int]]  # from labels to the positions of those that count
+
+
+class LabelReader(NamedTuple):
+    """The labels of the input, and how to read each row's."""
+
+    names: list[Any]
+    read: Callable[[Any], pd.DataFrame]  # from a table to a sparse 0/1 frame
 
 
 def label_reader(
@@ -62,7 +68,8 @@ def label_reader(
     kept = keep(names)
     for name in (names[i] for i in kept if str(names[i]).lower() in PLACEHOLDERS):
         say("note", f"{name!r} counts as a label. If it means none, pass --ignore {name!r}.")
-    return partial(_from_sets, column, sets[:, kept], [names[i] for i in kept])
+    names = [names[i] for i in kept]
+    return LabelReader(names, partial(_from_sets, column, sets[:, kept], names))
 
 
 def _flags_reader(
@@ -81,7 +88,8 @@ def _flags_reader(
         options.absent,
         lambda number, value: where(columns[number], value),
     )
-    return partial(_from_flags, list(map(Meaning, columns, flags)))
+    read = partial(_from_flags, list(map(Meaning, columns, flags)))
+    return LabelReader([column.name for column in columns], read)
 
 
 def _are_vectors(items: list[Any], lengths: set[int], column: Column) -> bool:
@@ -118,13 +126,13 @@ def _vector_reader(
     say("note", f"Each cell of {column.name!r} is a vector, of the labels 0 to {width - 1}.")
     kept = keep(list(range(width)))
     if column.is_list:
-        return partial(_from_vectors, column, np.array(flags), width, kept)
+        return LabelReader(kept, partial(_from_vectors, column, np.array(flags), width, kept))
     is_set = dict(zip(items, flags, strict=True))
     held = [[place for place, item in enumerate(own) if is_set[item]] for own in lists]
     ends = np.cumsum([0, *map(len, held)])
     indices = np.fromiter(chain.from_iterable(held), np.intp)
     sets = sparse.csr_array((np.ones(len(indices), bool), indices, ends), (len(lists), width))
-    return partial(_from_sets, column, sets[:, kept], kept)
+    return LabelReader(kept, partial(_from_sets, column, sets[:, kept], kept))
 
 
 def _warn_of_idle_separator(options: Namespace, reason: str) -> None:

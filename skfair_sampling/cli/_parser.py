@@ -66,7 +66,13 @@ def make_parser() -> argparse.ArgumentParser:
 def _select(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _label_sets(parser)
-    add("-k", "--k", type=number, default=0.5, help="rows, or a share (default: 0.5)")
+    add(
+        "-k",
+        "--k",
+        type=min_or_number,
+        default=0.5,
+        help="rows, a share, or min for the fewest that meet --min-count (default: 0.5)",
+    )
     add(
         "-s",
         "--s",
@@ -77,9 +83,35 @@ def _select(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--objective",
-        choices=["unfairness", "proportional"],
+        choices=["unfairness", "proportional", "representative"],
         default="unfairness",
-        help="what to minimise (default: the paper's unfairness)",
+        help="aim at equal counts (unfairness, the default), at many of each label "
+        "(proportional), or at the data's own mix (representative)",
+    )
+    for flag, end in (("--min-count", "fewest"), ("--max-count", "most")):
+        add(
+            flag,
+            nargs="+",
+            type=label_and_number,
+            default=[],
+            metavar="[LABEL=]N",
+            help=f"the {end} rows of each label, or of the one named: a number, or a share of "
+            "the label's rows",
+        )
+    add(
+        "--unlabelled",
+        type=number,
+        metavar="N",
+        help="how many chosen rows have no label: a number, or a share of k",
+    )
+    add("--max-per-group", type=int, metavar="N", help="the most rows for each value of --group")
+    add("--group", metavar="COLUMN", help="marks related rows, such as one patient's")
+    add(
+        "--max-copies",
+        type=int,
+        default=1,
+        metavar="N",
+        help="how often a row may appear; above 1, k may pass the number of rows (default: 1)",
     )
     add(
         "--random-share",
@@ -341,3 +373,14 @@ def number(text: str) -> float:
 def auto_or_number(text: str) -> float | str:
     """Read "auto", an int or a float."""
     return "auto" if text.strip().lower() == "auto" else number(text)
+
+
+def min_or_number(text: str) -> float | str:
+    """Read "min", an int or a float."""
+    return "min" if text.strip().lower() == "min" else number(text)
+
+
+def label_and_number(text: str) -> tuple[str | None, float]:
+    """Read LABEL=N, or N alone for every label."""
+    label, equals, count = text.rpartition("=")
+    return label if equals else None, number(count)

@@ -103,7 +103,7 @@ def _check_new_column(source: Source, options: Namespace) -> None:
 def _arguments(source: Source, options: Namespace) -> dict[str, Any]:
     """Read the arguments of `stratified_split` that have a value for each row."""
     table = source.table
-    arguments = {"y": label_reader(source.columns("labels"), options, source.where)(table)}
+    arguments = {"y": label_reader(source.columns("labels"), options, source.where).read(table)}
     if options.group:
         ids = _values.read_related(only(source.columns("group")), options.case, source.where)
         arguments["groups"] = ids.categories(table)

@@ -30,8 +30,12 @@ def test_select_on_a_folder_equals_one_file(run, folder, scheduler):
     pd.testing.assert_frame_equal(written, folder.loc[written.index], check_dtype=False)
     counts = written["Label"].str.get_dummies("|")[["0", "1", "2", "10"]].clip(upper=1).sum()
     assert {str(row["label"]): row["after"] for row in result["labels"]} == counts.to_dict()
-    run(f"select in {line} --k 10 -o out --force {scheduler}")
-    assert len(pd.read_parquet("out")) == 10
+    line = "--labels Label --k 150 --max-copies 2 --min-count 10=15 --unlabelled 20 --seed 0 --json"
+    result = run(f"select in {line} -o out --force {scheduler}").json
+    assert result == run(f"select people.csv {line}").json
+    written = pd.read_parquet("out")
+    assert (len(written), (written["Label"] == "").sum()) == (150, 20)
+    assert set(written["zip"].value_counts()) == {1, 2}
 
 
 def test_debias_starts_its_own_cluster_and_reads_named_folders(run, people):
@@ -51,6 +55,7 @@ def test_audit_reads_a_folder(run, folder):
 def test_what_a_folder_cannot_do_is_named(run, folder, scheduler):
     line = f"select in --labels Label {scheduler}"
     assert "--keep does not work on a folder" in run(f"{line} --keep hired", 2).err
+    assert "--max-per-group does not" in run(f"{line} --max-per-group 1 --group zip", 2).err
     assert "would change the input" in run(f"{line} -o in/out", 2).err
     Path("mine").mkdir()
     Path("mine/thesis.txt").touch()

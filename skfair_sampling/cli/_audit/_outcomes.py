@@ -72,7 +72,7 @@ def _label_sets(source: Source, options: Namespace) -> tuple[Any, Any, list[Any]
 
     def read(option: str) -> pd.DataFrame:
         reader = label_reader(source.columns(option), options, source.where, keep_all=True)
-        return reader(source.table)
+        return reader.read(source.table)
 
     frames = [read("labels")]
     if len(source.found["prediction"]) > 1:
