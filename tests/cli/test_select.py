@@ -15,7 +15,8 @@ def chosen(run, people):
     def call(flags):
         printed = run(f"{SELECT} {flags} -o out.csv --force --json").json
         written = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
-        return printed, written, written["Label"].str.get_dummies("|").clip(upper=1)
+        y = written["Label"].str.get_dummies("|")[["0", "1", "2", "10"]].clip(upper=1)
+        return printed, written, y
 
     people.assign(patient=people.index // 3).to_csv("people.csv", index=False)
     return call
@@ -25,7 +26,7 @@ def test_counts_and_related_rows_are_limited(chosen, people):
     flags = "--k 30 --objective representative --unlabelled 0.2 --max-per-group 1 --group patient"
     printed, written, y = chosen(f"{flags} --min-count 4 10=7 --max-count 0=15 --report a.html")
     assert (len(written), written["patient"].nunique()) == (30, 30)
-    assert (y[["0", "1", "2", "10"]].sum() >= [4, 4, 4, 7]).all()
+    assert (y.sum() >= [4, 4, 4, 7]).all()
     assert y["0"].sum() <= 15
     assert printed["unlabelled_after"] == (written["Label"] == "").sum() == 6
     assert printed["unlabelled_before"] == (people["Label"] == "").sum()
