@@ -22,7 +22,7 @@ def read_related(groups: Any, n_rows: int) -> Related:
     """Check scikit-learn's `groups` argument, and number its values."""
     check_rows(groups, "groups", n_rows, "y")
     table = as_table(groups)
-    if count_columns(table) not in (None, 1):
+    if count_columns(table) not in (None, 1) or getattr(table, "ndim", 1) > 2:
         raise ValueError(
             f"groups has shape {table.shape}. Pass one value for each row, such as its "
             "patient's id. If several columns identify a group, join them into one."

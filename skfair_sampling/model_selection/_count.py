@@ -1,25 +1,16 @@
 """Count: fold rows, or groups of related rows, into kinds of interchangeable units."""
 
 import itertools
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray, representatives
-from skfair_sampling._core.containers import as_table, check_rows, column_at, count_columns
-from skfair_sampling._core.factorize import combine, factorize, factorize_array
+from skfair_sampling._core.factorize import combine, factorize_array
 from skfair_sampling._core.groups import Groups
 from skfair_sampling._core.labels import Labels
-
-
-@dataclass(frozen=True)
-class Related:
-    """The groups of related rows."""
-
-    codes: IntArray  # (n_rows,): the group that each row is in
-    names: list[Any]  # of the groups
+from skfair_sampling._core.related import Related
 
 
 class Units(NamedTuple):
@@ -28,27 +19,6 @@ class Units(NamedTuple):
     kinds: IntArray  # (n_units,): the kind of each row, or of each group
     amounts: sparse.csr_array  # (n_kinds, n_columns)
     n_extras: int
-
-
-def read_related(groups: Any, n_rows: int) -> Related:
-    """Check scikit-learn's `groups` argument, and number its values."""
-    check_rows(groups, "groups", n_rows, "y")
-    table = as_table(groups)
-    width = count_columns(table)
-    if width not in (None, 1) or getattr(table, "ndim", 1) > 2:
-        raise ValueError(
-            f"groups has shape {table.shape}. Pass one value for each row, such as its "
-            "patient's id. If several columns identify a group, join them into one."
-        )
-    codes, names = factorize(column_at(table, 0) if width else table)
-    if names and names[-1] is None:
-        missing = np.flatnonzero(codes == len(names) - 1)
-        raise ValueError(
-            f"groups has a missing value in {len(missing):,} of its rows, first in row "
-            f"{missing[0]}, so their relatives are unknown. Drop such rows, or give each "
-            "a group of its own."
-        )
-    return Related(codes, names)
 
 
 def count_units(labels: Labels, related: Related | None, sensitive: Groups | None) -> Units:

@@ -12,10 +12,11 @@ from skfair_sampling._core.containers import count_rows, is_dask
 from skfair_sampling._core.groups import read_groups, split_features
 from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling._core.parameters import make_rng
+from skfair_sampling._core.related import read_related
 from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import SplitWarning
 from skfair_sampling.model_selection import _shortfalls
-from skfair_sampling.model_selection._count import count_units, read_related
+from skfair_sampling.model_selection._count import count_units
 from skfair_sampling.model_selection._plan import plan_split
 from skfair_sampling.model_selection._problem import ROWS, Problem
 from skfair_sampling.model_selection._result import SplitResult
