@@ -8,6 +8,7 @@ from pathlib import Path
 
 import joblib
 import pandas as pd
+import psutil
 
 import skfair_sampling
 from skfair_sampling._core.files import atomic
@@ -57,11 +58,24 @@ def timed(function, *arguments):
     return result, time.perf_counter() - started
 
 
+def cpu_timed(function, *arguments, **options):
+    """Return the result of a call, and its processor time, with that of the solver's helper.
+
+    Other work on the machine hardly changes it.
+    """
+
+    def spent():
+        helpers = (child.cpu_times() for child in psutil.Process().children())
+        return time.process_time() + sum(own.user + own.system for own in helpers)
+
+    before = spent()
+    result = function(*arguments, **options)
+    return result, spent() - before
+
+
 def cpu_seconds(function, *arguments, **options):
-    """Return the processor time of a call, which other work on the machine hardly changes."""
-    started = time.process_time()
-    function(*arguments, **options)
-    return time.process_time() - started
+    """Return the processor time of a call."""
+    return cpu_timed(function, *arguments, **options)[1]
 
 
 def peak_megabytes(function, *arguments):

@@ -1,6 +1,5 @@
 """Measure ResNet50Classifier's scores and throughput: python -m benchmarks.images DATA."""
 
-import os
 import tempfile
 import warnings
 from dataclasses import replace
@@ -85,20 +84,13 @@ def resizing(folder, paths, y, quick):
     harness.show("Frozen features on UC Merced, by how the images are resized", rows)
 
 
-def _cpu_seconds(function, *arguments):
-    """Count all threads and the solver's processes, and not what else the machine is doing."""
-    before = sum(os.times()[:4])
-    function(*arguments)
-    return sum(os.times()[:4]) - before
-
-
 def grid(folder, paths, y, quick):
     """Time a 3 x 3 grid with three folds and a refit, from an empty cache, beside one fit."""
     paths, y = (paths[::10], y[::10]) if quick else (paths, y)
     model = _frozen(quick, sampler=FairerCoverageSampler())
     clone(model).fit(paths[::50], y[::50])  # so that neither side pays for loading Keras
-    middle = _cpu_seconds(clone(model).fit, paths, y)
-    whole = _cpu_seconds(_frozen(quick).fit, paths, y)
+    middle = harness.cpu_seconds(clone(model).fit, paths, y)
+    whole = harness.cpu_seconds(_frozen(quick).fit, paths, y)
     with tempfile.TemporaryDirectory() as memory:
         search = GridSearchCV(
             clone(model).set_params(memory=memory),
@@ -107,7 +99,7 @@ def grid(folder, paths, y, quick):
             cv=KFold(3, shuffle=True, random_state=0),
             error_score="raise",
         )
-        searched = _cpu_seconds(search.fit, paths, y)
+        searched = harness.cpu_seconds(search.fit, paths, y)
     seconds = {
         "the grid, with memory": searched,
         "one fit of its middle candidate, without": middle,

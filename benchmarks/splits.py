@@ -88,7 +88,7 @@ def by_rows(folder, quick):
         for name in SETS[:1] if quick else SETS:
             y = datasets.label_matrix(folder, name)
             for method, split in methods.items():
-                parts, seconds = harness.timed(split, y, shares)
+                parts, seconds = harness.cpu_timed(split, y, shares)
                 rows.append(
                     {"data": name, "method": method, **rated(y, parts, shares), "seconds": seconds}
                 )
@@ -115,7 +115,7 @@ def by_patients(folder, quick):
         for method, split in methods.items():
             if method.endswith("KFold") and len(set(shares)) > 1:
                 continue  # they make only equal parts
-            parts, seconds = harness.timed(split, shares)
+            parts, seconds = harness.cpu_timed(split, shares)
             got = np.array([len(np.unique(patient[part])) for part in parts])
             off = np.abs(got / got.sum() / np.array(shares, dtype=float) - 1).max()
             rows.append(
@@ -142,8 +142,8 @@ def many_rows(folder, quick):
         groups = None
         if grouped:
             groups = np.append(np.arange(n_groups), rng.integers(n_groups, size=n_rows - n_groups))
-        parts, seconds = harness.timed(ours, y, shares, groups)
-        _, baseline = harness.timed(
+        parts, seconds = harness.cpu_timed(ours, y, shares, groups)
+        _, baseline = harness.cpu_timed(
             folds, model_selection.StratifiedKFold, source_classes[drawn], shares
         )
         rows.append(

@@ -111,7 +111,7 @@ def cost(folder, sizes):
             X = rng.standard_normal((n_rows, 384), dtype=np.float32)
             X += y @ rng.standard_normal((y.shape[1], 384), dtype=np.float32)
             fit = HerdingSampler(0.1, random_state=SEED).fit
-            seconds, baseline = (harness.timed(call, X, y)[1] for call in (fit, herding))
+            seconds, baseline = (harness.cpu_timed(call, X, y)[1] for call in (fit, herding))
             rows.append(
                 {
                     "labels of": name,
