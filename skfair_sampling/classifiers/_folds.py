@@ -14,13 +14,13 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import check_rows, count_rows, take_rows
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.parameters import check_number, is_int, is_real, listed, make_rng
+from skfair_sampling._core.related import read_related
 from skfair_sampling._core.split import hold_out
 from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._follow import follow_rows
 from skfair_sampling.classifiers._kernels import rows_for
 from skfair_sampling.exceptions import SplitWarning
 from skfair_sampling.model_selection import MultilabelStratifiedGroupKFold
-from skfair_sampling.model_selection._count import read_related
 from skfair_sampling.model_selection._split import hold_out_groups, split_labels
 
 Split = tuple[IntArray, IntArray]  # the positions of the training rows and of the test rows
