@@ -45,6 +45,11 @@ def row_weights(sample_weight: Any, params: dict[str, Any]) -> Any:
     return None
 
 
+def model_weights(params: dict[str, Any]) -> Any:
+    """Return the weights among a model's fit arguments, for a sampler to balance."""
+    return row_weights(params.get("sample_weight"), params)
+
+
 def sampler_arguments(sampler: Any) -> list[str]:
     """Name the arguments that a sampler's ``fit_resample`` takes after X and y."""
     return list(signature(sampler.fit_resample).parameters)[2:]

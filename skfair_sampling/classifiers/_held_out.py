@@ -7,14 +7,15 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.containers import as_table, count_columns
+from skfair_sampling._core.label_names import learnt_labels
+from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling.classifiers._folds import Split, fit_on
 from skfair_sampling.classifiers._kernels import rows_for
 from skfair_sampling.classifiers._scores import (
     check_classes,
     check_finite,
-    label_order,
-    learnt_labels,
+    label_matrix,
     scores_of,
 )
 
@@ -28,12 +29,21 @@ class Scored(NamedTuple):
     scores: FloatArray  # (n, n_columns)
     names: list[Any]  # of the columns
     is_matrix: bool
+    label_names: list[Any] | None  # `names`, if they are labels with names of their own
+    refit_scores: FloatArray | None = None  # like `scores`, from `estimator`, which saw the rows
 
-    @property
-    def label_names(self) -> list[str] | None:
-        """The names of the columns, if they are labels with names of their own."""
-        named = self.is_matrix and all(isinstance(name, str) for name in self.names)
-        return self.names if named else None
+    def with_refit_scores(self, X: Any) -> "Scored":
+        """Add the scores that the estimator gives the rows of X that it learnt from."""
+        scores = scores_of(self.estimator, X, None if self.is_matrix else self.names)
+        return self._replace(refit_scores=scores[self.rows])
+
+
+def read_target(y: Any) -> tuple[Any, Labels]:
+    """Return y as an estimator takes it, which is no lists of labels, and its labels."""
+    labels = read_labels(y)
+    if labels.is_lists or (labels.is_matrix and count_columns(as_table(y)) != len(labels.names)):
+        y = labels.per_row().toarray().astype(int)
+    return y, labels
 
 
 def score_out_of_fold(
@@ -54,7 +64,15 @@ def score_out_of_fold(
     truth = labels.per_row()[rows].toarray()
     _check_scores(truth, scores)
     fitted = clone(estimator).fit(X, y, **params)
-    return Scored(fitted, rows, truth, scores, labels.names, labels.is_matrix)
+    return Scored(
+        fitted,
+        rows,
+        truth,
+        scores,
+        labels.names,
+        labels.is_matrix,
+        labels.names if labels.is_named else None,
+    )
 
 
 def _score_fold(
@@ -67,18 +85,20 @@ def _score_fold(
 
 def score_prefit(estimator: Any, X: Any, labels: Labels) -> Scored:
     """Score all rows with a fitted estimator. The columns are in the estimator's order."""
-    truth = labels.per_row().toarray()
+    own_names = labels.names if labels.is_named else None
     if labels.is_matrix:
         scores, learnt = scores_of(estimator, X, None), learnt_labels(estimator)
-        names = learnt or labels.names
-        truth = truth[:, label_order(labels.names, learnt)]
+        names, own_names = learnt or labels.names, learnt or own_names
+        truth = label_matrix(labels, learnt, "the fitted estimator")
     else:
         check_classes(labels, estimator)
         names = np.asarray(estimator.classes_).tolist()
         scores = scores_of(estimator, X, names)
-        truth = truth @ np.array([[own == name for name in names] for own in labels.names])
+        truth = np.array([[own == name for name in names] for own in labels.names])[labels.codes]
     _check_scores(truth, scores)
-    return Scored(estimator, np.arange(len(truth)), truth, scores, names, labels.is_matrix)
+    return Scored(
+        estimator, np.arange(len(truth)), truth, scores, names, labels.is_matrix, own_names
+    )
 
 
 def _check_scores(truth: BoolArray, scores: FloatArray) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skfair_sampling._core.containers import check_target, read_weights
-from skfair_sampling._core.labels import read_labels
 from skfair_sampling.classifiers._folds import (
     check_folds,
     check_jobs,
@@ -16,7 +15,7 @@ from skfair_sampling.classifiers._folds import (
     splitter_to_route_to,
 )
 from skfair_sampling.classifiers._follow import row_weights
-from skfair_sampling.classifiers._held_out import score_out_of_fold, score_prefit
+from skfair_sampling.classifiers._held_out import read_target, score_out_of_fold, score_prefit
 from skfair_sampling.classifiers._kernels import check_kernel
 from skfair_sampling.classifiers._scores import (
     check_has_scores,
@@ -73,7 +72,7 @@ class PerLabelThresholdClassifier(Wrapper):
         with a warning. Two classes have one threshold, that of ``classes_[1]``.
     estimator_ : classifier
         The fitted estimator.
-    label_names_ : list of str or None
+    label_names_ : list or None
         The names of the labels, in the order of `thresholds_` and of the predictions, if
         they have any. Where a fitted estimator has this attribute too, the columns of y
         are matched to it by name.
@@ -122,7 +121,7 @@ class PerLabelThresholdClassifier(Wrapper):
         X : array-like of n_rows rows
             The training data.
         y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
-            A 0/1 matrix of labels, or a vector of two classes.
+            A 0/1 matrix of labels, a list of labels for each row, or a vector of two classes.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights for the estimator, and for tuning. A pipeline's
             ``step__sample_weight`` counts in tuning too.
@@ -142,8 +141,8 @@ class PerLabelThresholdClassifier(Wrapper):
         read_candidates(self.thresholds)
         if not isinstance(self.random_state, np.random.Generator):
             check_random_state(self.random_state)
-        n_rows = check_target(X, y)
-        labels = read_labels(y)
+        n_rows = check_target(X, y, sample_weight=sample_weight, groups=params.get("groups"))
+        y, labels = read_target(y)
         _check_binary(labels.names, labels.is_matrix, "y is a vector of")
         weights = read_weights(row_weights(sample_weight, params), n_rows)
         if is_prefit(self.cv, self.estimator):

@@ -2,10 +2,12 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import clone
 
-from skfair_sampling._core.containers import check_rows, count_rows
-from skfair_sampling.classifiers._follow import check_sampler, sampler_arguments
+from skfair_sampling._core.alignment import warn_of_index_order
+from skfair_sampling._core.containers import as_array, check_rows, count_rows
+from skfair_sampling.classifiers._follow import check_sampler, model_weights, sampler_arguments
 from skfair_sampling.classifiers._kernels import check_kernel
 from skfair_sampling.classifiers._scores import named_labels
 from skfair_sampling.classifiers._wrapper import Wrapper
@@ -58,7 +60,8 @@ class ResampledClassifier(Wrapper):
         X, y : array-like of n_rows rows
             The training data.
         sample_weight : array-like of shape (n_rows,), default=None
-            Weights for the estimator.
+            Weights for the estimator. A sampler that takes weights, as ``DEMVSampler``
+            does, gets those that the estimator gets, a ``step__sample_weight`` too.
         **params : dict
             With metadata routing on, each goes where it is requested. With it off,
             those that the sampler takes, such as ``sensitive_features``, go to it and
@@ -75,12 +78,22 @@ class ResampledClassifier(Wrapper):
             check_kernel(self.estimator, X, getattr(self.sampler, "sensitive_columns", None))
         if sample_weight is not None:
             check_rows(sample_weight, "sample_weight", count_rows(X, "X"))
+        warn_of_index_order(X=X, sample_weight=sample_weight)
         sampler = None if self.sampler is None else clone(self.sampler)
         claimed = [] if sampler is None else sampler_arguments(sampler)
         routed = self._route(sample_weight, params, sampler=set(claimed) - {"sample_weight"})
-        self._fit_resampled(sampler, X, y, routed.get("sampler", {}), routed["estimator"])
-        self.sampler_, self.label_names_ = sampler, named_labels(y)
+        own = routed.get("sampler", {})
+        if "sample_weight" in claimed:
+            own = {"sample_weight": model_weights(routed["estimator"])} | own
+        self._fit_resampled(sampler, X, y, own, routed["estimator"])
+        self.sampler_, self.label_names_ = sampler, _label_names(y)
         return self
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
         return {} if self.sampler is None else {"sampler": (self.sampler, "fit_resample")}
+
+
+def _label_names(y: Any) -> list[str] | None:
+    """Name the columns of y, if they are labels and not several outputs of other classes."""
+    names = named_labels(y)
+    return names if names and np.isin(as_array(y), (0, 1)).all() else None

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
-from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.containers import column_names
+from skfair_sampling._core.label_names import match_labels
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.parameters import listed
 
@@ -95,33 +97,15 @@ def named_labels(y: Any) -> list[str] | None:
     return names if len(names) > 1 and all(isinstance(name, str) for name in names) else None
 
 
-def learnt_labels(estimator: Any) -> list[str] | None:
-    """Return the names of the labels that a fitted estimator scores, if it recorded them."""
-    if hasattr(estimator, "steps"):
-        return learnt_labels(estimator.steps[-1][1])
-    if hasattr(estimator, "best_estimator_"):
-        return learnt_labels(estimator.best_estimator_)
-    names = getattr(estimator, "label_names_", None)
-    if names is None or not all(isinstance(name, str) for name in names):
-        return None
-    return [str(name) for name in names]
+def label_matrix(labels: Labels, names: list[Any] | None, whose: str) -> BoolArray:
+    """Return the labels of y as a matrix, with its columns in the order of `names`, if any.
 
-
-def label_order(
-    given: list[Any], wanted: list[Any] | None, whose: str = "the estimator was fitted on"
-) -> list[int]:
-    """Return where each `wanted` label is among the `given` columns of y.
-
-    Labels match by name where both sides have names, and otherwise by position.
+    `whose` says what has those names, for an error.
     """
-    if wanted is None or given == wanted or not all(isinstance(name, str) for name in given):
-        return list(range(len(given)))
-    if sorted(given) != sorted(wanted) or len(set(given)) < len(given):
-        raise ValueError(
-            f"y has the labels {listed(given)}, but {whose} {listed(wanted)}. "
-            "Pass the same labels, each once."
-        )
-    return [given.index(name) for name in wanted]
+    if names is not None:
+        no_rows = np.empty(0, dtype=np.intp), sparse.csr_array((0, len(names)), dtype=bool)
+        _, labels = match_labels(Labels(*no_rows, names, True, is_named=True), labels, (whose, "y"))
+    return labels.per_row().toarray()
 
 
 def check_classes(labels: Labels, estimator: Any) -> None:

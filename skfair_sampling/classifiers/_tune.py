@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.containers import count_rows, read_weights
+from skfair_sampling._core.containers import as_array, count_rows, read_weights
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.parameters import listed
-from skfair_sampling.classifiers._scores import label_order, named_labels
+from skfair_sampling.classifiers._scores import label_matrix, named_labels
 from skfair_sampling.classifiers._thresholds import (
     check_objective,
     search_thresholds,
@@ -73,14 +74,18 @@ def tune_thresholds(
     n_rows = count_rows(y, "y")
     if not n_rows:
         raise ValueError("y is empty. Pass at least one row.")
+    warn_of_index_order(y=y, scores=scores, sample_weight=sample_weight)
     labels, weights = read_labels(y), read_weights(sample_weight, n_rows, "y")
-    truth, names, matrix = labels.per_row().toarray(), labels.names, _read_scores(scores)
+    names, matrix = labels.names, _read_scores(scores)
     if labels.is_matrix:
-        order = label_order(names, named_labels(scores), "scores has")
-        truth, names = truth[:, order], [names[column] for column in order]
+        truth = label_matrix(labels, named_labels(scores), "scores")
+        names = named_labels(scores) or names
     else:
         positive = _positive_class(names)
-        truth, names = truth[:, -1:] & (names[-1] == positive), [positive]
+        truth, names = (
+            np.array([name == positive for name in names])[labels.codes, None],
+            [positive],
+        )
         if matrix.shape[1] == 2 and np.allclose(matrix.sum(axis=1), 1, atol=1e-2):
             matrix = matrix[:, 1:]
     if matrix.shape != truth.shape:
@@ -106,7 +111,7 @@ def _read_scores(scores: Any) -> FloatArray:
             )
         scores = np.column_stack([np.asarray(part)[:, 1] for part in scores])
     try:
-        matrix = np.asarray(scores.toarray() if sparse.issparse(scores) else scores, dtype=float)
+        matrix = as_array(scores.toarray() if sparse.issparse(scores) else scores).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"scores must hold only numbers: {error}.") from error
     return matrix[:, None] if matrix.ndim == 1 else matrix

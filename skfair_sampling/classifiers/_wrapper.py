@@ -13,10 +13,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._follow import resample
 from skfair_sampling.classifiers._kernels import kernel_columns, takes_kernel
-from skfair_sampling.classifiers._scores import label_order, named_labels
+from skfair_sampling.classifiers._scores import label_matrix
 
 
 def _wrapped_has(method: str) -> Callable[[Any], bool]:
@@ -148,9 +149,9 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self._accuracy(y, self.predict(X), sample_weight)
 
     def _accuracy(self, y: Any, predicted: Any, sample_weight: Any) -> float:
-        if names := named_labels(y):
-            order = label_order(names, getattr(self, "label_names_", None))
-            predicted = predicted[:, np.argsort(order)] if order != sorted(order) else predicted
+        names = getattr(self, "label_names_", None)
+        if names is not None:
+            y = label_matrix(read_labels(y), names, "the fitted classifier")
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from imblearn.over_sampling import SMOTE
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -106,8 +106,12 @@ def test_named_labels_match_by_name(tags):
     assert_array_equal(model.fit(X, shuffled).thresholds_, expected)
     assert model.label_names_ == list("abcde")
     assert model.score(X, shuffled) == model.score(X, y) > 0.5
-    with pytest.raises(ValueError, match="y has the labels 'z', 'b'"):
-        model.fit(X, y.rename(columns={"a": "z"}))
+    with pytest.raises(ValueError, match="but y has 'c', 'd', 'e', 'z', 'b'"):
+        model.fit(X, shuffled.rename(columns={"a": "z"}))
+    lists = [list(y.columns[row]) for row in y.to_numpy(dtype=bool)]
+    assert_array_equal(model.fit(X, lists).thresholds_, expected)
+    by_lists = PerLabelThresholdClassifier(RidgeClassifier()).fit(X, lists)
+    assert by_lists.score(X, lists) == clone(by_lists).fit(X, y).score(X, shuffled)
 
 
 @pytest.mark.parametrize(
