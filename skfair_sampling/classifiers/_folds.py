@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import has_fit_parameter
 
-from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.containers import check_rows, count_rows, take_rows
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.parameters import check_number, is_int, is_real, listed, make_rng
@@ -25,6 +26,7 @@ from skfair_sampling.model_selection._split import hold_out_groups, split_labels
 
 Split = tuple[IntArray, IntArray]  # the positions of the training rows and of the test rows
 _DEFAULT_FOLDS = 5  # what cv=None means in scikit-learn
+_TUNING_FOLDS = 3
 
 
 def is_prefit(cv: Any, estimator: Any) -> bool:
@@ -119,6 +121,8 @@ def make_splits(
     if groups is not None and (cv is None or is_int(cv)):
         return folds_of_groups(labels, cv or _DEFAULT_FOLDS, groups, random_state if shuffle else 0)
     if shuffle and is_int(cv):
+        if not labels.is_matrix:
+            check_classification_targets(y)
         cv = (KFold if labels.is_matrix else StratifiedKFold)(
             cv, shuffle=True, random_state=random_state
         )
@@ -138,6 +142,23 @@ def folds_of_groups(labels: Labels, n_folds: int, groups: Any, seed: int) -> lis
     shares = [Fraction(1, int(n_folds))] * n_folds
     rows, tests = np.arange(len(labels.codes)), split_labels(labels, shares, make_rng(seed), groups)
     return [(np.delete(rows, test), test) for test in tests.indices]
+
+
+def tuning_folds(rows: IntArray, weights: FloatArray, groups: Any, seed: int) -> list[Split]:
+    """Split `rows`, which may repeat, into three. Copies and related rows stay together."""
+    units = rows
+    if groups is not None:
+        units = read_related(groups, count_rows(groups, "groups")).codes[rows]
+    weighted = np.unique(units[weights > 0])
+    if len(weighted) < _TUNING_FOLDS:
+        raise ValueError(
+            f"There are {len(weighted)} {'rows' if groups is None else 'groups'} to tune on, but "
+            f"a rule is judged on {_TUNING_FOLDS} folds of them. Pass more."
+        )
+    fold_of_unit = np.zeros(units.max() + 1, dtype=np.intp)
+    fold_of_unit[weighted] = np.random.default_rng(seed).permutation(len(weighted)) % _TUNING_FOLDS
+    fold = fold_of_unit[units]
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(_TUNING_FOLDS)]
 
 
 def _positions(rows: Any) -> IntArray:

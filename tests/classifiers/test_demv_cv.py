@@ -1,14 +1,21 @@
+from functools import wraps
+
 import numpy as np
 import pytest
 import sklearn
-from fairlearn.metrics import demographic_parity_difference
+from fairlearn.metrics import (
+    demographic_parity_difference,
+    equal_opportunity_difference,
+    equalized_odds_difference,
+)
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 
-from skfair_sampling import DEMVClassifierCV, ResampledClassifier
+from skfair_sampling import DEMVClassifierCV, DEMVSampler, ResampledClassifier
 from skfair_sampling.classifiers._strength import Trial, explore, fairest
 from skfair_sampling.exceptions import ParityWarning
 from skfair_sampling.metrics import make_fairness_scorer
@@ -67,7 +74,9 @@ def test_a_disparity_that_no_strength_moves_is_named():
     X, _ = people(0, 0)
     X[:, 1] += X[:, 0]
     blind = make_pipeline(make_column_transformer(("passthrough", [1])), LogisticRegression())
-    with pytest.warns(ParityWarning, match="leaves a disparity"):
+    with pytest.warns(
+        ParityWarning, match="leaves a disparity.*does not read the sensitive columns"
+    ):
         DEMVClassifierCV(blind, 0, random_state=0).fit(X, (X[:, 1] > 0.5).astype(int))
 
 
@@ -106,11 +115,133 @@ def test_groups_as_metadata_equal_named_columns(routed):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The group .* a ratio under 0.8")
+@pytest.mark.parametrize(
+    ("fairness", "metric"),
+    [
+        ("equal_opportunity", equal_opportunity_difference),
+        ("equalized_odds", equalized_odds_difference),
+    ],
+)
+def test_other_criteria_are_measured_as_fairlearn_does(fairness, metric):
+    X, y = people(0, 0.8)
+    model = tuned(fairness=fairness, cv=KFold(3), max_accuracy_drop=0.05).fit(X, y)
+    predicted = cross_val_predict(
+        ResampledClassifier(model.sampler_, model.estimator), X, y, cv=KFold(3)
+    )
+    reached = metric(y, predicted, sensitive_features=X[:, 0])
+    assert model.cv_results_["disparity"].min() == pytest.approx(reached)
+    assert reached < 0.05 < 0.15 < model.cv_results_["disparity"][0]
+
+
+@pytest.mark.filterwarnings("ignore:The group .* a ratio under 0.8")
+def test_a_target_takes_the_cheapest_strength_that_meets_it():
+    X, y = people(0, 0.8)
+    model = tuned(target=0.15, max_accuracy_drop=0.1).fit(X, y)
+    curve = model.cv_results_
+    meets = curve["disparity"] <= 0.15
+    assert model.strength_ == curve["strength"][meets][curve["accuracy"][meets].argmax()]
+    assert curve["disparity"][meets].max() > 0.12
+    assert tuned(target=0.6).fit(X, y).cv_results_["strength"].tolist() == [0]
+
+
+def rare(seed, n):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.integers(2, size=n), rng.normal(size=n)])
+    return X, (X @ [0.6, 1] + rng.normal(size=n) > 2.7).astype(int)
+
+
+def test_the_top_share_of_a_rare_class_reaches_a_ratio_within_a_budget_of_auc():
+    options = {"fairness": "disparate_impact", "target": 0.8, "selection_rate": 0.1}
+    model = tuned(scoring="roc_auc", **options).fit(*rare(0, 12_000))
+    X, y = rare(1, 60_000)
+    low, high = sorted(model.predict(X)[X[:, 0] == group].mean() for group in (0, 1))
+    assert low / high > 0.72 > 0.5 > model.cv_results_["ratio"][0]
+    assert (low + high) / 2 == pytest.approx(0.1, abs=0.01)
+    assert roc_auc_score(y, model.decision_function(X)) > model.cv_results_["score"][0] - 0.03
+
+
+def test_a_small_gap_with_a_low_ratio_warns():
+    with pytest.warns(ParityWarning, match="group 0.0 gets the class 1 only 0.[01]"):
+        assert tuned(target=0.05).fit(*rare(0, 12_000)).strength_ == 0
+
+
+def test_each_fold_of_each_trial_is_predicted_once(monkeypatch):
+    calls, predict = [], LogisticRegression.predict
+    monkeypatch.setattr(
+        LogisticRegression, "predict", wraps(predict)(lambda *a: calls.append(1) or predict(*a))
+    )
+    curve = tuned(scoring="accuracy", strengths=[1, 1.2]).fit(*people(0, 0.4)).cv_results_
+    assert len(calls) == 3 * 3
+    assert curve["score"] == pytest.approx(curve["accuracy"])
+
+
+def test_the_end_of_the_search_is_named_and_a_model_that_sees_is_not_called_blind():
+    X, y = people(0, 0.3)
+    X[:, 1] += 3 * X[:, 0]
+    X[:, [0, 2, 3]] /= 100  # too small for the regularised model to lean on
+    options = {"max_accuracy_drop": 1}
+    with pytest.warns(ParityWarning, match="highest of strengths") as caught:
+        tuned(strengths=[0.1], **options).fit(X, y)
+    assert "does not read" not in str(caught[0].message)
+    X[:, 1] = people(0, 0)[0][:, 1] + X[:, 0] * 40
+    with pytest.warns(ParityWarning, match="stops at strength 5"):
+        tuned(**options).fit(X[:, :2], y)
+
+
+@pytest.mark.parametrize("how", ["plain", "by step", "routed"])
+@pytest.mark.parametrize("search", [False, True])
+def test_a_weighted_gap_closes(search, how):
+    X, y = people(0, 0, 6000)  # there is a gap only by the weights
+    weights = np.where((X[:, 0] == 1) & (y == 1), 3.0, 1.0)
+    with sklearn.config_context(enable_metadata_routing=how == "routed"):
+        model, name = make_pipeline(LogisticRegression()), "logisticregression__sample_weight"
+        if how != "by step":
+            model, name = LogisticRegression(), "sample_weight"
+            model = model.set_fit_request(sample_weight=True) if how == "routed" else model
+        wrapper = ResampledClassifier(DEMVSampler(0, random_state=0), model)
+        if search:
+            wrapper = DEMVClassifierCV(model, 0, max_accuracy_drop=0.1, random_state=0)
+        wrapper.fit(X, y, **{name: weights})
+    rows, group = wrapper.sampler_.sample_indices_, {"sensitive_features": X[:, 0]}
+    assert demographic_parity_difference(y, y, sample_weight=weights, **group) > 0.2
+    if search:
+        assert (
+            demographic_parity_difference(y, wrapper.predict(X), sample_weight=weights, **group)
+            < 0.03
+        )
+    else:
+        kept = {"sample_weight": weights[rows], "sensitive_features": X[rows, 0]}
+        assert demographic_parity_difference(y[rows], y[rows], **kept) < 0.005
+
+
+@pytest.mark.usefixtures("routing")
+def test_weights_that_are_routed_to_the_scorer_alone_do_not_move_the_sampler(hiring):
+    model = LogisticRegression().set_fit_request(sample_weight=False)
+    wrapper = ResampledClassifier(DEMVSampler(0, random_state=0), model)
+    params = {"sample_weight": 1 + 5.0 * hiring[1] * hiring[0][:, 0]}
+    scorer = make_fairness_scorer("accuracy")
+    weighted, plain = (
+        cross_validate(wrapper, *hiring, cv=2, scoring=scorer, params=own, return_estimator=True)
+        for own in (params, None)
+    )
+    assert_array_equal(*(own["estimator"][0].sampler_.sample_indices_ for own in (weighted, plain)))
+
+
+def test_too_many_cells_are_refused_before_they_are_made():
+    ids = np.arange(5000)
+    with pytest.raises(ValueError, match="over the limit of 20,000,000 cells"):
+        tuned(pos_label=1).fit(ids[:, None], ids)
+
+
 def test_bad_input_is_named(hiring):
     for params, message in [
         ({"columns": None}, "got no groups"),
         ({"unprivileged": 7}, "no row is in the group"),
         ({"pos_label": "yes"}, "pos_label='yes'"),
+        ({"fairness": "parity"}, "fairness must be one of"),
+        ({"scoring": ["f1"]}, "scoring must be the name of one"),
+        ({"scoring": "auc"}, "not a valid scoring value"),
         ({"strengths": 2}, "strengths must be"),
         ({"max_accuracy_drop": 2}, "max_accuracy_drop"),
     ]:
