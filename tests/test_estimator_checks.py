@@ -10,6 +10,7 @@ from skfair_sampling import (
     DEMVClassifierCV,
     DEMVSampler,
     FairerCoverageSampler,
+    FairThresholdClassifier,
     PerLabelThresholdClassifier,
     ResampledClassifier,
 )
@@ -22,6 +23,8 @@ CLASSIFIERS = [
     ResampledClassifier(FairerCoverageSampler(1.0), LogisticRegression()),
     PerLabelThresholdClassifier(LogisticRegression(), cv=2),
     DEMVClassifierCV(LogisticRegression(), 0, cv=2, random_state=0),
+    FairThresholdClassifier(LogisticRegression(), 0, blind=True, cv=2, random_state=0),
+    FairThresholdClassifier(LogisticRegression(), 0, cv=2, random_state=0),
 ]
 UNREAD = "X is only indexed, never converted, so that it can hold anything."
 EXPECTED_FAILURES = {
@@ -39,7 +42,22 @@ if sklearn.__version__.startswith("1.6."):
     }
 
 
+# The checks' first column stands in for the groups, although it is continuous.
+UNSEEN = "Its new rows have new values in the sensitive column, which is refused."
+HIDDEN = "The sensitive column is hidden from the model, and the check's point is in it."
+FAIR_THRESHOLD_FAILURES = {
+    False: dict.fromkeys(
+        ["check_fit_idempotent", "check_classifiers_one_label_sample_weights"], UNSEEN
+    ),
+    True: dict.fromkeys(
+        ["check_complex_data", "check_estimators_nan_inf", "check_classifiers_train"], HIDDEN
+    ),
+}
+
+
 def expected_failures(estimator):
+    if isinstance(estimator, FairThresholdClassifier):
+        return FAIR_THRESHOLD_FAILURES[estimator.blind]
     return EXPECTED_FAILURES.get(type(estimator), {})
 
 

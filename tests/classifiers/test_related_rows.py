@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
-from skfair_sampling import DEMVClassifierCV, PerLabelThresholdClassifier
+from skfair_sampling import DEMVClassifierCV, FairThresholdClassifier, PerLabelThresholdClassifier
 from skfair_sampling.exceptions import SplitWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
@@ -20,14 +20,14 @@ class LeakError(Exception):
 
 
 class Watchful(KNeighborsClassifier):
-    """Reads the patient from the last column, and refuses to score one that it learnt from."""
+    """Reads the patient from the last column, and refuses to score new rows of a known one."""
 
     def fit(self, X, y):
         self.patients_ = set(X[:, -1])
         return super().fit(X[:, :-1], y)
 
     def predict_proba(self, X):
-        if self.patients_ & set(X[:, -1]):
+        if self.patients_ & set(X[:, -1]) and len(X) != self.n_samples_fit_:
             raise LeakError
         return super().predict_proba(X[:, :-1])
 
@@ -39,6 +39,7 @@ WRAPPERS = {
     "folds": PerLabelThresholdClassifier(Watchful(), cv=3),
     "default folds": PerLabelThresholdClassifier(Watchful(), cv=None),
     "share": PerLabelThresholdClassifier(Watchful(), cv=0.3, random_state=0),
+    "fair": FairThresholdClassifier(Watchful(), 0, random_state=0),
     "tuned": DEMVClassifierCV(Watchful(), 0, strengths=[1], random_state=0),
 }
 

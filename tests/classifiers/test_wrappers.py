@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 from skfair_sampling import (
     DEMVClassifierCV,
     DEMVSampler,
+    FairThresholdClassifier,
     PerLabelThresholdClassifier,
     ResampledClassifier,
 )
@@ -25,6 +26,7 @@ from skfair_sampling.exceptions import UntunedThresholdWarning
 WRAPPERS = {
     "resampled": lambda model: ResampledClassifier(DEMVSampler(random_state=0), model),
     "tuned": lambda model: DEMVClassifierCV(model, strengths=[1], random_state=0),
+    "fair": lambda model: FairThresholdClassifier(model, blind=True, random_state=0),
     "thresholds": lambda model: PerLabelThresholdClassifier(
         ResampledClassifier(DEMVSampler(random_state=0), model), cv=3
     ),

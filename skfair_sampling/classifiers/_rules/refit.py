@@ -1,0 +1,68 @@
+"""Carry a rule over from the folds' models, which it is tuned on, to the final model.
+
+The final model's scores are spread a little differently from theirs, and a tree's take
+other values altogether. Its scores of its own training rows show that, but are flattered
+by its having seen the rows. So they count for as much as the model is free of overfitting.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skfair_sampling._core.arrays import BoolArray, FloatArray
+from skfair_sampling.classifiers._rules.cutoffs import lead_of
+from skfair_sampling.classifiers._rules.problem import Evidence, Problem
+
+# The scores count for nothing if seeing the rows takes away this share of the ranking errors.
+# Rates that depend on the rows' classes are flattered sooner than selection rates.
+_OVERFITTED, _OVERFITTED_BY_CLASS = 0.8, 0.4
+_LARGE_TIE = 0.05  # the share of rows with one score, from which the scores are coarse
+
+
+class Refit(NamedTuple):
+    """The final model's scores of the rows of a problem."""
+
+    scores: FloatArray  # (n_rows, n_classes)
+    weight: float  # from 0 to 1; the out-of-fold scores have the rest
+    is_coarse: bool
+
+    @classmethod
+    def of(cls, problem: Problem, scores: FloatArray) -> Self:
+        """Weigh the scores against the out-of-fold ones of `problem`."""
+        column, weights = problem.held[0], problem.weights
+        positive, (lead, _) = problem.truth == column, lead_of(scores, column)
+        held_out, _ = _ranking(lead_of(problem.evidence.scores, column)[0], positive, weights)
+        errors, largest_tie = _ranking(lead, positive, weights)
+        flattery = 1 - errors / held_out if held_out else 0.0
+        by_class = problem.criterion.rates != ("selection_rate",)
+        limit = _OVERFITTED_BY_CLASS if by_class else _OVERFITTED
+        weight = 1 - float(np.clip(flattery / limit, 0, 1)) ** 2
+        return cls(scores, weight, largest_tie > _LARGE_TIE)
+
+    @property
+    def must_be_checked(self) -> bool:
+        """Whether the out-of-fold results may not hold for this model, and its own would tell."""
+        return self.is_coarse and self.weight > 0.5
+
+    def joined_to(self, problem: Problem) -> Problem:
+        """Return the problem with each row twice: once with each of its two sets of scores."""
+        group = np.tile(problem.group, 2)
+        joined = replace(
+            problem,
+            evidence=Evidence(np.vstack([problem.evidence.scores, self.scores]), group),
+            truth=np.tile(problem.truth, 2),
+            group=group,
+            weights=np.outer([1 - self.weight, self.weight], problem.weights).ravel(),
+        )
+        return joined.take(np.flatnonzero(joined.weights))
+
+
+def _ranking(lead: FloatArray, positive: BoolArray, weights: FloatArray) -> tuple[float, float]:
+    """Return the weight of the pairs in the wrong order, and the largest share of equal scores.
+
+    A pair is a positive row and a negative one, and a tie counts half, as in 1 - AUC.
+    """
+    _, level = np.unique(lead, return_inverse=True)
+    hits, misses = np.bincount(level, weights * positive), np.bincount(level, weights * ~positive)
+    return float(misses @ (hits.cumsum() - hits / 2)), float((hits + misses).max() / weights.sum())
