@@ -7,8 +7,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from skfair_sampling.classifiers import (
         DEMVClassifierCV,
+        FairThresholdClassifier,
         PerLabelThresholdClassifier,
         ResampledClassifier,
+        tune_thresholds,
     )
     from skfair_sampling.coverage import (
         CoverageResult,
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
         typicality,
     )
     from skfair_sampling.demv import DEMVSampler
+    from skfair_sampling.subsets import HerdingSampler
 
 __version__ = "1.1.0"
 
@@ -25,11 +28,14 @@ __all__ = [
     "CoverageResult",
     "DEMVClassifierCV",
     "DEMVSampler",
+    "FairThresholdClassifier",
     "FairerCoverageSampler",
+    "HerdingSampler",
     "PerLabelThresholdClassifier",
     "ResampledClassifier",
     "fairer_cover",
     "herding",
+    "tune_thresholds",
     "typicality",
 ]
 

@@ -37,6 +37,9 @@ from skfair_sampling import evaluation, metrics
 X, y = [[0], [0], [1], [1]], [0, 1, 0, 1]
 FairerCoverageSampler().fit_resample(*DEMVSampler(0).fit_resample(X, y))
 metrics.statistical_parity(y, y, sensitive_features=X)
+repr(evaluation.audit(y, y, sensitive_features=X))
+from skfair_sampling.model_selection import stratified_split
+stratified_split([["a"], ["a", "b"]] * 2, (0.5, 0.5))
 """
     assert "skfair_sampling.metrics" in loaded_by(code)
 

@@ -20,7 +20,7 @@ from skfair_sampling.metrics import make_fairness_scorer
 
 RECORD = Path(__file__).with_name("public_api.txt")
 RECORDED = RECORD.read_text().splitlines()
-MODULES = ["", ".metrics", ".evaluation", ".vision", ".exceptions", ".cli"]
+MODULES = ["", ".metrics", ".evaluation", ".model_selection", ".vision", ".exceptions", ".cli"]
 PUBLIC = {
     f"skfair_sampling{name}.{item}": getattr(module, item)
     for name in MODULES
