@@ -7,6 +7,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray
 from skfair_sampling._core.parameters import listed, suggest
+from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling.evaluation._canvas import (
     BLUE,
     GREY,
@@ -90,9 +91,10 @@ class TradeOffDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            A fitted search with a dict of scorers, or a fitted ``DEMVClassifierCV``.
+            A fitted search with a dict of scorers, or a fitted ``DEMVClassifierCV``
+            or ``FairThresholdClassifier``.
         fairness, score : str
-            Two of the search's scorers. ``DEMVClassifierCV`` has only the defaults.
+            Two of the search's scorers. The two classifiers bring their own.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -103,10 +105,12 @@ class TradeOffDisplay(Display):
         """
         results = fitted_attribute(estimator, "cv_results_", "search")
         if "strength" in results:
-            strengths = results["strength"].tolist()
-            chosen = strengths.index(fitted_attribute(estimator, "strength_", "search"))
-            names = [f"strength={strength:g}" for strength in strengths]
-            return cls(-results["disparity"], results["accuracy"], names, chosen=chosen).plot(ax)
+            if (fairness, score) != ("neg_statistical_parity", "accuracy"):
+                raise ValueError(
+                    f"This classifier's curve has its own axes, not {fairness!r} and {score!r}. "
+                    "Leave fairness and score out, and set the classifier's options."
+                )
+            return cls._from_strengths(estimator, results).plot(ax)
         names = [
             ", ".join(f"{name.rpartition('__')[2]}={value}" for name, value in c.items())
             for c in results["params"]
@@ -119,6 +123,20 @@ class TradeOffDisplay(Display):
             score_name=score,
             chosen=getattr(estimator, "best_index_", None),
         ).plot(ax)
+
+    @classmethod
+    def _from_strengths(cls, estimator: Any, results: dict[str, Any]) -> Self:
+        strengths = results["strength"].tolist()
+        metric = GROUP_METRICS[fitted_attribute(estimator, "fairness", "search")]
+        score = "score" if "score" in results else "accuracy"
+        return cls(
+            results["ratio"] if metric.is_ratio else -results["disparity"],
+            results[score],
+            [f"strength={strength:.3g}" for strength in strengths],
+            fairness_name=metric.scorer,
+            score_name=score,
+            chosen=strengths.index(fitted_attribute(estimator, "strength_", "search")),
+        )
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the candidates. The best corner is the top right.

@@ -10,7 +10,12 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
-from skfair_sampling import DEMVClassifierCV, DEMVSampler, FairerCoverageSampler
+from skfair_sampling import (
+    DEMVClassifierCV,
+    DEMVSampler,
+    FairerCoverageSampler,
+    FairThresholdClassifier,
+)
 from skfair_sampling import evaluation as ev
 from skfair_sampling.metrics import fairness_scorers
 
@@ -95,3 +100,14 @@ def test_any_number_of_any_names_is_drawn_as_text(n):
         texts = [text.get_text() for text in figure.findobj(Text) if text.get_text()]
         assert len(texts) < 60
         assert n > 2 or NOT_MATHS in texts
+
+
+@pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
+@pytest.mark.parametrize("tuner", [DEMVClassifierCV, FairThresholdClassifier])
+def test_a_trade_off_is_drawn_in_the_classifiers_own_criterion(hiring, tuner):
+    model = tuner(LogisticRegression(), 0, fairness="disparate_impact", random_state=0).fit(*hiring)
+    display = ev.TradeOffDisplay.from_estimator(model)
+    assert display.ax_.get_xlabel().startswith("disparate_impact")
+    assert display.fairness.tolist() == model.cv_results_["ratio"].tolist()
+    with pytest.raises(ValueError, match="its own axes"):
+        ev.TradeOffDisplay.from_estimator(model, score="macro_f1")
