@@ -1,5 +1,6 @@
-"""The command `demo`: the three main uses, on generated data and with no extra."""
+"""The command `demo`: the whole job, on generated data and with no extra."""
 
+import textwrap
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -10,17 +11,30 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
-from skfair_sampling import DEMVSampler, FairerCoverageSampler, PerLabelThresholdClassifier
+from skfair_sampling import (
+    DEMVSampler,
+    FairerCoverageSampler,
+    FairThresholdClassifier,
+    PerLabelThresholdClassifier,
+)
+from skfair_sampling.evaluation import audit
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
+from skfair_sampling.model_selection import stratified_split
+
+_LABELS = [f"label {name}" for name in "ABCDEF"]
+_DRAWS = 5  # one draw of 300 rows is too noisy to compare
 
 
 def run(options: Namespace) -> int:
-    """Print what each sampler changes."""
+    """Print what each step changes."""
     rng = np.random.default_rng(0)
     X, y = _rare_labels(rng)
-    _coverage(X, y)
-    _demv(*_biased_hiring(rng))
+    hiring = _biased_hiring(rng)
+    train, test = _split(y, patient=rng.integers(3000, size=len(y)))
+    _coverage(X, y, train, test)
     _search(X, y)
+    _demv(*hiring)
+    _decide_and_audit(*hiring)
     return 0
 
 
@@ -36,36 +50,37 @@ def _biased_hiring(rng: np.random.Generator, n: int = 6000) -> tuple[Any, Any]:
     return np.column_stack([group, skill]), hired.astype(int)
 
 
-def _multi_label_model(**params: Any) -> PerLabelThresholdClassifier:
+def _split(y: Any, patient: Any) -> tuple[Any, ...]:
+    print("1. stratified_split: two thirds to train on, with no patient on both sides\n")
+    split = stratified_split(y, (2 / 3, 1 / 3), groups=patient, random_state=0)
+    _row("", [*_LABELS, "patients"])
+    for name, rows in zip(("train", "test"), split.indices, strict=True):
+        _row(name, [*y[rows].sum(axis=0), len(set(patient[rows]))])
+    print(f"\n   Rows off their exact share: {split.deviation}, status {split.status}.")
+    return split.indices
+
+
+def _multi_label_model(seed: int = 0, **params: Any) -> PerLabelThresholdClassifier:
     """Thresholds are tuned around the pipeline, on rows that were not resampled."""
-    sampler = FairerCoverageSampler(k=300, random_state=0, **params)
+    sampler = FairerCoverageSampler(k=300, random_state=seed, **params)
     model = OneVsRestClassifier(LogisticRegression(C=0.1))
     pipeline = Pipeline([("sampler", sampler), ("model", model)])
-    return PerLabelThresholdClassifier(pipeline, cv=0.25, random_state=0)
+    return PerLabelThresholdClassifier(pipeline, cv=0.25, random_state=seed)
 
 
-def _coverage(X: Any, y: Any) -> None:
-    print("1. FairerCoverageSampler in a Pipeline: train on 300 of 6,000 rows\n")
-    _row("", [*(f"label {name}" for name in "ABCDEF"), "macro F1"])
-    _row("all rows", y[:6000].sum(axis=0))
+def _coverage(X: Any, y: Any, train: Any, test: Any) -> None:
+    print(f"\n2. FairerCoverageSampler in a Pipeline: train on 300 of {len(train):,} rows\n")
+    _row("", [*_LABELS, "macro F1"])
     for name, share in (("before: at random", 1.0), ("after: fairer", 0.0)):
-        model = _multi_label_model(random_share=share).fit(X[:6000], y[:6000])
-        result = model.estimator_["sampler"].result_
-        score = macro_f1(y[6000:], model.predict(X[6000:]))
+        models = [
+            _multi_label_model(seed, random_share=share).fit(X[train], y[train])
+            for seed in range(_DRAWS)
+        ]
+        score = np.mean([macro_f1(y[test], model.predict(X[test])) for model in models])
+        result = models[0].estimator_["sampler"].result_
         _row(name, [*result.label_counts, f"{score:.3f}"])
     print(f"\n   Unfairness {result.unfairness}, status {result.status}, gap {result.gap:.0%}.")
-
-
-def _demv(X: Any, y: Any) -> None:
-    print("\n2. DEMVSampler with cross_val_score: hiring that favours one group\n")
-    _row("", ["parity", "macro F1"])
-    scorers = [make_fairness_scorer(n, 0) for n in ("neg_statistical_parity", "macro_f1")]
-    for name, strength in (("before", 0), ("after: strength 1", 1), ("after: strength 2", 2)):
-        sampler = DEMVSampler(0, strength=strength, random_state=0)
-        pipeline = Pipeline([("sampler", sampler), ("model", LogisticRegression())])
-        scores = [cross_val_score(pipeline, X, y, scoring=s, error_score="raise") for s in scorers]
-        _row(name, [f"{abs(score.mean()):.3f}" for score in scores])
-    print("\n   Parity is the gap between the groups' predicted rates; 0 is fair.")
+    print(f"   Macro F1 is the mean of {_DRAWS} draws.")
 
 
 def _search(X: Any, y: Any) -> None:
@@ -82,6 +97,32 @@ def _search(X: Any, y: Any) -> None:
     for k, scores in zip(sizes, search.cv_results_["mean_test_score"].reshape(3, 3), strict=True):
         _row(f"k={k}" + " (all rows)" * (k == 1), [f"{score:.3f}" for score in scores])
     print("\n   Sampling does not always help. Check on your data with evaluation.compare.")
+
+
+def _demv(X: Any, y: Any) -> None:
+    print("\n4. DEMVSampler with cross_val_score: hiring that favours one group\n")
+    _row("", ["parity", "macro F1"])
+    scorers = [make_fairness_scorer(n, 0) for n in ("neg_statistical_parity", "macro_f1")]
+    for name, strength in (("before", 0), ("after: strength 1", 1), ("after: strength 2", 2)):
+        sampler = DEMVSampler(0, strength=strength, random_state=0)
+        pipeline = Pipeline([("sampler", sampler), ("model", LogisticRegression())])
+        scores = [cross_val_score(pipeline, X, y, scoring=s, error_score="raise") for s in scorers]
+        _row(name, [f"{abs(score.mean()):.3f}" for score in scores])
+    print("\n   Parity is the gap between the groups' predicted rates; 0 is fair.")
+
+
+def _decide_and_audit(X: Any, y: Any) -> None:
+    print("\n5. audit: the same hiring, on new rows, before and after FairThresholdClassifier")
+    sex = np.where(X[:, 0], "male", "female")
+    train, test = stratified_split(y, (0.5, 0.5), sensitive_features=sex, random_state=0).indices
+    fair = FairThresholdClassifier(LogisticRegression(), 0, random_state=0)
+    for name, model in (("before", LogisticRegression()), ("after", fair)):
+        hired = model.fit(X[train], y[train]).predict(X[test])
+        result = audit(y[test], hired, sensitive_features={"sex": sex[test]}, reference="male")
+        print(f"\n   {name}")
+        for finding in result.findings:
+            print(textwrap.fill(finding, 88, initial_indent="   - ", subsequent_indent="     "))
+    print("\n   Where base rates differ, equal selection rates cost equal error rates.")
 
 
 def _row(name: str, cells: Iterable[Any]) -> None:

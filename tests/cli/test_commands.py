@@ -27,6 +27,10 @@ def test_the_demo_shows_both_samplers_helping(run):
     )
     assert float(after[-1]) > float(before[-1])
     assert float(parity[1][-2]) < float(parity[0][-2])
+    assert "   Rows off their exact share: 0, status optimal." in lines
+    plain, fair = " ".join(" ".join(lines).split()).split("5. audit")[1].rsplit(" after - ")
+    assert "below four fifths" in plain
+    assert "below four fifths" not in fair
 
 
 @pytest.mark.parametrize("command", ["select", "debias", "split", "audit"])
