@@ -1,0 +1,84 @@
+"""
+Patients with rare findings, from split to audit
+================================================
+
+A hospital has several scans of each patient, and six findings, of which some are rare. There is
+time to train on only 1,000 scans. The data here is generated, with a flaw to find: the findings
+show less clearly in women's scans.
+"""
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+
+from skfair_sampling import HerdingSampler, tune_thresholds
+from skfair_sampling.evaluation import SplitDisplay, audit
+from skfair_sampling.metrics import macro_f1
+from skfair_sampling.model_selection import stratified_split
+
+rng, n_patients = np.random.default_rng(0), 8000
+shares = {
+    "opacity": 0.3,
+    "fluid": 0.15,
+    "nodule": 0.06,
+    "mass": 0.03,
+    "edema": 0.02,
+    "hernia": 0.01,
+}
+patient = np.repeat(np.arange(n_patients), rng.geometric(0.4, n_patients))
+sex = rng.choice(["female", "male"], n_patients)[patient]
+has = rng.random((n_patients, len(shares))) < list(shares.values())
+y = pd.DataFrame(has[patient].astype(int), columns=list(shares))
+
+clarity = np.where(sex == "female", 0.35, 0.5)[:, None]
+anatomy = rng.normal(size=(n_patients, 40))[patient]  # what makes a patient's scans alike
+X = clarity * (y.to_numpy() @ rng.normal(size=(6, 40))) + 0.7 * anatomy
+X += 0.7 * rng.normal(size=X.shape)
+
+# %%
+# Split
+# -----
+# No patient may be in two parts, or the test would reward knowing the patient. Each part still
+# gets its share of every finding, for each sex.
+
+split = stratified_split(
+    y, (0.6, 0.15, 0.25), groups=patient, sensitive_features=sex, random_state=0
+)
+train, valid, test = split.indices
+display = SplitDisplay.from_result(split, names=("train", "valid", "test"))
+
+# %%
+# Sample and train
+# ----------------
+# Only the training part is sampled. The other two keep their real mix of findings.
+
+X_small, y_small = HerdingSampler(1000, random_state=0).fit_resample(X[train], y.iloc[train])
+model = OneVsRestClassifier(LogisticRegression(C=0.1)).fit(X_small, y_small)
+print(pd.DataFrame({"of all": y.iloc[train].mean(), "of the chosen": y_small.mean()}).round(3))
+
+# %%
+# Decide
+# ------
+# Sampling made the rare findings look commoner than they are, so 0.5 is no longer the right
+# threshold. Tune one for each finding, on the validation part.
+
+thresholds = tune_thresholds(y.iloc[valid], model.predict_proba(X[valid]))
+scores = model.predict_proba(X[test])
+for name, cut in (("at 0.5", 0.5), ("tuned", thresholds)):
+    print(f"Macro F1 {name}: {macro_f1(y.iloc[test], scores >= cut):.3f}")
+
+# %%
+# Audit
+# -----
+# ``groups`` makes a patient's scans count as one piece of evidence. The audit finds the flaw for
+# the common findings. For the rare ones it says that there are too few rows to tell.
+
+result = audit(
+    y.iloc[test],
+    scores >= thresholds,
+    sensitive_features={"sex": sex[test]},
+    reference="male",
+    groups=patient[test],
+)
+print(result)
