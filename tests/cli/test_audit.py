@@ -101,6 +101,13 @@ def test_several_labels_are_paired_with_their_columns_by_name(run, patients):
     assert scored["groups"] == printed["groups"]
 
 
+def test_columns_whose_names_contradict_their_order_are_refused(run, patients):
+    patients.rename(columns={"p_elm": "p_ulmus"}).to_csv("a.csv", index=False)
+    line = "audit a.csv --labels oak elm --sensitive sex --score"
+    assert "'p_oak' is not in the place of 'oak'" in run(f"{line} p_ulmus p_oak", 2).err
+    assert "taken in order" in run(f"{line} p_oak p_ulmus").err
+
+
 def test_a_failed_limit_names_the_groups_and_the_outcome(run):
     result = run(f"{save(White=(600, 1000), Black=(210, 500))} --min-disparate-impact 0.8", 1)
     assert "(of the outcome 1) is 42.0% for race=Black, and 60.0% for race=White" in result.err

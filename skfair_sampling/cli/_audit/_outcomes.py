@@ -119,12 +119,18 @@ def _pair(labels: list[Any], columns: list[str], flag: str) -> list[int]:
         )
     offered = _cores(columns)
     shortest_first = sorted(range(len(columns)), key=lambda i: len(offered[i]))
-    named = [
-        next((i for i in shortest_first if core in offered[i]), -1)
-        for core in _cores(list(map(str, labels)))
-    ]
+    wanted = _cores(list(map(str, labels)))
+    named = [next((i for i in shortest_first if core in offered[i]), -1) for core in wanted]
     if sorted(named) == list(range(len(columns))):
         return named
+    for position, core in enumerate(wanted):
+        # Numbers prove nothing: the columns may count from 1, and the labels from 0.
+        if core in offered and core != offered[position] and core and not core.isdigit():
+            raise ValueError(
+                f"Only some columns of {flag} are named after a label, so they would be taken "
+                f"in order. But {columns[offered.index(core)]!r} is not in the place of "
+                f"{labels[position]!r}. List them in the order {listed(labels)}."
+            )
     say(
         "note", f"The columns of {flag} are taken in order: {listed(columns)} for {listed(labels)}."
     )
