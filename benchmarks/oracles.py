@@ -75,9 +75,11 @@ def small_case(seed):
 def literal_model(y, k, s, seconds=60):
     """Solve equations (1a) to (1g) of the paper in CBC. Returns the value, and if proven."""
     import mip
+    from mip import cbc
 
     model = mip.Model(solver_name=mip.CBC)
     model.verbose, model.threads = 0, 1
+    cbc.cbclib.Cbc_setIntParam(model.solver._model, cbc.INT_PARAM_ELAPSED_TIME, 0)  # CPU seconds
     model.max_mip_gap, model.max_mip_gap_abs = 0, 0.99
     chosen = [model.add_var(var_type=mip.BINARY) for _ in y]
     by_color = {}

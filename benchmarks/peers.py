@@ -1,7 +1,5 @@
 """The folded coverage model in other solvers. Each returns its value, and if proven."""
 
-import itertools
-
 import numpy as np
 from scipy import optimize, sparse
 
@@ -105,29 +103,3 @@ def highs_relaxed(sets, sizes, k, s):
     if result.x is None:
         return None
     return np.clip(np.rint(unit * result.x[:n_sets]).astype(np.int64), 0, sizes)
-
-
-def cp_sat(y, k, s, seconds=60):
-    from ortools.sat.python import cp_model
-
-    sets, sizes = _folded(y)
-    model, total = cp_model.CpModel(), cp_model.LinearExpr.weighted_sum
-    take = [model.new_int_var(0, size, "") for size in sizes.tolist()]
-    model.add(sum(take) == k)
-    model.add(total(take, sets.sum(axis=1).tolist()) >= s)
-    counts = [model.new_int_var(0, k, "") for _ in sets.T]
-    for count, holders in zip(counts, sets.T.tolist(), strict=True):
-        model.add(count == total(take, holders))
-    differences = []
-    for c, d in itertools.combinations(counts, 2):
-        differences.append(model.new_int_var(0, k, ""))
-        model.add(differences[-1] >= c - d)
-        model.add(differences[-1] >= d - c)
-    model.minimize(sum(differences))
-    solver = cp_model.CpSolver()
-    solver.parameters.max_time_in_seconds = seconds
-    # Its strength is a portfolio of searches, which needs eight workers to be whole.
-    solver.parameters.num_workers = 8
-    status = solver.solve(model)
-    found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
-    return round(solver.objective_value) if found else None, status == cp_model.OPTIMAL

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -28,6 +29,17 @@ SOLVERS = {
 }
 
 
+def cpu_timed(function, *arguments, **keywords):
+    """Return the result of a call, and the CPU seconds of this process and of CBC's."""
+
+    def used():
+        helpers = [own.cpu_times() for own in psutil.Process().children()]
+        return time.process_time() + sum(own.user + own.system for own in helpers)
+
+    before = used()
+    return function(*arguments, **keywords), used() - before
+
+
 def isolated(function, *arguments):
     """Call in a new process. Also returns its peak megabytes, with any helper's."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -45,7 +57,7 @@ def _with_peak(function, *arguments):
 
 def _solve_hpa(folder, name, sizes, cap):
     y = datasets.hpa_instance(folder)
-    return [harness.timed(SOLVERS[name], y, k, oracles.floor_of(y, k), cap) for k in sizes]
+    return [cpu_timed(SOLVERS[name], y, k, oracles.floor_of(y, k), cap) for k in sizes]
 
 
 def hpa(folder, quick):
@@ -61,7 +73,7 @@ def hpa(folder, quick):
         row["times ours"] = f"{total / float((rows or [row])[0]['total']):.0f}"
         row["values"] = " ".join(str(value) for (value, _), _ in runs)
         rows.append(row)
-    harness.show(f"HPA, in seconds; * is not proven in {cap} s", rows)
+    harness.show(f"HPA, in CPU seconds; * is not proven in {cap} s", rows)
 
 
 def _labels(folder, name):
@@ -74,14 +86,14 @@ def _labels(folder, name):
 
 def _solve_ours(folder, name):
     y = _labels(folder, name)
-    sampler, seconds = harness.timed(FairerCoverageSampler(len(y) // 5).fit, y, y)
+    sampler, seconds = cpu_timed(FairerCoverageSampler(len(y) // 5).fit, y, y)
     return y.shape[1], sampler.result_, seconds
 
 
 def _solve_highs(folder, name, cap):
     y = _labels(folder, name)
     k = len(y) // 5
-    return harness.timed(peers.highs, y, k, oracles.floor_of(y, k), cap)
+    return cpu_timed(peers.highs, y, k, oracles.floor_of(y, k), cap)
 
 
 def label_sets(folder, quick):
@@ -128,16 +140,10 @@ def random_problem(seed):
 
 
 def _fit(sampler, y):
-    """Return the result, and the CPU seconds of this process and of CBC's."""
-
-    def used():
-        processes = [psutil.Process(), *psutil.Process().children()]
-        return sum(sum(own.cpu_times()[:4]) for own in processes)
-
-    before = used()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        return sampler.fit(y, y).result_, used() - before
+        fitted, seconds = cpu_timed(sampler.fit, y, y)
+    return fitted.result_, seconds
 
 
 def survey(folder, quick):
