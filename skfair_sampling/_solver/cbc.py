@@ -112,12 +112,6 @@ def optimize(
     return Outcome(status == "OPTIMAL", bound, None if values is None else np.array(values))
 
 
-def warm_up() -> None:
-    """Let a helper load CBC in the background, which takes longer than a small solve."""
-    with suppress(OSError):  # `optimize` says so, if it comes to that
-        _idle[os.getpid()].append(_take_helper())
-
-
 def _take_helper() -> "_Helper":
     """Return an idle helper that still runs, or else a new one."""
     while True:

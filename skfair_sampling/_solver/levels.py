@@ -7,6 +7,7 @@ the proof.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from skfair_sampling._solver.ranks import TIE, RankedSum, level_slacks, ties
 from skfair_sampling._solver.relaxation import Iterate, Relaxation, relax
 
 _MOST_PINS = 5
+_PRICE_HASTE = 4  # a pin moves the prices far more than the rows, so they get longer steps
 _LEAST_SHARE = 0.025  # of the gap, which a tie must be able to explain to be worth pinning
 _WORTHWHILE = 0.02  # the least gain in the bound, for each label of the tie, that is worth a pin
 _BELOW, _TIED, _ABOVE = range(3)  # the blocks of labels
@@ -54,6 +56,7 @@ def bound_by_levels(
     by_sum = _BoundsBySum(problem, counts, tie)
     bound = max(bound, by_sum.add(root.iterate))
 
+    start = replace(root.iterate, balance=_PRICE_HASTE * root.iterate.balance)
     waiting = [level * size for level in nearest_first]
     tried: list[int] = []
     promise, guide = known.bound + _cost_of_tie(counts[tie]), root
@@ -62,7 +65,7 @@ def bound_by_levels(
         if pin in tried:
             break
         tried.append(pin)
-        solved = relax(problem, _Pinned(counts, tie, pin), budget, work, root.iterate, cutoff)
+        solved = relax(problem, _Pinned(counts, tie, pin), budget, work, start, cutoff)
         bound = max(bound, by_sum.add(solved.iterate))
         expected = solved.certificate.bound + (pin % size) * (-pin % size)
         if expected < promise:
@@ -78,7 +81,7 @@ def bound_by_levels(
         order[others] = counts[part[0]] + (TIE if leave_upwards else -TIE)
         level = math.floor(height) if leave_upwards else math.ceil(height)
         pinned = _Pinned(order, part, level * len(part))
-        solved = relax(problem, pinned, budget, work, root.iterate, promise)
+        solved = relax(problem, pinned, budget, work, start, promise)
         reached = pinned.whole.value(solved.iterate.counts) + problem.cost(solved.iterate.take)
         if max(reached, solved.certificate.bound) < promise:
             guide = solved

@@ -27,7 +27,7 @@ _WORK_PER_PRICE = 20
 _RESTART_STEPS = 25  # a restart costs as much as this many steps,
 _RESTART_PASSES = 10  # and this many passes over the whole problem
 
-_SHORTEST_RUN, _LONGEST_RUN = 60, 1000  # caps on the steps between restarts
+_SHORTEST_RUN, _LONGEST_RUN = 30, 1000  # caps on the steps between restarts
 _CHECK_EVERY = 10  # steps between looks at the progress
 _ENOUGH_PROGRESS = 0.04  # restart once the squared step is this share of the first,
 _STALLED_PROGRESS = 0.64  # or this share and growing again

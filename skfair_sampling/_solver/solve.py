@@ -10,7 +10,6 @@ import numpy as np
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.bound import certify
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.cbc import warm_up
 from skfair_sampling._solver.dive import dive
 from skfair_sampling._solver.exact import polish, prove, value_of
 from skfair_sampling._solver.objective import Objective
@@ -28,20 +27,19 @@ _WIDE_SEARCH_WORK = 4e8
 _LONG_SEARCH_WORK = 1e9
 _LARGE = 400_000  # entries, past which that work grows in step with the problem
 # For CBC, as `cbc.affordable_nodes` counts it. A core does about 1e8 a second.
-_SHORT_PROOF_WORK = 6e7
+_SHORT_PROOF_WORK = 8e7
 _LONG_PROOF_WORK = 3e8
 _POLISH_WORK = 1e8
 
 _BRIEF_PATIENCE, _RESTART_PATIENCE, _DIVE_PATIENCE = 10, 20, 300  # steps with no gain
 _LONG_PATIENCE = 20  # for each set
 _BRIEF_TENURE, _LONG_TENURE = 3, 8
-_RESTARTS, _RESTARTS_NEAR_A_PROOF = 2, 10
-_NEAR_A_PROOF = 2  # steps of the objective between the value and the bound
+_FEWEST_RESTARTS, _MOST_RESTARTS = 2, 10
+_RESTART_SETS = 600  # restarts times undecided sets: few sets make one cheap, and likely to pay
 _SHARPNESS = 100  # how much more precise the relaxation is made, if that could matter
 _WIDE_GAP = 5e-4  # a gap that is worth all of the long search; a smaller one gets its share
 _BREADTH = 1500  # sets that a search may move, and four more for each label or limit
 _WIDER = 16
-_WORTH_A_HELPER = 0.25  # with less work, CBC is seldom asked
 _NEGLIGIBLE = 1e-6  # a gap that is not worth the long proof
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
@@ -151,8 +149,6 @@ class _Solver:
 
     def tighten(self) -> None:
         """Ask the objective for a better bound."""
-        if self.budget.work_limit >= _WORTH_A_HELPER:
-            warm_up()
         work = self.effort * _TIGHTEN_WORK
         bound, self.guide = self.objective.tighten(
             self.problem, self.root, self.budget, work, self._cutoff()
@@ -160,13 +156,17 @@ class _Solver:
         self._raise_bound(bound)
 
     def restart(self) -> None:
-        """Search from fresh roundings, which find a near optimum sooner than a long search."""
-        for done in range(_RESTARTS_NEAR_A_PROOF):
-            if self._settled() or (done >= _RESTARTS and self._gap_in_steps() > _NEAR_A_PROOF):
+        """Search from fresh roundings, which find a near optimum sooner than a long search.
+
+        The guide and the root take turns, since the optimum may be near either.
+        """
+        for done in range(_MOST_RESTARTS):
+            low, high = self.root.certificate.confine(self.problem.capacity, self._cutoff())
+            enough = done >= _FEWEST_RESTARTS and done * np.sum(high > low) > _RESTART_SETS
+            if enough or self._settled():
                 break
-            self._search(
-                self._round(self.guide.iterate.take), _BRIEF_SEARCH_WORK, _RESTART_PATIENCE
-            )
+            take = self._round((self.guide, self.root)[done % 2].iterate.take)
+            self._search(take, _BRIEF_SEARCH_WORK, _RESTART_PATIENCE)
 
     def prove(self, work: float = _SHORT_PROOF_WORK) -> None:
         """Let CBC settle what is left, if that is little."""
@@ -178,7 +178,10 @@ class _Solver:
     def polish(self) -> None:
         """Let CBC look for rows that have the guide's counts."""
         work = self.budget.work_limit * _POLISH_WORK
+        before = self.value
         self._offer(polish(self.problem, self.objective, self.take, self.guide, self.budget, work))
+        if self.value < before and not self._proven():
+            self.prove()  # a better value leaves fewer sets undecided
 
     def dive(self) -> None:
         """Round in stages, and search from there. More work buys more dives, not longer ones."""
@@ -233,9 +236,6 @@ class _Solver:
         """Return what a bound must pass to complete the proof."""
         return self.value - self._step()
 
-    def _gap_in_steps(self) -> float:
-        return math.inf if self.miss else (self.value - self.bound) / self._step()
-
     def _gap(self) -> float:
         return math.inf if self.miss else (self.value - self.bound) / max(abs(self.value), 1)
 
@@ -244,7 +244,7 @@ class _Solver:
         return min(1, self._gap() / _WIDE_GAP * max(self.budget.work_limit, 1))
 
     def _proven(self) -> bool:
-        return self._gap_in_steps() < 1
+        return not self.miss and self.value - self.bound < self._step()
 
     def _settled(self) -> bool:
         return self._proven() or self.bound == math.inf or self.budget.expired()

@@ -19,12 +19,20 @@ from skfair_sampling.exceptions import SolverWarning
 ENDLESS = """
 import numpy as np
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.cbc import optimize, warm_up
+from skfair_sampling._solver.cbc import optimize
 from skfair_sampling._solver.program import Program
 program = Program()
 x = program.add(np.zeros(60), 1, integer=True)
 for row in np.random.default_rng(0).integers(100, size=(7, 60)):
     program.require(x, row, "=", row.sum() // 2)
+"""
+# A first, short solve starts the helper. The fork then inherits the pipe to it.
+FORK = """
+import os, time
+optimize(program, Budget(), work=4e6, gap=0.5)
+if not os.fork():
+    time.sleep(60)
+    os._exit(0)
 """
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 
@@ -90,7 +98,7 @@ def test_ctrl_c_stops_cbc():
 @posix
 @pytest.mark.parametrize(
     "before",
-    ["", "import os, time; warm_up(); os.fork() or time.sleep(60) or os._exit(0)"],
+    ["", FORK],
     ids=["alone", "with a fork that holds the pipe"],
 )
 def test_the_helper_ends_with_a_killed_parent(before):
@@ -107,7 +115,7 @@ def test_the_helper_ends_with_a_killed_parent(before):
 
 def test_a_helper_killed_in_mid_solve_gives_a_warning_and_no_proof(endless):
     cbc.close_helpers()
-    cbc.warm_up()
+    cbc.optimize(endless, Budget(), work=4e6, gap=0.5)
     helper = psutil.Process(cbc._idle[os.getpid()][0].process.pid)
     killer = threading.Thread(target=lambda: (wait_until_solving(helper), helper.kill()))
     killer.start()
