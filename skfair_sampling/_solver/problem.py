@@ -178,11 +178,20 @@ class Problem:
 
 
 def cheapest(costs: NDArray[Any], capacity: IntArray, k: int) -> IntArray:
-    """Take the k rows of lowest cost, and return how many come from each set."""
-    order = np.argsort(costs, kind="stable")
-    room = capacity[order]
-    take = np.empty_like(room)
-    take[order] = np.clip(k - (np.cumsum(room) - room), 0, room)
+    """Take the k rows of lowest cost, and return how many come from each set.
+
+    Of sets that cost the same, the earlier come first.
+    """
+    if not len(costs):
+        return capacity.copy()
+    # Only the last cost to be paid is read from this order, since a stable sort is far slower.
+    order = costs.argsort()
+    place = int(capacity[order].cumsum().searchsorted(k))
+    last = costs[order[min(place, len(order) - 1)]]
+    take = capacity * (costs < last)
+    tied = np.flatnonzero(costs == last)
+    room = capacity[tied]
+    take[tied] = np.minimum(np.maximum(k - take.sum() - (room.cumsum() - room), 0), room)
     return take
 
 

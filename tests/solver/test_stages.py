@@ -14,7 +14,7 @@ from skfair_sampling._solver.bound import certify, refutes
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.dive import dive
 from skfair_sampling._solver.objective import CostsAlone
-from skfair_sampling._solver.problem import Limits, Problem
+from skfair_sampling._solver.problem import Limits, Problem, cheapest
 from skfair_sampling._solver.proportional import Proportional
 from skfair_sampling._solver.relaxation import relax
 from skfair_sampling._solver.rounding import round_take
@@ -177,3 +177,14 @@ def test_no_shortcut_is_taken_past_costs_or_limits():
     for objective in (Proportional(), Unfairness(2)):
         takes = [solve(own, objective, Budget()).take for own in (classes, costly, limited)]
         assert np.array(takes).tolist() == [[2, 2], [0, 4], [3, 1]]
+
+
+def test_the_cheapest_rows_are_the_first_of_a_stable_sort():
+    rng = np.random.default_rng(0)
+    for n_sets in range(40):
+        costs, capacity = rng.integers(4, size=n_sets) / 2, rng.integers(3, size=n_sets)
+        rows = np.repeat(np.arange(n_sets), capacity)
+        rows = rows[np.argsort(costs[rows], kind="stable")]
+        for k in range(len(rows) + 2):
+            expected = np.bincount(rows[:k], minlength=n_sets)
+            assert cheapest(costs, capacity, k).tolist() == expected.tolist()
