@@ -23,6 +23,7 @@ _RELAX_WORK = 6e8
 _TIGHTEN_WORK = 1e8
 _DIVE_WORK = 5e8
 _BRIEF_SEARCH_WORK = 3e7
+_NARROW_SEARCH_WORK = 2.5e8
 _WIDE_SEARCH_WORK = 4e8
 _LONG_SEARCH_WORK = 1e9
 _LARGE = 400_000  # entries, past which that work grows in step with the problem
@@ -40,7 +41,10 @@ _SHARPNESS = 100  # how much more precise the relaxation is made, if that could 
 _WIDE_GAP = 5e-4  # a gap that is worth all of the long search; a smaller one gets its share
 _BREADTH = 1500  # sets that a search may move, and four more for each label or limit
 _WIDER = 16
-_NEGLIGIBLE = 1e-6  # a gap that is not worth the long proof
+_NARROW_BREADTH = 2.5  # sets that a narrow search may move, for each that the guide has in part
+_WHOLE = 0.02  # a fractional number of rows this near a whole one is taken for it
+# CBC does not close a gap that is past all three: as a share, in steps, and in undecided sets.
+_HOPELESS_GAP, _HOPELESS_STEPS, _HOPELESS_SETS = 0.02, 10, 100
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
@@ -124,6 +128,7 @@ class _Solver:
             self.restart,
             self.prove,
             self.polish,
+            self.search_narrowly,
             *[self.dive] * n_dives,
             self.dive_again,
             self.search_widely,
@@ -161,8 +166,7 @@ class _Solver:
         The guide and the root take turns, since the optimum may be near either.
         """
         for done in range(_MOST_RESTARTS):
-            low, high = self.root.certificate.confine(self.problem.capacity, self._cutoff())
-            enough = done >= _FEWEST_RESTARTS and done * np.sum(high > low) > _RESTART_SETS
+            enough = done >= _FEWEST_RESTARTS and done * self._n_undecided() > _RESTART_SETS
             if enough or self._settled():
                 break
             take = self._round((self.guide, self.root)[done % 2].iterate.take)
@@ -183,8 +187,20 @@ class _Solver:
         if self.value < before and not self._proven():
             self.prove()  # a better value leaves fewer sets undecided
 
+    def search_narrowly(self, work: float = _NARROW_SEARCH_WORK) -> None:
+        """Search among the few sets that cost next to nothing at the guide's prices.
+
+        Nearly every swap of other sets is a loss, which a broad search spends its steps on.
+        """
+        take = self.guide.iterate.take
+        breadth = int(_NARROW_BREADTH * np.sum(np.abs(take - take.round()) > _WHOLE))
+        if 0 < breadth < min(self.breadth, len(take)):
+            self._search(self.take, work, _LONG_PATIENCE * breadth, breadth)
+
     def dive(self) -> None:
         """Round in stages, and search from there. More work buys more dives, not longer ones."""
+        if self._share_of_gap() < 1:  # a dive cut short is of no use
+            return
         share = 1 / max(self.budget.work_limit, 1)
         work = share * self.effort * _DIVE_WORK
         take = dive(self.problem, self.guide, self.budget, self.rng, work, self.value)
@@ -224,8 +240,10 @@ class _Solver:
                 self._raise_bound(root.certificate.bound)
 
     def prove_at_length(self) -> None:
-        """Give CBC more work, unless the gap is too small to matter."""
-        if self._gap() > _NEGLIGIBLE / max(self.effort, 1):
+        """Give CBC more work or, if it could not close the gap with that, search instead."""
+        if self._is_hopeless():
+            self.search_narrowly(_LONG_SEARCH_WORK)
+        else:
             self.prove(_LONG_PROOF_WORK)
 
     def _step(self) -> float:
@@ -238,6 +256,19 @@ class _Solver:
 
     def _gap(self) -> float:
         return math.inf if self.miss else (self.value - self.bound) / max(abs(self.value), 1)
+
+    def _n_undecided(self) -> int:
+        """Count the sets whose rows the root's prices leave open, for a better choice."""
+        low, high = self.root.certificate.confine(self.problem.capacity, self._cutoff())
+        return int(np.sum(high > low))
+
+    def _is_hopeless(self) -> bool:
+        """Tell whether a proof is out of CBC's reach. A higher work limit extends that reach."""
+        return (
+            _HOPELESS_GAP < self._gap() < math.inf
+            and self.value - self.bound > _HOPELESS_STEPS * self._step()
+            and self._n_undecided() > _HOPELESS_SETS * max(self.budget.work_limit, 1)
+        )
 
     def _share_of_gap(self) -> float:
         """Return the share of the last searches' work that the gap is worth."""

@@ -12,10 +12,11 @@ from joblib import Parallel, delayed
 
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling._solver import budget, cbc, exact
+from skfair_sampling._solver import solve as stages
 from skfair_sampling.exceptions import SolverWarning
 
 HARD = np.random.default_rng(0).random((3000, 120)) < 0.3 / np.arange(1, 121) ** 0.7
-NEEDS_CBC = np.random.default_rng(1).random((1000, 12)) < 0.4 / np.arange(1, 13) ** 0.7
+NEEDS_CBC = np.random.default_rng(11).random((1000, 12)) < 0.4 / np.arange(1, 13) ** 0.7
 
 
 def solve(seed=0, **params):
@@ -104,3 +105,14 @@ def test_without_cbc_the_best_rows_come_with_one_warning(fault, monkeypatch, tmp
     assert (len(caught), len(set(sampler.sample_indices_))) == (1, 6)
     assert (result.status, result.stopped_by) == ("feasible", "solver_error")
     assert result.bound <= best <= result.objective_value
+
+
+def test_a_gap_that_cbc_could_not_close_goes_to_the_search(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.random((300, 30)) < rng.uniform(0.02, 0.3, 30)
+    works, prove = [], exact.prove
+    monkeypatch.setattr(stages, "prove", lambda *own: works.append(own[-1]) or prove(*own))
+    result = FairerCoverageSampler(40).fit(y, y).result_
+    assert max(works) == stages._SHORT_PROOF_WORK
+    assert result.bound <= 185  # the best value known
+    assert result.unfairness <= 1.05 * 189
