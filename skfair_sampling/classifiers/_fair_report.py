@@ -90,6 +90,11 @@ def warn_of_miss(
             "Rows with equal scores get equal decisions, and the model gives too many rows the "
             "same score. Use a model with finer scores, such as a forest in place of a tree."
         )
+    elif chosen.is_final:
+        cause = (
+            "The rule was tuned on the folds' models, and the final one scores rows very "
+            'differently. Use a steadier model, or fit it first and set cv="prefit".'
+        )
     elif blind:
         cause = (
             "A blind rule infers the groups from the other columns, and could not do so well "
@@ -103,8 +108,9 @@ def warn_of_miss(
     else:
         cause = "No rule that was tried does better. rates_ shows which groups are left apart."
     aim = "parity" if criterion.target is None else f"target={criterion.target}"
+    where = "With the final model" if chosen.is_final else "Out of fold"
     warn(
-        f"Out of fold, the rule leaves {criterion.describe(chosen.disparity)} in "
+        f"{where}, the rule leaves {criterion.describe(chosen.disparity)} in "
         f"{criterion.name}, short of {aim}. {cause}",
         ParityWarning,
     )

@@ -101,6 +101,8 @@ class FairThresholdClassifier(Wrapper):
     disparity_ : float
         What was reached out of fold: the gap, or for ``"disparate_impact"`` 1 minus the
         ratio. It leaves out rates with fewer than 20 rows, and is NaN if no two are left.
+        If the final model does clearly worse on its training rows, as an unsteady one can,
+        this and `rates_` give those figures instead.
     rates_ : dict of ndarray
         The out-of-fold rates behind that, in the columns ``group``, ``label``, ``metric``,
         ``n`` (the rate's rows), ``untreated``, ``treated`` and ``standard_error``. The rule

@@ -236,6 +236,23 @@ def test_a_missed_target_warns_with_its_cause():
         fair(target=0).fit(*people(0, 500))
 
 
+class Unsteady(LogisticRegression):
+    """Leans to one group if it is fitted on all 6,000 rows, and not in the folds."""
+
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.coef_[0, -1] += len(X) == 6000
+        return self
+
+
+@pytest.mark.parametrize(("blind", "bias"), [(False, 0), (True, 0.5)])
+def test_a_final_model_unlike_the_folds_is_reported_as_it_is(blind, bias):
+    with pytest.warns(ParityWarning, match="With the final model.*steadier"):
+        model = fair(Unsteady(), blind=blind).fit(*people(0, bias=bias))
+    X, _ = people(1, 30_000, bias=bias)
+    assert model.disparity_ == pytest.approx(spread(model.predict(X), X[:, 0]), abs=0.03)
+
+
 def test_a_rare_class_is_not_made_fair_by_selecting_no_one():
     X, y = people(0, cuts=(2.8,))
     X[:, 1] += 2 * np.random.default_rng(0).normal(size=len(X))

@@ -16,11 +16,12 @@ from skfair_sampling.classifiers._rules.beliefs import Beliefs
 from skfair_sampling.classifiers._rules.cutoffs import Cutoffs
 from skfair_sampling.classifiers._rules.path import MostLikely, Point, Tuner, choose, measure, trace
 from skfair_sampling.classifiers._rules.problem import Evidence, Problem, Rule
-from skfair_sampling.classifiers._rules.refit import Refit
+from skfair_sampling.classifiers._rules.refit import Refit, has_drifted
 from skfair_sampling.classifiers._scores import gives_probabilities
 
 MAX_THRESHOLDS = 1000
 MAX_PRICES = 64
+_OTHER_SHARE = 0.1  # a change in a class's share of the decisions that the report must show
 
 
 def held_columns(
@@ -110,10 +111,6 @@ class Rows(NamedTuple):
     inferred: FloatArray | None  # for a blind rule, the output of the model of the groups
     infer_anew: Callable[[], FloatArray] | None  # gives that output as `predict` would
 
-    def evidence_in_use(self) -> tuple[IntArray | None, FloatArray | None]:
-        """Return the groups, or what is inferred of them, as `predict` would have them."""
-        return (self.group, None) if self.infer_anew is None else (None, self.infer_anew())
-
 
 def fit_decider(
     scored: Scored,
@@ -161,10 +158,42 @@ def fit_decider(
             tuners[key] = Tuner(refit.joined_to(problems[key]), selection_rate, problems[key].sizes)
     rules = {key: tuner.rule(chosen.limit) for key, tuner in tuners.items()}
     decider = Decider(rules, beliefs, scored.is_matrix, are_probabilities, len(scored.names))
-    if scored.refit_scores is not None and any(refit.must_be_checked for refit in refits.values()):
-        final = decider.decide(scored.refit_scores, *rows.evidence_in_use())
-        by_problem = [final[:, key] for key in problems] if scored.is_matrix else [final]
-        found = measure(list(problems.values()), by_problem, chosen.limit)
-        if found.is_biased and found.disparity > chosen.disparity:
-            points, chosen = [found if point is chosen else point for point in points], found
+    if found := _correction(decider, scored, rows, problems, refits, chosen):
+        points, chosen = [found if point is chosen else point for point in points], found
     return decider, points, chosen
+
+
+def _correction(
+    decider: Decider,
+    scored: Scored,
+    rows: Rows,
+    problems: dict[int, Problem],
+    refits: dict[int, Refit],
+    chosen: Point,
+) -> Point | None:
+    """Return what the final model reaches, if that belies the out-of-fold point `chosen`.
+
+    It can if the model's scores have large ties, or change much from one fit to the next.
+    """
+    telling = [key for key, refit in refits.items() if refit.is_telling]
+    if scored.refit_scores is None or not telling:
+        return None
+    coarse = any(refits[key].is_coarse for key in telling)
+
+    def decide(scores: FloatArray, inferred: FloatArray | None) -> dict[int, IntArray]:
+        found = decider.decide(scores, rows.group if inferred is None else None, inferred)
+        return {key: found[:, key] if scored.is_matrix else found for key in problems}
+
+    # With ties, the model of the groups decides much, so it too must be the final one.
+    final = decide(
+        scored.refit_scores, rows.infer_anew() if coarse and rows.infer_anew else rows.inferred
+    )
+    if not coarse:
+        held_out = decide(scored.scores, rows.inferred)
+        if not any(has_drifted(problems[key], held_out[key], final[key]) for key in telling):
+            return None
+    found = measure(list(problems.values()), list(final.values()), chosen.limit)
+    is_less_fair = found.is_biased and found.disparity > chosen.disparity
+    if is_less_fair or np.abs(np.subtract(found.shares, chosen.shares)).max() > _OTHER_SHARE:
+        return found._replace(accuracy=chosen.accuracy, is_final=True)
+    return None

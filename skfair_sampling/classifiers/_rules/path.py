@@ -107,6 +107,7 @@ class Point(NamedTuple):
     accuracy: float
     rates: Rates  # the problems' columns, side by side
     shares: list[FloatArray]  # of the classes, for each problem
+    is_final: bool = False  # whether the rates are the final model's, on its training rows
 
     @property
     def is_biased(self) -> bool:

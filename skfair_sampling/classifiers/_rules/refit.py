@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
+from skfair_sampling.classifiers._criterion import Criterion
 from skfair_sampling.classifiers._rules.cutoffs import lead_of
 from skfair_sampling.classifiers._rules.problem import Evidence, Problem
 
@@ -18,6 +19,10 @@ from skfair_sampling.classifiers._rules.problem import Evidence, Problem
 # Rates that depend on the rows' classes are flattered sooner than selection rates.
 _OVERFITTED, _OVERFITTED_BY_CLASS = 0.8, 0.4
 _LARGE_TIE = 0.05  # the share of rows with one score, from which the scores are coarse
+_DRIFT, _DRIFT_ERRORS = (
+    0.03,
+    3,
+)  # a real shift in a rate: at least this, and so many standard errors
 
 
 class Refit(NamedTuple):
@@ -41,9 +46,9 @@ class Refit(NamedTuple):
         return cls(scores, weight, largest_tie > _LARGE_TIE)
 
     @property
-    def must_be_checked(self) -> bool:
-        """Whether the out-of-fold results may not hold for this model, and its own would tell."""
-        return self.is_coarse and self.weight > 0.5
+    def is_telling(self) -> bool:
+        """Whether the model decides its own training rows much as it will new ones."""
+        return self.weight > 0.5
 
     def joined_to(self, problem: Problem) -> Problem:
         """Return the problem with each row twice: once with each of its two sets of scores."""
@@ -56,6 +61,19 @@ class Refit(NamedTuple):
             weights=np.outer([1 - self.weight, self.weight], problem.weights).ravel(),
         )
         return joined.take(np.flatnonzero(joined.weights))
+
+
+def has_drifted(problem: Problem, held_out: IntArray, final: IntArray) -> bool:
+    """Tell whether one rule selects from some group very differently with two sets of scores.
+
+    `held_out` are its decisions from the folds' models, and `final` from the final one.
+    Selection rates are compared whatever the criterion, since overfitting moves them least.
+    """
+    selection = replace(problem, criterion=Criterion("statistical_parity"))
+    before, after = selection.rates(held_out).values, selection.rates(final).values
+    mean = (before + after) / 2
+    error = np.sqrt(np.abs(mean * (1 - mean)) / selection.sizes)
+    return bool(np.any(np.abs(after - before) > np.maximum(_DRIFT, _DRIFT_ERRORS * error)))
 
 
 def _ranking(lead: FloatArray, positive: BoolArray, weights: FloatArray) -> tuple[float, float]:
