@@ -9,7 +9,13 @@ from sklearn.frozen import FrozenEstimator
 
 from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.containers import check_rows, check_target, read_weights
-from skfair_sampling._core.groups import Columns, find_columns, no_groups_error, read_groups
+from skfair_sampling._core.groups import (
+    Columns,
+    find_columns,
+    locate_columns,
+    no_groups_error,
+    read_groups,
+)
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.parameters import make_rng
 from skfair_sampling.classifiers import _fair_report
@@ -39,7 +45,7 @@ from skfair_sampling.classifiers._scores import (
     check_has_scores,
     scores_of,
 )
-from skfair_sampling.classifiers._sensitive import know_groups
+from skfair_sampling.classifiers._sensitive import find_again, know_groups
 from skfair_sampling.classifiers._wrapper import Wrapper
 
 
@@ -227,11 +233,13 @@ class FairThresholdClassifier(Wrapper):
         weights = read_weights(row_weights(sample_weight, params), n_rows)
         aim = criterion, self.pos_label, self.selection_rate
         held = held_columns(labels.names, labels.is_matrix, *aim)
-        groups = read_groups(self._sensitive(X, sensitive_features))
+        groups = read_groups(self._sensitive(X, self.sensitive_columns, sensitive_features))
+        located = (
+            [] if self.sensitive_columns is None else locate_columns(X, self.sensitive_columns)
+        )
         known, group, pooled = know_groups(groups, self.unprivileged)
         check_size(len(known.labels), 1 if labels.is_matrix else len(held), criterion, self.blind)
-        hides = self.blind and self.sensitive_columns is not None
-        blindfold = Blindfold.of(X, self.sensitive_columns) if hides else None
+        blindfold = Blindfold.of(X, self.sensitive_columns) if self.blind and located else None
 
         X = blindfold(X) if blindfold else X
         with _explaining(blindfold):
@@ -255,7 +263,7 @@ class FairThresholdClassifier(Wrapper):
 
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
         self._decider, self._group_model, self._blindfold = decider, group_model, blindfold
-        self._known = None if self.blind else known
+        self._known, self._located = None if self.blind else known, located
         self.sensitive_groups_ = known.labels
         priced = self.blind or (len(held) > 1 and not scored.is_matrix)
         self.thresholds_ = None if priced else decider.thresholds(len(known.labels))
@@ -296,7 +304,10 @@ class FairThresholdClassifier(Wrapper):
         scores = scores_of(estimator, seen, None if classes is None else classes.tolist())
         check_finite(scores)
         warn_of_index_order(X=X, sensitive_features=sensitive_features)
-        group = self._known.codes(self._sensitive(X, sensitive_features)) if self._known else None
+        group = None
+        if self._known:
+            keys = find_again(self._located, X) or None
+            group = self._known.codes(self._sensitive(X, keys, sensitive_features))
         inferred = self._group_model(seen) if self._group_model else None
         decisions = self._decider.decide(scores, group, inferred)
         return decisions if classes is None else classes[decisions]
@@ -348,8 +359,8 @@ class FairThresholdClassifier(Wrapper):
                     "group_estimator is used only by a blind rule. Set blind=True, or leave it out."
                 )
 
-    def _sensitive(self, X: Any, sensitive_features: Any) -> Columns:
-        columns = find_columns(X, self.sensitive_columns, sensitive_features)
+    def _sensitive(self, X: Any, keys: Any, sensitive_features: Any) -> Columns:
+        columns = find_columns(X, keys, sensitive_features)
         if not columns:
             raise no_groups_error(type(self).__name__)
         return columns

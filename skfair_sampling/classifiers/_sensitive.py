@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, IntArray
+from skfair_sampling._core.containers import column_names
 from skfair_sampling._core.groups import Columns, Groups, read_groups
 from skfair_sampling._core.parameters import listed
 from skfair_sampling._core.stored import Stored
@@ -48,6 +49,18 @@ class KnownGroups(Stored):
         if by_name and names != self.columns:
             return [columns[names.index(name)] for name in self.columns]
         return columns
+
+
+def find_again(located: list[tuple[Any, int]], X: Any) -> list[Any]:
+    """Return the keys in a new X of the sensitive columns that `locate_columns` found in fit.
+
+    A name counts before a position, so that a frame's columns may come in another order.
+    """
+    names = [name for name in column_names(X) or [] if isinstance(name, str)]
+    return [
+        key if names and isinstance(key, str) and names.count(key) < 2 else position
+        for key, position in located
+    ]
 
 
 def know_groups(groups: Groups, unprivileged: Any) -> tuple[KnownGroups, IntArray, list[Any]]:

@@ -277,6 +277,16 @@ def test_an_unseen_group_is_refused_and_named_columns_match_by_name():
             model.predict(X, sensitive_features=given)
 
 
+def test_a_column_given_by_position_is_found_again_by_its_name():
+    X, y = people(0, 2000)
+    frame = pd.DataFrame({"sex": X[:, 0], "skill": X[:, 1], "old": np.arange(2000) % 2})
+    by_name = make_pipeline(make_column_transformer(("passthrough", ["skill"])), GaussianNB())
+    model = fair(by_name, 0).fit(frame, y)
+    assert_array_equal(model.predict(frame[["old", "skill", "sex"]]), model.predict(frame))
+    with pytest.raises(ValueError, match="no column 'sex'"):
+        model.predict(frame[["old", "skill"]])
+
+
 @pytest.mark.parametrize("blind", [False, True])
 def test_routed_groups_reach_fit_and_score(blind):
     X, y = people(0, 3000)
