@@ -8,7 +8,9 @@ import numpy as np
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.containers import column_names, count_rows
 from skfair_sampling._core.groups import Groups, locate_columns
+from skfair_sampling._core.parameters import listed
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._columns import width_of, without_columns
 from skfair_sampling.classifiers._folds import Split, fit_on
 from skfair_sampling.classifiers._kernels import kernel_columns, rows_for, takes_kernel
@@ -57,6 +59,17 @@ class Blindfold(Stored):
                 "sensitive columns."
             )
         return X
+
+
+def warn_if_seen(X: Any, groups: Groups) -> None:
+    """Warn if the X that a blind model gets still has a column named as a sensitive one."""
+    names = column_names(X) or []
+    if seen := [name for name in groups.names if isinstance(name, str) and name in names]:
+        warn(
+            f"blind=True, but X has {listed(seen)}, which the model can read. Drop that from X, "
+            "or name it in sensitive_columns in place of passing sensitive_features.",
+            UserWarning,
+        )
 
 
 def attributes_to_infer(groups: Groups, sides: IntArray | None) -> list[IntArray]:

@@ -60,7 +60,8 @@ class DEMVClassifierCV(Wrapper):
         The largest gap, or the smallest ratio, that will do. None aims at parity.
     scoring : str or callable, default=None
         The score that the budget is set in, such as ``"roc_auc"``, averaged over the inner
-        folds. None is accuracy, which says little if a class is rare.
+        folds. None is accuracy, which says little if a class is rare. A scorer such as
+        ``"f1"`` has a ``pos_label`` of its own, which ``make_scorer`` sets.
     selection_rate : float, default=None
         Judge fairness on this top share of the rows, by their score for the favourable
         class. `predict` then selects about that share, by `threshold_`.
@@ -232,6 +233,10 @@ class DEMVClassifierCV(Wrapper):
         return classes[
             select(scores, classes.tolist().index(self._selected_class), self.threshold_)
         ]
+
+    @property
+    def _moves_decisions(self) -> bool:
+        return self.threshold_ is not None
 
     def _check_parameters(self) -> None:
         check_number(

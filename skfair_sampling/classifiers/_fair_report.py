@@ -10,9 +10,11 @@ from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._criterion import ROUNDING, Criterion
 from skfair_sampling.classifiers._rules.path import Point, is_hollow
 from skfair_sampling.classifiers._rules.problem import FEWEST_ROWS
+from skfair_sampling.classifiers._scores import own_decider
 from skfair_sampling.exceptions import ParityWarning, SmallGroupsWarning
 
 _LARGE_GAP = 0.05  # a gap that is worth a warning, even if chance could have made it
+_LAX = 0.5  # a limit on the disparity above this is more likely a slip than meant
 _FEW_SCORES = 50  # with no more distinct scores than this, ties stand in the way
 _SHARE_MISSED = 0.02  # how far the share selected may be from `selection_rate`
 
@@ -47,6 +49,29 @@ def rates_table(
         "treated": treated,
         "standard_error": np.sqrt(np.abs(treated * (1 - treated)) / sizes),
     }
+
+
+def warn_of_lax_target(criterion: Criterion) -> None:
+    """Warn of a target that looks like a ratio given for a gap, or the other way round."""
+    if criterion.limit <= _LAX:
+        return
+    meaning = (
+        'the smallest ratio that will do. For a gap, set fairness="statistical_parity"'
+        if criterion.is_ratio
+        else 'the largest gap that will do. For a ratio, set fairness="disparate_impact"'
+    )
+    warn(f"target={criterion.target} asks for little, since it is {meaning}.", ParityWarning)
+
+
+def warn_of_lost_thresholds(estimator: Any) -> None:
+    """Warn if a fitted estimator has thresholds of its own, which the rule passes over."""
+    if (decider := own_decider(estimator)) is not None:
+        warn(
+            f"The rule reads only the scores, so the thresholds of the {type(decider).__name__} "
+            "inside are lost. Wrap the plain model, and set selection_rate to select more or "
+            "fewer rows.",
+            UserWarning,
+        )
 
 
 def warn_of_small_groups(pooled: list[Any], rates: dict[str, Any]) -> None:

@@ -19,7 +19,12 @@ from skfair_sampling._core.groups import (
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.parameters import make_rng
 from skfair_sampling.classifiers import _fair_report
-from skfair_sampling.classifiers._blind import Blindfold, attributes_to_infer, fit_group_model
+from skfair_sampling.classifiers._blind import (
+    Blindfold,
+    attributes_to_infer,
+    fit_group_model,
+    warn_if_seen,
+)
 from skfair_sampling.classifiers._criterion import read_criterion
 from skfair_sampling.classifiers._folds import (
     Split,
@@ -80,7 +85,8 @@ class FairThresholdClassifier(Wrapper):
         several labels it holds for each.
     blind : bool, default=False
         If True, `sensitive_columns` are taken out of X before the estimator gets it, and
-        `predict` needs no groups.
+        `predict` needs no groups. A pipeline should then pick its columns by name, since
+        their positions shift.
     pos_label : class or label, default=None
         The favourable class, or the one label to treat. None means 1 for 0/1, -1/1 or
         boolean classes, and otherwise every class or label. Name it if there are two other
@@ -123,9 +129,9 @@ class FairThresholdClassifier(Wrapper):
     sensitive_groups_ : list
         The groups that the rule tells apart. Those of fewer than 20 rows count as one.
     thresholds_ : ndarray of shape (n_groups,) or (n_groups, n_labels), or None
-        The score from which each group gets the favourable class or a label. With more than
-        two classes, the best other class's score is taken off first. None if the rule is
-        blind, or holds every one of several classes.
+        The score from which each group gets a label, or the favourable class: of two classes
+        with none named, the second. With more than two, the best other class's score is
+        taken off first. None if the rule is blind, or holds every one of several classes.
     estimator_ : classifier
         The fitted estimator.
     label_names_ : list or None
@@ -246,6 +252,7 @@ class FairThresholdClassifier(Wrapper):
             scored, splits, related = self._score(X, y, labels, sample_weight, params, seed)
         group_model, inferred = None, None
         if self.blind:
+            warn_if_seen(X, groups)
             attributes = attributes_to_infer(groups, None if self.unprivileged is None else group)
             one_hot = labels.is_matrix and self.group_estimator is None
             group_model, inferred = fit_group_model(
@@ -273,6 +280,8 @@ class FairThresholdClassifier(Wrapper):
         compared = [(scored.names[column], rate) for column in held for rate in criterion.rates]
         self.rates_ = _fair_report.rates_table(points[0], chosen, known.labels, compared)
 
+        _fair_report.warn_of_lax_target(criterion)
+        _fair_report.warn_of_lost_thresholds(self.estimator_)
         _fair_report.warn_of_small_groups(pooled, self.rates_)
         _fair_report.warn_of_miss(
             chosen, criterion, scored.scores[:, held], treated=self.strength_ > 0, blind=self.blind
@@ -345,6 +354,10 @@ class FairThresholdClassifier(Wrapper):
         """The names of the columns that `fit` was given, if all are strings."""
         names = self._fitted().feature_names_in_
         return np.array(self._blindfold.names, dtype=object) if self._blindfold else names
+
+    @property
+    def _moves_decisions(self) -> bool:
+        return True
 
     def _check_parameters(self) -> None:
         check_has_scores(self.estimator)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skfair_sampling._core.containers import check_target, read_weights
+from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._folds import (
     check_folds,
     check_jobs,
@@ -20,6 +21,7 @@ from skfair_sampling.classifiers._kernels import check_kernel
 from skfair_sampling.classifiers._scores import (
     check_has_scores,
     gives_probabilities,
+    own_decider,
     own_threshold,
     scores_of,
 )
@@ -30,6 +32,7 @@ from skfair_sampling.classifiers._thresholds import (
     warn_if_all_flagged,
 )
 from skfair_sampling.classifiers._wrapper import Wrapper
+from skfair_sampling.exceptions import ParityWarning
 
 
 class PerLabelThresholdClassifier(Wrapper):
@@ -172,6 +175,12 @@ class PerLabelThresholdClassifier(Wrapper):
             self.target,
         )
         warn_if_all_flagged(self.thresholds_, scores, names, weights)
+        if hasattr(own_decider(scored.estimator), "disparity_"):
+            warn(
+                "These thresholds are tuned on the model's scores, so the rule of the "
+                "FairThresholdClassifier inside is lost. Use that alone, with selection_rate.",
+                ParityWarning,
+            )
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
         return self
 
@@ -194,6 +203,10 @@ class PerLabelThresholdClassifier(Wrapper):
         classes = np.asarray(self.classes_)
         reached = scores_of(estimator, X, classes.tolist())[:, 1] >= self.thresholds_[0]
         return classes[reached.astype(int)]
+
+    @property
+    def _moves_decisions(self) -> bool:
+        return True
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
         if is_prefit(self.cv, self.estimator):

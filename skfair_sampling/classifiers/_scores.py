@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.containers import column_names
@@ -121,3 +123,20 @@ def check_classes(labels: Labels, estimator: Any) -> None:
             f"y holds the classes {listed(labels.names)}, but the estimator was fitted on "
             f"{listed(known)}. Write the classes of both in the same way."
         )
+
+
+def own_decider(estimator: Any) -> Any:
+    """Return the part of a fitted model that decides by more than its highest score, or None."""
+    if isinstance(estimator, FrozenEstimator):
+        return own_decider(estimator.estimator)
+    if isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return estimator
+    if hasattr(estimator, "steps"):
+        return own_decider(estimator.steps[-1][1])
+    if hasattr(estimator, "best_estimator_"):
+        return own_decider(estimator.best_estimator_)
+    # Only this library's wrappers have the attribute.
+    moves = getattr(estimator, "_moves_decisions", None)
+    if moves is None:
+        return None
+    return estimator if moves else own_decider(estimator.estimator_)

@@ -34,6 +34,11 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     # If a kernel was resampled: the columns that the estimator takes, and how many X has.
     _kernel: tuple[IntArray, int] | None = None
 
+    @property
+    def _moves_decisions(self) -> bool:
+        """Whether `predict` has thresholds of its own, which the scores do not show."""
+        return False
+
     def _fit_resampled(
         self, sampler: Any, X: Any, y: Any, own: dict[str, Any], params: dict[str, Any]
     ) -> None:

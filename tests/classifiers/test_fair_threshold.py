@@ -12,13 +12,19 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict, cross_validate
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    KFold,
+    ShuffleSplit,
+    cross_val_predict,
+    cross_validate,
+)
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from skfair_sampling import FairThresholdClassifier
+from skfair_sampling import FairThresholdClassifier, PerLabelThresholdClassifier
 from skfair_sampling.evaluation import TradeOffDisplay
 from skfair_sampling.exceptions import ParityWarning, SmallGroupsWarning
 
@@ -275,6 +281,30 @@ def test_an_unseen_group_is_refused_and_named_columns_match_by_name():
     ]:
         with pytest.raises(ValueError, match=message):
             model.predict(X, sensitive_features=given)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (fair(target=0.8), 'largest gap .* set fairness="disparate_impact"'),
+        (fair(fairness="disparate_impact", target=0.05), "smallest ratio"),
+        (
+            fair(make_pipeline(FixedThresholdClassifier(GaussianNB(), threshold=0.2))),
+            "thresholds of the FixedThresholdClassifier inside are lost",
+        ),
+        (PerLabelThresholdClassifier(fair(target=0.5), cv=2), "rule of the Fair.* is lost"),
+    ],
+)
+def test_a_slip_that_would_undo_the_treatment_warns(model, message):
+    with pytest.warns(UserWarning, match=message):
+        model.fit(*people(0, 3000))
+
+
+def test_a_blind_model_that_is_handed_the_sensitive_column_warns():
+    X, y = people(0, 3000)
+    frame = pd.DataFrame(X, columns=["sex", "skill", "proxy"])
+    with pytest.warns(UserWarning, match="X has 'sex', which the model can read"):
+        fair(columns=None, blind=True).fit(frame, y, sensitive_features=frame["sex"])
 
 
 def test_a_column_given_by_position_is_found_again_by_its_name():
