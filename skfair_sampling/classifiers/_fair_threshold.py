@@ -44,7 +44,13 @@ from skfair_sampling.classifiers._held_out import (
     score_prefit,
 )
 from skfair_sampling.classifiers._kernels import check_kernel
-from skfair_sampling.classifiers._rules.decider import Rows, check_size, fit_decider, held_columns
+from skfair_sampling.classifiers._rules.decider import (
+    Rows,
+    check_cells,
+    check_size,
+    fit_decider,
+    held_columns,
+)
 from skfair_sampling.classifiers._scores import (
     check_finite,
     check_has_scores,
@@ -243,6 +249,7 @@ class FairThresholdClassifier(Wrapper):
         located = (
             [] if self.sensitive_columns is None else locate_columns(X, self.sensitive_columns)
         )
+        check_cells(len(groups.values), len(labels.names))
         known, group, pooled = know_groups(groups, self.unprivileged)
         check_size(len(known.labels), 1 if labels.is_matrix else len(held), criterion, self.blind)
         blindfold = Blindfold.of(X, self.sensitive_columns) if self.blind and located else None

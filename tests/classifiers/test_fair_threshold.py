@@ -307,6 +307,12 @@ def test_a_blind_model_that_is_handed_the_sensitive_column_warns():
         fair(columns=None, blind=True).fit(frame, y, sensitive_features=frame["sex"])
 
 
+def test_too_many_cells_are_refused_before_the_model_is_fitted():
+    ids = np.arange(200_000)
+    with pytest.raises(ValueError, match="200,000 groups by 5,000 classes or labels is over"):
+        fair().fit(ids[:, None], ids % 5000)
+
+
 def test_a_column_given_by_position_is_found_again_by_its_name():
     X, y = people(0, 2000)
     frame = pd.DataFrame({"sex": X[:, 0], "skill": X[:, 1], "old": np.arange(2000) % 2})

@@ -18,6 +18,7 @@ from skfair_sampling.classifiers._rules.path import MostLikely, Point, Tuner, ch
 from skfair_sampling.classifiers._rules.problem import Evidence, Problem, Rule
 from skfair_sampling.classifiers._rules.refit import Refit, has_drifted
 from skfair_sampling.classifiers._scores import gives_probabilities
+from skfair_sampling.demv._sampler import MAX_CELLS
 
 MAX_THRESHOLDS = 1000
 MAX_PRICES = 64
@@ -49,14 +50,24 @@ def held_columns(
     )
 
 
+def check_cells(n_groups: int, n_columns: int) -> None:
+    """Refuse a number of groups by classes, or by labels, that only ids would give."""
+    if n_groups * n_columns > MAX_CELLS:
+        raise ValueError(
+            f"{n_groups:,} groups by {n_columns:,} classes or labels is over the limit of "
+            f"{MAX_CELLS:,} cells. Bin the sensitive columns."
+        )
+
+
 def check_size(n_groups: int, n_classes_held: int, criterion: Criterion, blind: bool) -> None:
     """Refuse more groups than a rule can be tuned for."""
     most = MAX_THRESHOLDS
     if blind or n_classes_held > 1:
         most = MAX_PRICES // (n_classes_held * len(criterion.rates))
     if n_groups > max(most, 1):
+        rule = f"a rule that holds {n_classes_held} classes" if n_classes_held > 1 else "this rule"
         raise ValueError(
-            f"{n_groups:,} sensitive groups are over the limit of {most:,} for this rule. Bin the "
+            f"{n_groups:,} sensitive groups are over the limit of {most:,} for {rule}. Bin the "
             f"sensitive columns, or set unprivileged{' or pos_label' * (n_classes_held > 1)}."
         )
 
