@@ -10,6 +10,7 @@ from fairlearn import metrics as peer
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import (
@@ -257,6 +258,15 @@ def test_a_final_model_unlike_the_folds_is_reported_as_it_is(blind, bias):
         model = fair(Unsteady(), blind=blind).fit(*people(0, bias=bias))
     X, _ = people(1, 30_000, bias=bias)
     assert model.disparity_ == pytest.approx(spread(model.predict(X), X[:, 0]), abs=0.03)
+
+
+def test_an_empty_label_does_not_bring_a_forests_training_rows_into_the_report():
+    X, y = people(0, 3000)
+    model = fair(ExtraTreesClassifier(25, random_state=0))
+    with pytest.warns(ParityWarning, match="get the same decision for 1"):
+        model.fit(X, np.column_stack([y, 0 * y]))
+    assert model.disparity_ < 0.04
+    assert spread(model.predict(NEW[:8000])[:, 0], NEW[:8000, 0]) < 0.06
 
 
 def test_a_rare_class_is_not_made_fair_by_selecting_no_one():

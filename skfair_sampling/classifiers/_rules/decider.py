@@ -199,11 +199,11 @@ def _correction(
     final = decide(
         scored.refit_scores, rows.infer_anew() if coarse and rows.infer_anew else rows.inferred
     )
-    if not coarse:
-        held_out = decide(scored.scores, rows.inferred)
-        if not any(has_drifted(problems[key], held_out[key], final[key]) for key in telling):
-            return None
-    found = measure(list(problems.values()), list(final.values()), chosen.limit)
+    held_out = decide(scored.scores, rows.inferred)
+    if not (coarse or any(has_drifted(problems[k], held_out[k], final[k]) for k in telling)):
+        return None
+    decisions = [(final if key in telling else held_out)[key] for key in problems]
+    found = measure(list(problems.values()), decisions, chosen.limit)
     is_less_fair = found.is_biased and found.disparity > chosen.disparity
     if is_less_fair or np.abs(np.subtract(found.shares, chosen.shares)).max() > _OTHER_SHARE:
         return found._replace(accuracy=chosen.accuracy, is_final=True)

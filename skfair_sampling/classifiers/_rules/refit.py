@@ -43,7 +43,7 @@ class Refit(NamedTuple):
         by_class = problem.criterion.rates != ("selection_rate",)
         limit = _OVERFITTED_BY_CLASS if by_class else _OVERFITTED
         weight = 1 - float(np.clip(flattery / limit, 0, 1)) ** 2
-        return cls(scores, weight, largest_tie > _LARGE_TIE)
+        return cls(scores, weight, held_out > 0 and largest_tie > _LARGE_TIE)
 
     @property
     def is_telling(self) -> bool:
