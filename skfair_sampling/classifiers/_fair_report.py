@@ -8,13 +8,15 @@ from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.parameters import listed
 from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._criterion import ROUNDING, Criterion
+from skfair_sampling.classifiers._held_out import Scored
 from skfair_sampling.classifiers._rules.path import Point, is_hollow
 from skfair_sampling.classifiers._rules.problem import FEWEST_ROWS
-from skfair_sampling.classifiers._scores import own_decider
+from skfair_sampling.classifiers._scores import own_decider, own_threshold
 from skfair_sampling.exceptions import ParityWarning, SmallGroupsWarning
 
 _LARGE_GAP = 0.05  # a gap that is worth a warning, even if chance could have made it
 _LAX = 0.5  # a limit on the disparity above this is more likely a slip than meant
+_TOO_FEW_ERRORS = 0.05  # as a share of the errors of always guessing the commonest class
 _FEW_SCORES = 50  # with no more distinct scores than this, ties stand in the way
 _SHARE_MISSED = 0.02  # how far the share selected may be from `selection_rate`
 
@@ -70,6 +72,24 @@ def warn_of_lost_thresholds(estimator: Any) -> None:
             f"The rule reads only the scores, so the thresholds of the {type(decider).__name__} "
             "inside are lost. Wrap the plain model, and set selection_rate to select more or "
             "fewer rows.",
+            UserWarning,
+        )
+
+
+def warn_if_memorised(scored: Scored) -> None:
+    """Warn if a fitted model is so seldom wrong that it may have learnt the rows to tune on."""
+    if scored.is_matrix:
+        wrong = (scored.scores >= own_threshold(scored.estimator)) != scored.truth
+        shares = scored.truth.mean(axis=0)
+        by_guessing = np.minimum(shares, 1 - shares).mean()
+    else:
+        wrong = scored.scores.argmax(axis=1) != scored.truth.argmax(axis=1)
+        by_guessing = 1 - scored.truth.mean(axis=0).max()
+    if wrong.mean() < _TOO_FEW_ERRORS * by_guessing:
+        warn(
+            f"The fitted model gets {1 - wrong.mean():.1%} of these decisions right. If it was "
+            "fitted on the same rows, the rule will not hold on new ones: pass other rows, or "
+            "set cv to a number of folds.",
             UserWarning,
         )
 

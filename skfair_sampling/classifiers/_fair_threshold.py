@@ -289,6 +289,8 @@ class FairThresholdClassifier(Wrapper):
 
         _fair_report.warn_of_lax_target(criterion)
         _fair_report.warn_of_lost_thresholds(self.estimator_)
+        if self.strength_ > 0 and is_prefit(self.cv, self.estimator):
+            _fair_report.warn_if_memorised(scored)
         _fair_report.warn_of_small_groups(pooled, self.rates_)
         _fair_report.warn_of_miss(
             chosen, criterion, scored.scores[:, held], treated=self.strength_ > 0, blind=self.blind

@@ -310,6 +310,15 @@ def test_a_slip_that_would_undo_the_treatment_warns(model, message):
         model.fit(*people(0, 3000))
 
 
+@pytest.mark.parametrize("several_labels", [False, True])
+def test_a_fitted_model_that_knows_the_rows_by_heart_warns(several_labels):
+    X, y = people(0, 3000)
+    y = np.column_stack([y, 1 - y]) if several_labels else y
+    forest = ExtraTreesClassifier(20, min_samples_split=3, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="If it was fitted on the same rows"):
+        fair(forest, cv="prefit", target=0.1).fit(X, y)
+
+
 def test_a_blind_model_that_is_handed_the_sensitive_column_warns():
     X, y = people(0, 3000)
     frame = pd.DataFrame(X, columns=["sex", "skill", "proxy"])
