@@ -15,6 +15,7 @@ _STAGE_WORK, _PASSES_PER_STAGE = 3e6, 20  # the least that is worth a stage: a s
 _SHARE = 0.2  # of the fractional rows, rounded up in each stage
 _NEARLY_WHOLE = 0.01  # a fraction this far below a whole number is taken for it
 _LEAST_FRACTION = 0.05  # the dive ends when no fraction is above this
+_COUNT_NOISE = 0.1  # a count this far above a whole number leaves no room for another row
 _LOOSE_ROWS = 2  # of a set's whole rows stay undecided, for later stages to trade
 _PREFERENCE = 20  # how strongly chance favours the larger fractions
 
@@ -41,7 +42,7 @@ def dive(
         fractions = take - whole
         if fractions.max() < _LEAST_FRACTION or budget.expired():
             break
-        tops = np.append(np.ceil(iterate.counts - 0.1) - problem.base, problem.limits.high)
+        tops = np.append(np.ceil(iterate.counts - _COUNT_NOISE) - problem.base, problem.limits.high)
         raised = _choose(problem, fractions, tops - problem.effects.T @ whole, rng)
         fixed = np.where(whole > fixed + _LOOSE_ROWS + 1, whole - _LOOSE_ROWS, fixed)
         fixed[raised] = whole[raised] + 1

@@ -18,6 +18,7 @@ from skfair_sampling._solver.program import Program
 from skfair_sampling._solver.relaxation import Relaxation
 
 _MOST_REWRITES = 6
+_REWRITE_WORK = 0.7  # of the program's before it, so that all stay within a multiple of the first
 _FEWEST_NODES = 40  # a program that cannot afford these is not started
 _TRUSTED_ROWS = 1_000_000  # undecided rows, past which CBC's tolerances could hide a gain
 _WINDOW = 1000  # the largest offset of a set, in a search that claims no proof
@@ -47,7 +48,7 @@ def prove(
         The relaxation of this very problem.
     budget : Budget
     work : float
-        For all the programs together, as `cbc.affordable_nodes` counts it.
+        For the first program, as `cbc.affordable_nodes` counts it. Each rewrite gets less.
 
     Returns
     -------
@@ -105,7 +106,7 @@ def prove(
         if found is None or settled or not outcome.finished:
             break
         guesses.append(problem.counts(found).astype(float))
-        work *= 0.7  # so that all the rewrites together stay within a multiple of it
+        work *= _REWRITE_WORK
     return take, bound
 
 

@@ -37,7 +37,8 @@ _LONG_PATIENCE = 20  # for each set
 _BRIEF_TENURE, _LONG_TENURE = 3, 8
 _FEWEST_RESTARTS, _MOST_RESTARTS = 2, 10
 _RESTART_SETS = 600  # restarts times undecided sets: few sets make one cheap, and likely to pay
-_SHARPNESS = 100  # how much more precise the relaxation is made, if that could matter
+_SHARPNESS = 100  # how much more precise the relaxation is made,
+_SHARPEN_WITHIN = 5  # if the gap is at most this many times its precision
 _WIDE_GAP = 5e-4  # a gap that is worth all of the long search; a smaller one gets its share
 _BREADTH = 1500  # sets that a search may move, and four more for each label or limit
 _WIDER = 16
@@ -224,7 +225,9 @@ class _Solver:
 
     def sharpen(self) -> None:
         """Solve the relaxation more precisely, if its error may be much of the gap."""
-        if not self.miss and self.value - self.bound < 5 * self.objective.precision(self.value):
+        if self.miss:
+            return
+        if self.value - self.bound < _SHARPEN_WITHIN * self.objective.precision(self.value):
             work, cutoff = self.effort * _RELAX_WORK / 2, self._cutoff()
             root = relax(
                 self.problem,
