@@ -2,7 +2,6 @@
 
 import multiprocessing
 import re
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -29,17 +28,6 @@ SOLVERS = {
 }
 
 
-def cpu_timed(function, *arguments, **keywords):
-    """Return the result of a call, and the CPU seconds of this process and of CBC's."""
-
-    def used():
-        helpers = [own.cpu_times() for own in psutil.Process().children()]
-        return time.process_time() + sum(own.user + own.system for own in helpers)
-
-    before = used()
-    return function(*arguments, **keywords), used() - before
-
-
 def isolated(function, *arguments):
     """Call in a new process. Also returns its peak megabytes, with any helper's."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -57,13 +45,13 @@ def _with_peak(function, *arguments):
 
 def _solve_hpa(folder, name, sizes, cap):
     y = datasets.hpa_instance(folder)
-    return [cpu_timed(SOLVERS[name], y, k, oracles.floor_of(y, k), cap) for k in sizes]
+    return [harness.cpu_timed(SOLVERS[name], y, k, oracles.floor_of(y, k), cap) for k in sizes]
 
 
-def hpa(folder, quick):
+def hpa(folder, quick, alone):
     sizes, cap = (datasets.HPA_SIZES[-1:], 2) if quick else (datasets.HPA_SIZES, 60)
     rows = []
-    for name in SOLVERS:
+    for name in list(SOLVERS)[: 1 if alone else None]:
         runs, peak = isolated(_solve_hpa, folder, name, sizes, cap)
         total = sum(seconds for _, seconds in runs)
         row = {"solver": name}
@@ -86,17 +74,17 @@ def _labels(folder, name):
 
 def _solve_ours(folder, name):
     y = _labels(folder, name)
-    sampler, seconds = cpu_timed(FairerCoverageSampler(len(y) // 5).fit, y, y)
+    sampler, seconds = harness.cpu_timed(FairerCoverageSampler(len(y) // 5).fit, y, y)
     return y.shape[1], sampler.result_, seconds
 
 
 def _solve_highs(folder, name, cap):
     y = _labels(folder, name)
     k = len(y) // 5
-    return cpu_timed(peers.highs, y, k, oracles.floor_of(y, k), cap)
+    return harness.cpu_timed(peers.highs, y, k, oracles.floor_of(y, k), cap)
 
 
-def label_sets(folder, quick):
+def label_sets(folder, quick, alone):
     rows, cap = [], 2 if quick else 10
     for name in SMALL[:1] if quick else SMALL + LARGE:
         (n_labels, result, seconds), peak = isolated(_solve_ours, folder, name)
@@ -104,7 +92,7 @@ def label_sets(folder, quick):
         row["gap"] = "proven" if result.status == "optimal" else f"{result.gap:.3%}"
         row |= {"seconds": f"{seconds:.2f}", "peak MB": peak, "HiGHS value": "not run"}
         row["HiGHS seconds"] = ""
-        if n_labels < 200:  # beyond that, the pairs alone outlast the cap many times
+        if n_labels < 60 and not alone:  # beyond that, it finds no rows within the cap
             ((value, proven), seconds), _ = isolated(_solve_highs, folder, name, cap)
             row["HiGHS value"] = "none" if value is None else f"{value:,}"
             row["HiGHS seconds"] = f"{seconds:.2f}" + "*" * (not proven)
@@ -118,7 +106,7 @@ def _hard_cases():
     yield np.random.default_rng(0).random((600, 241)) < np.geomspace(0.2, 0.01, 241), 300
 
 
-def hard(folder, quick):
+def hard(folder, quick, alone):
     rows = []
     for y, k in _hard_cases():
         sampler = FairerCoverageSampler(k, work_limit=0.01 if quick else 1)
@@ -142,11 +130,11 @@ def random_problem(seed):
 def _fit(sampler, y):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        fitted, seconds = cpu_timed(sampler.fit, y, y)
+        fitted, seconds = harness.cpu_timed(sampler.fit, y, y)
     return fitted.result_, seconds
 
 
-def survey(folder, quick):
+def survey(folder, quick, alone):
     rows = []
     for seed in range(2 if quick else 200):
         y, sampler = random_problem(seed)
@@ -165,10 +153,11 @@ def main():
     parts = {part.__name__: part for part in (hpa, label_sets, hard, survey)}
     parser = harness.parser(__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    parser.add_argument("--alone", action="store_true", help="leave the other solvers out")
     arguments = parser.parse_args()
     harness.start(arguments)
     for name in arguments.only:
-        parts[name](arguments.data, arguments.quick)
+        parts[name](arguments.data, arguments.quick, arguments.alone)
 
 
 if __name__ == "__main__":
