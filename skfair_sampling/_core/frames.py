@@ -46,6 +46,12 @@ def column_names(data: Any) -> list[Any] | None:
     return None
 
 
+def name_of(column: Any) -> Any:
+    """Return the name of a frame's column, or None."""
+    name = getattr(column, "name", getattr(column, "column_name", None))
+    return None if name == "" else name  # polars has "" for no name
+
+
 def frame_column(frame: Any, position: int) -> Any:
     """Return one column of a frame."""
     # narwhals refuses repeated names, which pandas and Arrow allow.

@@ -16,7 +16,7 @@ from skfair_sampling._core.containers import (
     has_rows,
 )
 from skfair_sampling._core.factorize import combine, factorize, is_missing, kind_of
-from skfair_sampling._core.frames import column_names
+from skfair_sampling._core.frames import column_names, name_of
 from skfair_sampling._core.parameters import is_int, listed, suggest
 from skfair_sampling._core.warn import warn
 
@@ -191,7 +191,7 @@ def split_features(features: Any, n_rows: int, other: str) -> Columns:
     else:
         table = as_table(features)
         if count_columns(table) is None:
-            columns = [(_name_of(features), table)]
+            columns = [(name_of(features), table)]
         else:
             names = column_names(table) or [None] * _width(table)
             columns = [(name, column_at(table, i)) for i, name in enumerate(names)]
@@ -200,11 +200,6 @@ def split_features(features: Any, n_rows: int, other: str) -> Columns:
     for _, column in columns:
         check_rows(column, "sensitive_features", n_rows, other)
     return columns
-
-
-def _name_of(column: Any) -> Any:
-    name = getattr(column, "name", getattr(column, "column_name", None))
-    return None if name == "" else name  # polars has "" for no name
 
 
 def read_groups(columns: Columns) -> Groups:

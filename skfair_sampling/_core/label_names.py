@@ -1,6 +1,7 @@
 """Line up the label columns of two arguments."""
 
 from dataclasses import replace
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from skfair_sampling._core.parameters import listed
 def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple[Labels, Labels]:
     """Give two label matrices the same columns, in the order of the first.
 
-    Columns match by name. They match by position only where the second has no names,
-    or no name contradicts the order, as with ``a, b`` and ``predicted_a, predicted_b``.
-    `names` are those of the two arguments.
+    Columns match by name, and ``predicted_a`` counts as a name for ``a``. They match by
+    position only where one side has no names, or no name contradicts the order. `names` are
+    those of the two arguments.
     """
     if first.is_matrix and second.is_named and first.names != second.names:
         if _match_by_name(first, second):
@@ -23,6 +24,8 @@ def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple
             return _with_columns(first, every), _with_columns(second, every)
         if first.is_lists or second.is_lists or _contradict(first.names, second.names):
             raise _unlike_error(first.names, second.names, names)
+        if first.is_named and (order := _order_by_stem(first.names, second.names, names)):
+            second = _with_columns(second, [second.names[column] for column in order])
     widths = [len(labels.names) if labels.is_matrix else 1 for labels in (first, second)]
     if widths[0] != widths[1] or first.is_matrix != second.is_matrix:
         raise ValueError(
@@ -51,14 +54,41 @@ def with_label_names(predicted: Any, estimator: Any) -> Any:
     return replace(labels, names=names, is_named=True) if labels.is_matrix else predicted
 
 
-def column_order(labels: list[Any], columns: list[Any] | None, names: tuple[str, str]) -> list[int]:
-    """Return the position of each label among equally many `columns`, by the same rule."""
+def column_order(
+    labels: list[Any], is_named: bool, columns: list[Any] | None, names: tuple[str, str]
+) -> list[int]:
+    """Return the position of each label among equally many `columns`, as `match_labels` would.
+
+    Unless `is_named`, the labels are only positions.
+    """
     if columns is not None and columns != list(range(len(columns))):
         if set(columns) == set(labels):
             return [columns.index(label) for label in labels]
         if _contradict(labels, columns):
             raise _unlike_error(labels, columns, names)
+        if is_named and (order := _order_by_stem(labels, columns, names)):
+            return order
     return list(range(len(labels)))
+
+
+def _order_by_stem(first: list[Any], second: list[Any], names: tuple[str, str]) -> list[int] | None:
+    """Find each of the first names among the second, where they differ by a start or an end."""
+    ours, theirs = _stems(first), _stems(second)
+    position = {stem: column for column, stem in enumerate(theirs)}
+    if ours == theirs or len(position) < len(theirs) or sorted(ours) != sorted(theirs):
+        return None
+    if all(stem.isdigit() for stem in ours):  # column_1 may be for label_1, or just the second
+        raise _unlike_error(first, second, names)
+    return [position[stem] for stem in ours]
+
+
+def _stems(names: list[Any]) -> list[str]:
+    """Drop the start and the end that all the names share."""
+    stems = list(map(_spelling, names))
+    for _ in ("start", "end"):
+        shared = commonprefix(stems)  # noqa: RUF071
+        stems = [stem.removeprefix(shared)[::-1] for stem in stems]
+    return stems
 
 
 def _unlike_error(first: list[Any], second: list[Any], names: tuple[str, str]) -> ValueError:

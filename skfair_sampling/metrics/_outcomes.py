@@ -27,6 +27,7 @@ class Outcomes:
     weights: FloatArray
     labels: list[Any]
     is_matrix: bool
+    is_named: bool = True  # whether `labels` are more than the positions of columns
 
     @property
     def wrong(self) -> BoolArray:
@@ -76,7 +77,9 @@ def read_outcomes(
         ) from None
     if true.is_matrix or predicted.is_matrix:
         true, predicted = match_labels(true, predicted, ("y_true", "y_pred"))
-        return Outcomes(true.per_row(), predicted.per_row(), weights, true.names, True)
+        return Outcomes(
+            true.per_row(), predicted.per_row(), weights, true.names, True, true.is_named
+        )
 
     classes = list(classes)
     if not {*true.names, *predicted.names} <= set(classes):

@@ -247,3 +247,14 @@ def test_scores_in_another_order_warn():
     y = pd.Series([0, 1] * 4)
     with pytest.warns(AlignmentWarning, match="y_true and y_score"):
         audit(y, y_score=y[::-1], sensitive_features=list("ffmm") * 2)
+
+
+def test_scores_are_never_taken_for_another_class():
+    y, scores, features = people()
+    given = {"sensitive_features": features["sex"], "pos_label": "yes"}
+    classes, both = np.where(y, "yes", "no"), pd.DataFrame({"yes": scores, "no": 1 - scores})
+    expected = audit(classes, y_score=scores, **given).rates
+    assert audit(classes, y_score=both.add_prefix("p_"), **given).rates.equals(expected)
+    for other in (both["no"], both[["no"]]):
+        with pytest.raises(ValueError, match="named 'no', but the audit is of 'yes'"):
+            audit(classes, y_score=other, **given)

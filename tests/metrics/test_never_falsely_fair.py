@@ -117,3 +117,16 @@ def test_the_training_labels_match_by_name_too():
     assert (report.labels, report.rarer_half) == (("rare", "common"), 0)
     with pytest.raises(ValueError, match="but y_train holds 'A', 'B'"):
         label_report(list("ab"), list("ab"), y_train=list("ABB"))
+
+
+@pytest.mark.parametrize("form", ["predicted_{}", "{} (model)", "P({})"])
+def test_a_label_is_found_inside_a_longer_name(form):
+    truth = TRUTH.set_axis(["male", "female"], axis=1)
+    assert macro_f1(truth, truth[["female", "male"]].rename(columns=form.format)) == 1
+
+
+def test_numbered_names_in_another_order_are_refused_unless_the_truth_has_no_names():
+    predicted = TRUTH.set_axis(["p1", "p0"], axis=1)
+    assert macro_f1(TRUTH.to_numpy(), predicted) == 1
+    with pytest.raises(ValueError, match="'y0', 'y1' but y_pred has 'p1', 'p0'"):
+        macro_f1(TRUTH.set_axis(["y0", "y1"], axis=1), predicted)

@@ -15,7 +15,7 @@ from skfair_sampling._core.containers import (
     has_rows,
     read_numbers,
 )
-from skfair_sampling._core.frames import column_names
+from skfair_sampling._core.frames import column_names, name_of
 from skfair_sampling._core.label_names import column_order
 from skfair_sampling._core.parameters import check_number, is_real, listed, suggest
 from skfair_sampling.metrics._decisions import top_threshold
@@ -111,18 +111,26 @@ def _read_scores(y_score: Any, outcomes: Outcomes, columns: list[int]) -> list[F
     n_rows, labels = len(outcomes.weights), outcomes.labels
     if isinstance(y_score, list) and y_score and np.ndim(y_score[0]) == 2:
         # scikit-learn's multi-output form: for each label, the chances of 0 and of 1.
-        y_score = np.column_stack([np.asarray(own)[:, -1] * (own.shape[1] > 1) for own in y_score])
+        chances = map(np.asarray, y_score)
+        y_score = np.column_stack([own[:, -1] * (own.shape[1] > 1) for own in chances])
     check_rows(y_score, "y_score", n_rows, "y_true")
     table = as_table(y_score)
     width = count_columns(table) or 1
     if width == 1 == len(columns):
+        name, label = (column_names(table) or [name_of(y_score)])[0], labels[columns[0]]
+        if isinstance(name, str) and name != label and name in labels:
+            raise ValueError(
+                f"y_score is named {name!r}, but the audit is of {label!r}. Pass the scores "
+                "for that label, or change pos_label."
+            )
         return [read_numbers(table, "y_score", n_rows, "y_true")]
     if width != len(labels):
         raise ValueError(
             f"y_score has {width} columns, but y_true has the labels {listed(labels)}. Pass a "
-            "column for each, or pass one column and name its label as pos_label."
+            "column for each of those and no other, or pass one column and name its label as "
+            "pos_label."
         )
-    order = column_order(labels, column_names(table), ("y_true", "y_score"))
+    order = column_order(labels, outcomes.is_named, column_names(table), ("y_true", "y_score"))
     return [read_numbers(column_at(table, order[c]), "y_score", n_rows, "y_true") for c in columns]
 
 
