@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling._core.parameters import listed
 
 
 def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple[Labels, Labels]:
-    """Give two label matrices the same columns, in the order of the first.
+    """Give two label matrices the same columns: in the order of the first, or sorted for lists.
 
     Columns match by name, and ``predicted_a`` counts as a name for ``a``. They match by
     position only where one side has no names, or no name contradicts the order. `names` are
@@ -21,6 +22,7 @@ def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple
     if first.is_matrix and second.is_named and first.names != second.names:
         if _match_by_name(first, second):
             every = list(dict.fromkeys(first.names + second.names))
+            every = factorize(np.fromiter(every, object))[1] if first.is_lists else every
             return _with_columns(first, every), _with_columns(second, every)
         if first.is_lists or second.is_lists or _contradict(first.names, second.names):
             raise _unlike_error(first.names, second.names, names)

@@ -28,6 +28,7 @@ class Outcomes:
     labels: list[Any]
     is_matrix: bool
     is_named: bool = True  # whether `labels` are more than the positions of columns
+    is_lists: bool = False  # whether they were read from lists, and so have no fixed positions
 
     @property
     def wrong(self) -> BoolArray:
@@ -42,7 +43,8 @@ class Outcomes:
             pos_label = 1
         if pos_label in self.labels:
             return [self.labels.index(pos_label)]
-        if self.is_matrix and is_int(pos_label) and 0 <= pos_label < len(self.labels):
+        has_positions = self.is_matrix and not self.is_lists
+        if has_positions and is_int(pos_label) and 0 <= pos_label < len(self.labels):
             return [int(pos_label)]
         raise ValueError(
             f"pos_label={pos_label!r} is none of the labels. " + suggest(pos_label, self.labels)
@@ -77,9 +79,8 @@ def read_outcomes(
         ) from None
     if true.is_matrix or predicted.is_matrix:
         true, predicted = match_labels(true, predicted, ("y_true", "y_pred"))
-        return Outcomes(
-            true.per_row(), predicted.per_row(), weights, true.names, True, true.is_named
-        )
+        matrices = true.per_row(), predicted.per_row()
+        return Outcomes(*matrices, weights, true.names, True, true.is_named, true.is_lists)
 
     classes = list(classes)
     if not {*true.names, *predicted.names} <= set(classes):

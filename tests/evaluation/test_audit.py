@@ -258,3 +258,18 @@ def test_scores_are_never_taken_for_another_class():
     for other in (both["no"], both[["no"]]):
         with pytest.raises(ValueError, match="named 'no', but the audit is of 'yes'"):
             audit(classes, y_score=other, **given)
+
+
+def test_labels_from_lists_stay_sorted_when_only_the_decisions_have_one():
+    truth, decided = [{"b"}, {"c"}] * 2, [{"a"}, {"c"}] * 2
+    scores = np.array([[0.5, 0.9, 0.1], [0.5, 0.1, 0.9]] * 2)
+    rates = audit(truth, decided, y_score=scores, sensitive_features=list("ffmm")).rates
+    assert rates["label"].unique().tolist() == ["a", "b", "c"]
+    assert rates.query("metric == 'roc_auc' and label != 'a'")["value"].tolist() == [1] * 4
+
+
+def test_pos_label_is_a_position_only_among_columns_and_the_notes_say_so():
+    notes = audit(np.eye(4), sensitive_features=list("ffmm"), pos_label=1).notes
+    assert "the label in column 1. No other label is audited" in notes[0]
+    with pytest.raises(ValueError, match="pos_label=1 is none of the labels"):
+        audit([{3}, {5, 7}] * 2, sensitive_features=list("ffmm"), pos_label=1)

@@ -40,6 +40,9 @@ def _outcome(subject: Subject, pos_label: Any) -> str:
             f"{joined(names)}."
         )
     name = f'"{names[0]}"' if isinstance(subject.names[0], str) else names[0]
+    if subject.outcomes.is_matrix:
+        label = f"the label {name}" if subject.outcomes.is_named else f"the label in column {name}"
+        return f"The favourable outcome is {label}. No other label is audited."
     return f"The favourable outcome is {name}{', by default' * (pos_label is None)}."
 
 
