@@ -273,3 +273,14 @@ def test_pos_label_is_a_position_only_among_columns_and_the_notes_say_so():
     assert "the label in column 1. No other label is audited" in notes[0]
     with pytest.raises(ValueError, match="pos_label=1 is none of the labels"):
         audit([{3}, {5, 7}] * 2, sensitive_features=list("ffmm"), pos_label=1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_number_on_a_threshold_or_an_edge_reaches_it_in_any_precision(dtype):
+    numbers = np.array([0.5, 0.7, 0.7, 0.9], dtype)
+    given = {"y_score": numbers, "sensitive_features": numbers, "bins": [0.7]}
+    for threshold, share in [(0.7, 1), (np.nextafter(0.7, 1), 1 / 3)]:
+        rates = pick(
+            audit([0, 1, 0, 1], threshold=threshold, **given).rates, "selection_rate", "group"
+        )
+        assert rates.loc["0.7 and over", ["n", "value"]].tolist() == [3, share]

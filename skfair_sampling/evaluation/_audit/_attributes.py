@@ -12,6 +12,7 @@ from skfair_sampling._core.containers import has_rows
 from skfair_sampling._core.factorize import combine, factorize, is_missing, kind_of
 from skfair_sampling._core.groups import Columns
 from skfair_sampling._core.parameters import is_real, listed, suggest
+from skfair_sampling.evaluation._audit._edges import as_stored
 
 
 @dataclass(frozen=True)
@@ -129,5 +130,6 @@ def _bands(name: Any, values: list[Any], edges: Any) -> tuple[IntArray, list[Any
     between = [f"{low} to under {high}" for low, high in pairwise(texts)]
     names = [f"under {texts[0]}", *between, f"{texts[-1]} and over", None]
     numbers = np.array(values, dtype=float)
+    cuts = [as_stored(float(cut), numbers) for cut in cuts]
     band = np.where(np.isnan(numbers), len(cuts) + 1, np.searchsorted(cuts, numbers, side="right"))
     return band, names

@@ -18,6 +18,7 @@ from skfair_sampling._core.containers import (
 from skfair_sampling._core.frames import column_names, name_of
 from skfair_sampling._core.label_names import column_order
 from skfair_sampling._core.parameters import check_number, is_real, listed, suggest
+from skfair_sampling.evaluation._audit._edges import as_stored
 from skfair_sampling.metrics._decisions import top_threshold
 from skfair_sampling.metrics._outcomes import Outcomes, read_outcomes, warn_of_a_third_class
 
@@ -100,7 +101,8 @@ def read_subject(
     if y_score is not None:
         scores = _read_scores(y_score, outcomes, columns)
         if threshold is not None:
-            thresholds = _read_thresholds(threshold, outcomes.labels, columns)
+            written = _read_thresholds(threshold, outcomes.labels, columns)
+            thresholds = list(map(as_stored, written, scores))
         elif selection_rate is not None:
             thresholds = [top_threshold(own, selection_rate, outcomes.weights) for own in scores]
     return Subject(outcomes, columns, counted, y_pred is not None, scores, thresholds)
