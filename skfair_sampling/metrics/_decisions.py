@@ -1,12 +1,16 @@
 """Get decisions from scores, or from a model."""
 
+from collections.abc import Sequence
 from inspect import signature
 from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray
+from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.warn import warn
 from skfair_sampling.metrics._outcomes import favourable_class
+
+SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
 
 
 def top_threshold(
@@ -22,11 +26,23 @@ def top_threshold(
     return float(levels[np.argmin(np.abs(at_or_above - selection_rate * at_or_above[0]))])
 
 
-def top_share(
-    scores: FloatArray, selection_rate: float, weights: FloatArray | None = None
-) -> BoolArray:
-    """Mark the highest-scoring share of the rows, as `top_threshold` cuts it."""
-    return scores >= top_threshold(scores, selection_rate, weights)
+def top_thresholds(
+    scores: Sequence[FloatArray], selection_rate: float, weights: FloatArray
+) -> list[float]:
+    """Return `top_threshold` for each label's scores, and warn if ties spoil the share."""
+    thresholds = [top_threshold(own, selection_rate, weights) for own in scores]
+    selected = [own >= cut for own, cut in zip(scores, thresholds, strict=True)]
+    shares = np.array([np.average(own, weights=weights) for own in selected])
+    worst = shares[np.abs(shares - selection_rate).argmax()]
+    one_row = weights.max() / weights.sum()
+    if abs(worst - selection_rate) > max(SHARE_TOLERANCE * selection_rate, one_row):
+        warn(
+            f"selection_rate={selection_rate} selects {worst:.1%} of the rows"
+            f"{' for one label' * (len(scores) > 1)}, because equal scores get equal decisions. "
+            "Use finer scores, or a share that falls between two of them.",
+            UserWarning,
+        )
+    return thresholds
 
 
 def predict(estimator: Any, X: Any, sensitive_features: Any = None) -> Any:
@@ -46,7 +62,7 @@ def decides_by_group(estimator: Any) -> bool:
 
 
 def predict_top_share(
-    estimator: Any, X: Any, pos_label: Any, selection_rate: float, weights: FloatArray | None
+    estimator: Any, X: Any, pos_label: Any, selection_rate: float, weights: FloatArray
 ) -> Any:
     """Give `pos_label`, or each label of a multi-label model, to the top share of rows.
 
@@ -65,10 +81,11 @@ def predict_top_share(
     elif np.ndim(scores) == 1:
         scores = np.column_stack([-scores, scores])
     if len(np.shape(estimator.predict(X))) == 2:
-        return np.column_stack([top_share(own, selection_rate, weights) for own in scores.T])
+        return scores >= top_thresholds(list(scores.T), selection_rate, weights)
     classes = np.asarray(estimator.classes_)
     favourable = favourable_class(classes.tolist(), pos_label, "selection_rate")
     is_favourable = classes == favourable
-    selected = top_share(scores[:, is_favourable.argmax()], selection_rate, weights)
+    own = scores[:, is_favourable.argmax()]
+    selected = own >= top_thresholds([own], selection_rate, weights)[0]
     others = np.where(is_favourable, -np.inf, scores).argmax(axis=1)
     return classes[np.where(selected, is_favourable.argmax(), others)]

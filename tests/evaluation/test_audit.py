@@ -284,3 +284,8 @@ def test_a_number_on_a_threshold_or_an_edge_reaches_it_in_any_precision(dtype):
             audit([0, 1, 0, 1], threshold=threshold, **given).rates, "selection_rate", "group"
         )
         assert rates.loc["0.7 and over", ["n", "value"]].tolist() == [3, share]
+
+
+def test_ties_that_spoil_the_top_share_warn():
+    with pytest.warns(UserWarning, match=r"selection_rate=0.1 selects 50.0% of the rows, because"):
+        audit([0, 1] * 10, y_score=[0, 1] * 10, selection_rate=0.1, sensitive_features=[0] * 20)

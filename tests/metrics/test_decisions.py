@@ -1,6 +1,10 @@
 import numpy as np
 
-from skfair_sampling.metrics._decisions import top_share
+from skfair_sampling.metrics._decisions import top_threshold
+
+
+def top_share(scores, *options):
+    return scores >= top_threshold(scores, *options)
 
 
 def test_the_top_share_is_taken():

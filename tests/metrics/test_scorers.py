@@ -150,3 +150,9 @@ def test_a_model_that_knows_its_labels_is_scored_by_name(tags, name):
     assert scorer(model, X, y[list("edcba")], **groups) == pytest.approx(
         scorer(model, X, y, **groups)
     )
+
+
+def test_a_model_that_ranks_no_one_is_not_called_fair_in_silence(hiring):
+    scorer = make_fairness_scorer("neg_statistical_parity", 0, selection_rate=0.1)
+    with pytest.warns(UserWarning, match="selects 100.0% of the rows"):
+        scorer(DummyClassifier().fit(*hiring), *hiring)

@@ -55,7 +55,7 @@ def audit(
         A score at or above it is a positive decision.
     selection_rate : float, default=None
         Select this share of the rows, from the highest score down. Rows with equal scores
-        get equal decisions.
+        get equal decisions, with a warning if that misses the share by over a fifth of it.
     pos_label : class or label, default=None
         The favourable outcome. None means 1 for 0/1, -1/1 or boolean labels, and otherwise
         audits each class or label in turn.

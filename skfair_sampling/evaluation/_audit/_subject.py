@@ -19,7 +19,7 @@ from skfair_sampling._core.frames import column_names, name_of
 from skfair_sampling._core.label_names import column_order
 from skfair_sampling._core.parameters import check_number, is_real, listed, suggest
 from skfair_sampling.evaluation._audit._edges import as_stored
-from skfair_sampling.metrics._decisions import top_threshold
+from skfair_sampling.metrics._decisions import top_thresholds
 from skfair_sampling.metrics._outcomes import Outcomes, read_outcomes, warn_of_a_third_class
 
 
@@ -104,7 +104,7 @@ def read_subject(
             written = _read_thresholds(threshold, outcomes.labels, columns)
             thresholds = list(map(as_stored, written, scores))
         elif selection_rate is not None:
-            thresholds = [top_threshold(own, selection_rate, outcomes.weights) for own in scores]
+            thresholds = top_thresholds(scores, selection_rate, outcomes.weights)
     return Subject(outcomes, columns, counted, y_pred is not None, scores, thresholds)
 
 
