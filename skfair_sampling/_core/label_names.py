@@ -37,13 +37,18 @@ def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple
     return first, replace(second, names=first.names)
 
 
+def final_estimator(estimator: Any) -> Any:
+    """Return the model that predicts for a fitted pipeline or search, or else `estimator`."""
+    if hasattr(estimator, "steps"):
+        return final_estimator(estimator.steps[-1][1])
+    if hasattr(estimator, "best_estimator_"):
+        return final_estimator(estimator.best_estimator_)
+    return estimator
+
+
 def learnt_labels(estimator: Any) -> list[Any] | None:
     """Return the names of the labels that a fitted model predicts, if it kept them."""
-    if hasattr(estimator, "steps"):
-        return learnt_labels(estimator.steps[-1][1])
-    if hasattr(estimator, "best_estimator_"):
-        return learnt_labels(estimator.best_estimator_)
-    names = getattr(estimator, "label_names_", None)
+    names = getattr(final_estimator(estimator), "label_names_", None)
     return None if names is None else np.asarray(names, dtype=object).tolist()
 
 

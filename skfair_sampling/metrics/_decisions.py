@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.containers import take_rows
+from skfair_sampling._core.label_names import final_estimator
 from skfair_sampling._core.warn import warn
 from skfair_sampling.metrics._outcomes import favourable_class
 
@@ -61,6 +63,24 @@ def decides_by_group(estimator: Any) -> bool:
     )
 
 
+def selects_for_itself(estimator: Any, selection_rate: float) -> bool:
+    """Tell whether the estimator's own decisions are to stand for its top share.
+
+    One that moves decisions by group leaves its scores as they were, so their top share would
+    be that of the model inside it.
+    """
+    final = final_estimator(estimator)
+    if "sensitive_features" not in signature(type(final).predict).parameters:
+        return False
+    if getattr(final, "selection_rate", None) != selection_rate:
+        raise ValueError(
+            f"The scorer's selection_rate={selection_rate} ranks rows by their scores, but "
+            f"{type(final).__name__} moves only its decisions, so its work would not be seen. "
+            "Give it the same selection_rate, or leave the scorer's out."
+        )
+    return True
+
+
 def predict_top_share(
     estimator: Any, X: Any, pos_label: Any, selection_rate: float, weights: FloatArray
 ) -> Any:
@@ -80,7 +100,7 @@ def predict_top_share(
         scores = np.column_stack([own @ (np.asarray(values) == 1) for own, values in pairs])
     elif np.ndim(scores) == 1:
         scores = np.column_stack([-scores, scores])
-    if len(np.shape(estimator.predict(X))) == 2:
+    if len(np.shape(estimator.predict(take_rows(X, np.arange(1))))) == 2:  # several labels a row
         return scores >= top_thresholds(list(scores.T), selection_rate, weights)
     classes = np.asarray(estimator.classes_)
     favourable = favourable_class(classes.tolist(), pos_label, "selection_rate")

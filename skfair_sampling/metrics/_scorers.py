@@ -16,7 +16,7 @@ from skfair_sampling._core.parameters import check_number, suggest
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.metrics._by_label import report_outcomes
-from skfair_sampling.metrics._decisions import predict, predict_top_share
+from skfair_sampling.metrics._decisions import predict, predict_top_share, selects_for_itself
 from skfair_sampling.metrics._disparities import as_score, measure
 from skfair_sampling.metrics._outcomes import Outcomes, read_outcomes
 from skfair_sampling.metrics._table import tabulate
@@ -67,7 +67,7 @@ class Scorer(Stored, ScorerInternals):
 
     def decide(self, estimator: Any, X: Any, sensitive_features: Any, sample_weight: Any) -> Any:
         """Return the estimator's predictions, or its top share if that is asked for."""
-        if self.selection_rate is None:
+        if self.selection_rate is None or selects_for_itself(estimator, self.selection_rate):
             return predict(estimator, X, sensitive_features)
         weights = read_weights(sample_weight, count_rows(X, "X"))
         return predict_top_share(estimator, X, self.pos_label, self.selection_rate, weights)
@@ -170,7 +170,8 @@ def make_fairness_scorer(
         As in :func:`statistical_parity`.
     selection_rate : float, default=None
         Score the decision to select this share of the rows, those with the highest
-        scores for `pos_label`, in place of ``predict``.
+        scores for `pos_label`, in place of ``predict``. A ``FairThresholdClassifier``
+        needs the same `selection_rate`, and is scored on its own decisions.
 
     Returns
     -------

@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 
-from skfair_sampling import ResampledClassifier, metrics
+from skfair_sampling import FairThresholdClassifier, ResampledClassifier, metrics
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 
 
@@ -156,3 +157,14 @@ def test_a_model_that_ranks_no_one_is_not_called_fair_in_silence(hiring):
     scorer = make_fairness_scorer("neg_statistical_parity", 0, selection_rate=0.1)
     with pytest.warns(UserWarning, match="selects 100.0% of the rows"):
         scorer(DummyClassifier().fit(*hiring), *hiring)
+
+
+def test_a_model_that_moves_its_decisions_is_scored_on_them(hiring):
+    X, y = hiring
+    fair = FairThresholdClassifier(LogisticRegression(), 0, selection_rate=0.3, random_state=0)
+    model = make_pipeline(fair).fit(X, y)
+    scorer = make_fairness_scorer("neg_statistical_parity", 0, selection_rate=0.3)
+    gap = demographic_parity_difference(y, model.predict(X), sensitive_features=X[:, 0])
+    assert scorer(model, X, y) == pytest.approx(-gap)
+    with pytest.raises(ValueError, match="Give it the same selection_rate"):
+        make_fairness_scorer("accuracy", selection_rate=0.1)(model, X, y)
