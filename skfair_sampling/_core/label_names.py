@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.factorize import factorize
-from skfair_sampling._core.labels import Labels, read_labels
+from skfair_sampling._core.labels import Labels, is_label_lists, read_labels
 from skfair_sampling._core.parameters import listed
 
 
@@ -52,13 +52,16 @@ def learnt_labels(estimator: Any) -> list[Any] | None:
     return None if names is None else np.asarray(names, dtype=object).tolist()
 
 
-def with_label_names(predicted: Any, estimator: Any) -> Any:
-    """Return a model's predictions in a form that has its labels' names, if it kept them."""
+def with_label_names(predicted: Any, estimator: Any, y: Any) -> Any:
+    """Return a model's predictions of `y` in a form that has its labels' names, if it kept them."""
     names = learnt_labels(estimator)
     if names is None:
         return predicted
     labels = read_labels(predicted, "y_pred")
-    return replace(labels, names=names, is_named=True) if labels.is_matrix else predicted
+    if not labels.is_matrix:
+        return predicted
+    # A model that learnt from lists knows only the labels of its training rows.
+    return replace(labels, names=names, is_named=True, is_lists=is_label_lists(y))
 
 
 def column_order(

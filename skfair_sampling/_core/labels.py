@@ -78,6 +78,15 @@ def read_labels(y: Any, name: str = "y", max_sets: float = math.inf) -> Labels:
     return Labels(*_fold(matrix, name, max_sets), labels, True, is_named=True, is_lists=True)
 
 
+def is_label_lists(y: Any) -> bool:
+    """Tell, from its first rows, whether `y` is a column of lists or sets."""
+    table = as_table(y)
+    width = count_columns(table)
+    if sparse.issparse(table) or width not in (None, 1):
+        return False
+    return holds_lists(column_at(table, 0) if width else table)
+
+
 def _read_classes(column: Any, name: str) -> Labels:
     codes, classes = factorize(column)
     for code, value in enumerate(classes):

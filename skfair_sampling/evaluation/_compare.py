@@ -9,6 +9,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.containers import check_target
 from skfair_sampling._core.extras import require
+from skfair_sampling._core.labels import is_label_lists
 from skfair_sampling._core.parameters import suggest
 from skfair_sampling.evaluation._comparison import Comparison
 from skfair_sampling.evaluation._entrants import make_entrants, routing_is_on, split_groups
@@ -104,7 +105,8 @@ def compare(
     groups, params = split_groups(groups, params or {}, cv)
     entrants = make_entrants(estimators, X, scoring, params, groups)
     classifiers = all(entrant.classifies for entrant in entrants)
-    splitter = check_cv(cv, y, classifier=classifiers)
+    # scikit-learn refuses lists of labels. They get plain folds, as their matrix would.
+    splitter = check_cv(cv, y, classifier=classifiers and not is_label_lists(y))
     splits = [tuple(map(np.asarray, split)) for split in splitter.split(X, y, groups)]
 
     rows = np.concatenate([test for _, test in splits])

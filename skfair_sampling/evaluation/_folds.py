@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import take_rows
+from skfair_sampling._core.label_names import with_label_names
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._canvas import Display, fitted_parts
 from skfair_sampling.evaluation._entrants import Entrant
@@ -80,7 +81,10 @@ class _SharedScoring:
                 name: scorer.decide(estimator, X, None, scorer.requested("sample_weight", metadata))
                 for name, scorer in self.by_rank.items()
             }
-            self.predictions = Predictions(predict(X), top_shares)
+            self.predictions = Predictions(
+                with_label_names(predict(X), estimator, y),
+                {name: with_label_names(own, estimator, y) for name, own in top_shares.items()},
+            )
         return self.scorer(estimator, X, y, **metadata)
 
     def get_metadata_routing(self) -> Any:

@@ -183,7 +183,7 @@ class SelectionRateDisplay(_RowsDisplay):
             raise no_groups_error(cls.__name__)
         return cls.from_predictions(
             y,
-            with_label_names(predict(estimator, X, sensitive_features), estimator),
+            with_label_names(predict(estimator, X, sensitive_features), estimator, y),
             sensitive_features=read_groups(columns),
             pos_label=pos_label,
             ax=ax,

@@ -174,7 +174,7 @@ class AccumulatedF1Display(Display):
         AccumulatedF1Display
             The display.
         """
-        y_pred = with_label_names(estimator.predict(X), estimator)
+        y_pred = with_label_names(estimator.predict(X), estimator, y)
         return cls.from_predictions(y, y_pred, y_train=y_train, name=name, ax=ax)
 
     @classmethod

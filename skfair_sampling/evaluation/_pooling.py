@@ -1,6 +1,7 @@
 """Metrics on all out-of-fold predictions at once."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy import sparse
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import take_rows
 from skfair_sampling._core.groups import Groups
-from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.label_names import match_labels
+from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling.metrics import group_table, label_report
 from skfair_sampling.metrics._scorers import Scorer
 
@@ -52,19 +54,24 @@ def pool(
 
     first = next((metric for metric, own in scorers.items() if own.groups is not None), None)
     pooled, by_group, by_label = [], [], []
-    truth = take_rows(y, rows)
-    classes = read_labels(y).names if predictions else []
+    if predictions:
+        labels = read_labels(y)
+        classes = labels.names
+        # A matrix keeps the labels that no tested row has.
+        truth = (
+            replace(labels, codes=labels.codes[rows]) if labels.is_matrix else take_rows(y, rows)
+        )
     for name, parts in predictions.items():
-        y_pred = _joined([part.plain for part in parts])
+        y_pred = _joined([part.plain for part in parts], labels)
         decisions = dict.fromkeys(scorers, y_pred) | {
-            metric: _joined([part.top_shares[metric] for part in parts])
+            metric: _joined([part.top_shares[metric] for part in parts], labels)
             for metric in parts[0].top_shares
         }
         pooled += [
             (name, metric, scorer.score(truth, decisions[metric], groups, weights, classes))
             for metric, (scorer, groups, weights) in scorers.items()
         ]
-        report = label_report(truth, y_pred, y_train=y)
+        report = label_report(truth, y_pred, y_train=labels)
         columns = {"label": list(report.labels), "count": report.counts, "f1": report.f1}
         by_label.append(pd.DataFrame({"estimator": name, **columns}))
         if first is not None:
@@ -83,5 +90,8 @@ def pool(
     }
 
 
-def _joined(parts: list[Any]) -> Any:
+def _joined(parts: list[Any], labels: Labels) -> Any:
+    """Stack the splits' predictions. Named ones are first given the columns of `labels`."""
+    if isinstance(parts[0], Labels):
+        parts = [match_labels(labels, part, ("y", "y_pred"))[1].per_row() for part in parts]
     return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)

@@ -63,7 +63,8 @@ class Scorer(Stored, ScorerInternals):
         groups = self.groups_in(X, sensitive_features) if self.by_group else None
         decisions = self.decide(estimator, X, sensitive_features, sample_weight)
         classes = _classes_of(estimator, decisions)
-        return self.score(y, with_label_names(decisions, estimator), groups, sample_weight, classes)
+        decisions = with_label_names(decisions, estimator, y)
+        return self.score(y, decisions, groups, sample_weight, classes)
 
     def decide(self, estimator: Any, X: Any, sensitive_features: Any, sample_weight: Any) -> Any:
         """Return the estimator's predictions, or its top share if that is asked for."""

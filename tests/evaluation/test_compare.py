@@ -211,3 +211,14 @@ def test_our_scorers_are_explained_under_any_name(hiring, tmp_path):
     page = (tmp_path / "r").read_text("utf-8")
     assert "<dt>gap</dt>\n<dd>How much more often one group" in page
     assert "<dt>accuracy</dt>\n<dd>A scorer from scikit-learn" in page
+
+
+@pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.UntunedThresholdWarning")
+def test_lists_of_labels_are_compared_though_a_fold_never_learns_one():
+    X = np.tile(np.eye(2), (30, 1))
+    y = pd.Series([["elm"], ["oak"]] * 29 + [["ash", "elm"], ["oak"]])
+    model = PerLabelThresholdClassifier(KNeighborsClassifier())
+    result = compare({"m": model}, X, y, scoring=make_fairness_scorer("macro_f1"), cv=3)
+    assert result.scores["value"].iloc[-1] == pytest.approx(2 / 3)
+    f1 = result.by_label.set_index("label")["f1"]
+    assert f1.to_dict() == {"ash": 0, "elm": 1, "oak": 1}
