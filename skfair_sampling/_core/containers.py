@@ -12,6 +12,7 @@ from skfair_sampling._core import frames
 from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.frames import column_names as column_names
+from skfair_sampling._core.parameters import is_int
 
 
 def is_dask(data: Any) -> bool:
@@ -34,6 +35,10 @@ def count_rows(data: Any, name: str) -> int:
         raise TypeError(
             f"{name} must be an array, a data frame or a list with one entry per row; "
             f"got {type(data).__name__}. Convert it first."
+        )
+    if is_dask(data) and not is_int(data.shape[0]):
+        raise TypeError(
+            f"{name} is a Dask collection, but it is needed in memory here. Call .compute() first."
         )
     if hasattr(data, "shape"):
         return int(data.shape[0])

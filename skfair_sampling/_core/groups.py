@@ -182,11 +182,12 @@ def _width(X: Any) -> int:
 def split_features(features: Any, n_rows: int, other: str) -> Columns:
     """Split ``sensitive_features`` into columns as long as the argument `other`."""
     if isinstance(features, Mapping):
-        columns = list(features.items())
+        columns = [(name, _one_column(name, values)) for name, values in features.items()]
     elif not has_rows(features):
+        way_out = " To name a column of X, use sensitive_columns." if other == "X" else ""
         raise TypeError(
-            f"sensitive_features takes one value for each row; got {features!r}. To "
-            "name a column of X, use sensitive_columns."
+            "sensitive_features takes one value for each row, as a column, a frame or a dict of "
+            f"columns; got {features!r:.80}.{way_out}"
         )
     else:
         table = as_table(features)
@@ -200,6 +201,16 @@ def split_features(features: Any, n_rows: int, other: str) -> Columns:
     for _, column in columns:
         check_rows(column, "sensitive_features", n_rows, other)
     return columns
+
+
+def _one_column(name: Any, values: Any) -> Any:
+    width = count_columns(values)
+    if width not in (None, 1):
+        raise ValueError(
+            f"sensitive_features[{name!r}] has {width} columns. Give each its own name, or pass "
+            "the whole table in place of the dict."
+        )
+    return column_at(values, 0) if width else values
 
 
 def read_groups(columns: Columns) -> Groups:

@@ -29,6 +29,12 @@ def match_labels(first: Labels, second: Labels, names: tuple[str, str]) -> tuple
         if first.is_named and (order := _order_by_stem(first.names, second.names, names)):
             second = _with_columns(second, [second.names[column] for column in order])
     widths = [len(labels.names) if labels.is_matrix else 1 for labels in (first, second)]
+    if first.is_matrix != second.is_matrix and (first.is_lists or second.is_lists):
+        lists, classes = names if first.is_lists else names[::-1]
+        raise ValueError(
+            f"{lists} has lists of labels, but {classes} is read as one class for each row. If "
+            f"its rows list their labels too, pass [set(row) for row in {classes}]."
+        )
     if widths[0] != widths[1] or first.is_matrix != second.is_matrix:
         raise ValueError(
             f"{names[0]} has {widths[0]} columns but {names[1]} has {widths[1]}. Pass two "

@@ -62,7 +62,7 @@ def read_labels(y: Any, name: str = "y", max_sets: float = math.inf) -> Labels:
     if width == 0 or getattr(y, "ndim", 1) not in (1, 2):
         raise ValueError(
             f"{name} has shape {y.shape}. Pass a class vector of shape (n_rows,), a 0/1 "
-            "matrix of shape (n_rows, n_labels), or a list of labels for each row."
+            "matrix of shape (n_rows, n_labels), or a set of labels for each row."
         )
     if width is not None and width > 1:
         names = column_names(y)
@@ -215,9 +215,11 @@ def _as_booleans(values: NDArray[Any], name: str) -> BoolArray:
             raise ValueError(
                 f"{name} has NaN or another missing value. Fill it with 0 or 1, or drop its row."
             )
+        fault = f"A {name} of several columns must hold only 0 and 1; found {value!r}."
+        if isinstance(value, float) and not value.is_integer():
+            raise ScoresError(f"{fault} If those are scores, apply a threshold first.", value)
         raise ValueError(
-            f"A {name} of several columns must hold only 0 and 1; found {value!r}. "
-            f"Convert it with ({name} > 0), or pass one column of classes. If each row "
+            f"{fault} Convert it with ({name} > 0), or pass one column of classes. If each row "
             f"lists its labels, pass [set(row) for row in {name}]."
         )
     return ones

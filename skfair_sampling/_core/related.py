@@ -18,9 +18,9 @@ class Related:
     names: list[Any]  # of the groups
 
 
-def read_related(groups: Any, n_rows: int) -> Related:
-    """Check scikit-learn's `groups` argument, and number its values."""
-    check_rows(groups, "groups", n_rows, "y")
+def read_related(groups: Any, n_rows: int, other: str = "y") -> Related:
+    """Check scikit-learn's `groups` against the argument `other`, and number its values."""
+    check_rows(groups, "groups", n_rows, other)
     table = as_table(groups)
     if count_columns(table) not in (None, 1) or getattr(table, "ndim", 1) > 2:
         raise ValueError(

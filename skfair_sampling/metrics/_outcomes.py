@@ -75,7 +75,8 @@ def read_outcomes(
     except ScoresError as error:
         raise ScoresError(
             f"y_true holds {listed(true.names)} but y_pred holds continuous scores, such as "
-            f"{error.example}. Turn them into classes with a threshold first."
+            f"{error.example}. Turn them into classes with a threshold first. In an audit, "
+            "pass them as y_score."
         ) from None
     if true.is_matrix or predicted.is_matrix:
         true, predicted = match_labels(true, predicted, ("y_true", "y_pred"))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
+from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import check_rows
 from skfair_sampling._core.labels import Labels, read_labels
@@ -57,9 +58,10 @@ class _Splitter(Stored, BaseCrossValidator):
         iterator of (train, test)
             Two arrays of ascending positions.
         """
-        n_rows = rows_in_memory(y, X=X, groups=groups)
+        n_rows = rows_in_memory(y, groups=groups)
         if X is not None:
             check_rows(X, "X", n_rows, "y")
+            warn_of_index_order(X=X, y=y)
         return self._splits(read_labels(y), groups)
 
     def _splits(self, labels: Labels, groups: Any) -> Splits:

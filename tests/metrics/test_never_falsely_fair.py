@@ -130,3 +130,26 @@ def test_numbered_names_in_another_order_are_refused_unless_the_truth_has_no_nam
     assert macro_f1(TRUTH.to_numpy(), predicted) == 1
     with pytest.raises(ValueError, match="'y0', 'y1' but y_pred has 'p1', 'p0'"):
         macro_f1(TRUTH.set_axis(["y0", "y1"], axis=1), predicted)
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted", "message"),
+    [
+        (TRUTH, TRUTH / 2, "scores, such as 0.5. Turn them into classes with a threshold"),
+        ([["a"], ["a", "b"]], [["a"], ["b"]], r"pass \[set\(row\) for row in y_pred\]"),
+    ],
+)
+def test_predictions_in_another_form_get_the_right_way_out(true, predicted, message):
+    with pytest.raises(ValueError, match=message):
+        macro_f1(true, predicted)
+
+
+def test_a_dict_of_sensitive_features_takes_single_columns_and_no_dask():
+    def gap(sex):
+        return statistical_parity(TRUTH["b"], TRUTH["b"], sensitive_features={"sex": sex})
+
+    assert gap(np.array([[0], [0], [1], [1]])) == gap(pd.DataFrame({"s": list("ffmm")})) == 0.5
+    with pytest.raises(ValueError, match=r"sensitive_features\['sex'\] has 2 columns"):
+        gap(TRUTH)
+    with pytest.raises(TypeError, match=r"sensitive_features is a Dask collection.*compute"):
+        gap(pytest.importorskip("dask.dataframe").from_pandas(TRUTH["a"], 2))

@@ -118,7 +118,7 @@ def audit_attributes(
     """Audit what has been read. `groups` and `pos_label` are as the user gave them."""
     draw = None
     if groups is not None:
-        draw = read_related(groups, len(subject.outcomes.weights)).codes
+        draw = read_related(groups, len(subject.outcomes.weights), "y_true").codes
         draw = draw if subject.counted is None else draw[subject.counted]
     rates, disparities = measure_all(subject, attributes, draw, confidence)
     return Audit(
