@@ -1,4 +1,4 @@
-"""The count, plan and draw that both samplers share."""
+"""The samplers' base, and the count, plan and draw of those that choose by cells."""
 
 import math
 from abc import abstractmethod
@@ -26,7 +26,24 @@ from skfair_sampling._core.pipelines import warn_of_pipeline_faults
 from skfair_sampling._core.stored import Stored
 
 
-class CellSampler(Stored, UncheckedSampler):
+class RowSampler(Stored, UncheckedSampler):
+    """Base of samplers that return rows of X as they are, and list them in ``sample_indices_``."""
+
+    def _note_columns(self, X: Any) -> None:
+        """Set ``n_features_in_`` and ``feature_names_in_``, where X has them."""
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        # scikit-learn refuses mixed or repeated column names. We only index the rows.
+        with suppress(TypeError, ValueError):
+            validate_data(self, X, skip_check_array=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        return tags
+
+
+class CellSampler(RowSampler):
     """Base of samplers that choose a quota for each cell. A subclass gives `_plan`.
 
     X is never converted, only indexed.
@@ -100,14 +117,6 @@ class CellSampler(Stored, UncheckedSampler):
             return np.bincount(self.sample_indices_, minlength=len(self._cell_of_row)).astype(float)
         return self._copies[self._cell_of_row]
 
-    def _note_columns(self, X: Any) -> None:
-        """Set ``n_features_in_`` and ``feature_names_in_``, where X has them."""
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        # scikit-learn refuses mixed or repeated column names. We only index the rows.
-        with suppress(TypeError, ValueError):
-            validate_data(self, X, skip_check_array=True)
-
     def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         cells.check_labelled()
         quotas = self._plan(cells, rng)
@@ -173,5 +182,4 @@ class CellSampler(Stored, UncheckedSampler):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
-        tags.sampler_tags.sample_indices = True
         return tags

@@ -7,6 +7,8 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
+from skfair_sampling._core.containers import as_array
+
 # Herding keeps a dense sum of each feature for each label. Wider sparse features are
 # hashed into fewer, which keeps their cosines on average (Weinberger et al., ICML 2009).
 MOST_SUMS = 2**24
@@ -15,6 +17,8 @@ FEWEST_HASHED = 1024
 
 def unit_rows(features: Any, name: str, n_labels: int) -> Any:
     """Return a float32 copy, dense or CSR, whose rows have length 1 or are all zero."""
+    if np.ma.isMaskedArray(features):  # scikit-learn would read what is under the mask
+        features = as_array(features)
     try:
         table = check_array(
             features, accept_sparse="csr", dtype=[np.float64, np.float32], input_name=name

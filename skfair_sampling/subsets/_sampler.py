@@ -1,18 +1,15 @@
 """The herding sampler."""
 
 import warnings
-from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
-from skfair_sampling._core.borrowed import UncheckedSampler
 from skfair_sampling._core.containers import check_rows, check_target, is_dask, take_rows
 from skfair_sampling._core.labels import read_labels
-from skfair_sampling._core.parameters import check_number, check_seed, listed, make_rng
+from skfair_sampling._core.parameters import check_seed, is_int, is_real, listed, make_rng
 from skfair_sampling._core.pipelines import warn_of_pipeline_faults
-from skfair_sampling._core.stored import Stored
+from skfair_sampling._core.sampler import RowSampler
 from skfair_sampling._core.warn import warn
 from skfair_sampling.coverage import FairerCoverageSampler
 from skfair_sampling.exceptions import UncoveredLabelWarning
@@ -23,7 +20,7 @@ RANDOM_SHARE = 0.7  # of the planned rows follow the data's own mix; the rest li
 PLAN_WORK = 0.1  # the counts are only a guide, so the solver need not prove them best
 
 
-class HerdingSampler(Stored, UncheckedSampler):
+class HerdingSampler(RowSampler):
     """Choose k rows to train a model on, by their labels and their features.
 
     It plans how many rows each label should get, lifting the rare ones. It then picks
@@ -91,7 +88,11 @@ class HerdingSampler(Stored, UncheckedSampler):
         self
             The fitted sampler.
         """
-        check_number("k", self.k, 0, exclusive=True)
+        if not (self.k >= 1 if is_int(self.k) else is_real(self.k) and 0 < self.k <= 1):
+            raise ValueError(
+                "k must be a number of rows (an int of at least 1) or a share of them (a float "
+                f"above 0 and at most 1.0); got {self.k!r}."
+            )
         check_seed(self.random_state)
         if any(map(is_dask, (X, y, features))):
             raise TypeError(
@@ -99,6 +100,11 @@ class HerdingSampler(Stored, UncheckedSampler):
                 "it first, or use FairerCoverageSampler, which needs only the labels."
             )
         n_rows = check_target(X, y, features=features)
+        if self.k > max(n_rows, 1):
+            raise ValueError(
+                f"k={self.k} is more than the {n_rows} rows there are. Lower k, or give it as a "
+                "share such as 0.5, which also fits every cross-validation fold."
+            )
         if features is not None:
             check_rows(features, "features", n_rows)
         labels = read_labels(y)
@@ -164,14 +170,7 @@ class HerdingSampler(Stored, UncheckedSampler):
             planner.fit(range(n_rows), y, priority=np.zeros(n_rows))
         return planner.k_, planner.result_.label_counts
 
-    def _note_columns(self, X: Any) -> None:
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        with suppress(TypeError, ValueError):  # X may be paths or text
-            validate_data(self, X, skip_check_array=True)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.sampler_tags.sample_indices = True
         return tags

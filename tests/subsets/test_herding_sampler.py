@@ -146,6 +146,9 @@ def test_features_that_a_pipeline_drops_are_not_lost_in_silence(tags):
         ({"k": 7}, "more than the 6 rows"),
         ({"k": "many"}, "k must be"),
         ({"y": [1] * 6}, "only one class"),
+        ({"k": 1.5}, r"at most 1.0\); got 1.5"),
+        ({"k": 7}, "the 6 rows there are. Lower k, or give"),
+        ({"X": np.ma.masked_equal(np.eye(6), 1)}, "finite numbers"),
     ],
 )
 def test_bad_input_is_refused(options, message):
