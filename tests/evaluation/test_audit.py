@@ -289,3 +289,10 @@ def test_a_number_on_a_threshold_or_an_edge_reaches_it_in_any_precision(dtype):
 def test_ties_that_spoil_the_top_share_warn():
     with pytest.warns(UserWarning, match=r"selection_rate=0.1 selects 50.0% of the rows, because"):
         audit([0, 1] * 10, y_score=[0, 1] * 10, selection_rate=0.1, sensitive_features=[0] * 20)
+
+
+def test_the_words_fit_when_no_one_is_selected_and_most_values_are_missing():
+    result = audit([0, 1] * 3, [0] * 6, sensitive_features={"sex": ["f", "f", "m", *[None] * 3]})
+    assert "No row is selected, so the selection rates have no ratio." in result.findings
+    assert "too few rows" not in str(result)
+    assert "The reference is sex=f, the largest known group." in result.notes

@@ -53,9 +53,15 @@ class Findings:
     def limits(self) -> list[str]:
         """Say what the other comparisons of the headline metric do and do not show."""
         rest = [r for r in self.comparisons if r.metric == self.headline and not r.significant]
+        unused = self._unused_labels()
+        rest = [row for row in rest if row.label not in unused]
         close = [row for row in rest if _is_surely_close(row)]
         unclear = [row for row in rest if not _is_surely_close(row)]
         noun, sentences = METRICS[self.headline].noun, list(self._lone_groups())
+        if unused:
+            which = f" for {joined(list(map(text_of, unused)))}" * (self.n_labels > 1)
+            verb = "is selected" if self.decided else "has the outcome"
+            sentences.append(f"No row {verb}{which}, so the {noun}s have no ratio.")
         if unclear:
             sentences.append(
                 f"There are too few rows to tell whether the {noun} is within four fifths of "
@@ -112,6 +118,12 @@ class Findings:
             f"{opening}{group} {verb} at {size} the rate of {reference} "
             f"({ratio_text(row.ratio_low)} to {ratio_text(row.ratio_high)}), {_verdict(row)}."
         )
+
+    def _unused_labels(self) -> dict[Any, None]:
+        """Return, in order, the labels whose headline rate is 0 in every group."""
+        rates = [rate for rate in self.rates.values() if rate.metric == self.headline]
+        used = {rate.label for rate in rates if rate.value > 0}
+        return dict.fromkeys(rate.label for rate in rates if rate.label not in used)
 
     def _lone_groups(self) -> Iterator[str]:
         compared = {row.attribute for row in self.comparisons}

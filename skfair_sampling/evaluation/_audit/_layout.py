@@ -7,12 +7,12 @@ from typing import Any
 from skfair_sampling.evaluation._audit._plots import RatePlot
 from skfair_sampling.evaluation._audit._wording import (
     METRICS,
+    column_text,
     difference_text,
     group_text,
     ratio_text,
     value_text,
 )
-from skfair_sampling.evaluation._canvas import text_of
 from skfair_sampling.evaluation._report import Figure, Section
 
 _SMALLEST_SHOWN_P = 0.0001
@@ -31,7 +31,7 @@ def plot_sections(rates: Any, disparities: Any, confidence: float) -> Iterator[S
             marked = {(row.group, row.label) for row in compared.itertuples() if row.significant}
             plot = RatePlot(own, reference, marked)
             figures.append(Figure(_title(metric) + " (in part)" * (not plot.is_whole), [plot]))
-        yield Section(f"By {text_of(attribute, 80)}", text, figures=figures)
+        yield Section(f"By {column_text(attribute, 80)}", text, figures=figures)
 
 
 def table_sections(
@@ -51,7 +51,7 @@ def table_sections(
                 for row in own.itertuples()
             ]
             table = {name: [row[name] for row in rows] for name in rows[0]}
-            yield Section(f"{_title(metric)} by {text_of(attribute, 80)}", "", table, level=3)
+            yield Section(f"{_title(metric)} by {column_text(attribute, 80)}", "", table, level=3)
 
 
 def _by_metric(rates: Any, disparities: Any, attribute: Any) -> Iterator[tuple[str, Any, Any]]:

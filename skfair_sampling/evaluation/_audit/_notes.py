@@ -9,7 +9,7 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.factorize import kind_of
 from skfair_sampling.evaluation._audit._attributes import Attribute
 from skfair_sampling.evaluation._audit._subject import Subject
-from skfair_sampling.evaluation._audit._wording import group_text, joined, plural
+from skfair_sampling.evaluation._audit._wording import column_text, group_text, joined, plural
 from skfair_sampling.evaluation._canvas import text_of
 
 _MOST_NUMBERS = 12  # a numeric attribute with more values than this is better cut into bands
@@ -93,11 +93,13 @@ def _rows(subject: Subject, draw: IntArray | None) -> Iterator[str]:
 
 
 def _attribute(attribute: Attribute) -> Iterator[str]:
-    name = text_of(attribute.name, 80)
+    name = column_text(attribute.name, 80)
     if len(attribute.groups) > 1:
         reference = group_text(attribute.columns, attribute.groups[attribute.reference])
-        why = "" if attribute.chosen is not None else ", the largest"
-        yield f"The groups of {name} are compared with {reference}{why}."
+        sizes = np.bincount(attribute.codes)
+        largest = "largest" if sizes[attribute.reference] == sizes.max() else "largest known"
+        why = "" if attribute.chosen is not None else f", the {largest} group"
+        yield f"The reference is {reference}{why}."
     if attribute.groups[-1] is None:
         n_missing = np.count_nonzero(attribute.codes == len(attribute.groups) - 1)
         yield f"{name} is missing in {plural(n_missing, 'row')}, audited as a group of its own."

@@ -44,10 +44,15 @@ METRICS = {
 }
 
 
+def column_text(name: Any, longest: int = 32) -> str:
+    """Name a sensitive column, which may have only a position."""
+    return f"column {name}" if isinstance(name, int) else text_of(name, longest)
+
+
 def group_text(columns: Sequence[Any], group: Any) -> str:
     """Name a group as the user would: ``sex=female, race=Black``."""
     values = group if len(columns) > 1 else [group]
-    names = [f"column {name}" if isinstance(name, int) else text_of(name) for name in columns]
+    names = map(column_text, columns)
     return ", ".join(f"{n}={text_of(v, 60)}" for n, v in zip(names, values, strict=True))
 
 
