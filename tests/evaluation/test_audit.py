@@ -296,3 +296,9 @@ def test_the_words_fit_when_no_one_is_selected_and_most_values_are_missing():
     assert "No row is selected, so the selection rates have no ratio." in result.findings
     assert "too few rows" not in str(result)
     assert "The reference is sex=f, the largest known group." in result.notes
+
+
+def test_sensitive_groups_passed_as_related_rows_warn():
+    y, _, features = people()
+    with pytest.warns(UserWarning, match="groups holds the values of 'sex'"):
+        audit(y, sensitive_features=features, groups=features["sex"])

@@ -2,9 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.factorize import combine
 from skfair_sampling._core.groups import split_features
 from skfair_sampling._core.parameters import check_number, check_seed
 from skfair_sampling._core.related import read_related
+from skfair_sampling._core.warn import warn
 from skfair_sampling.evaluation._audit._attributes import Attribute, intersect, read_attributes
 from skfair_sampling.evaluation._audit._notes import describe
 from skfair_sampling.evaluation._audit._result import Audit
@@ -120,6 +125,7 @@ def audit_attributes(
     if groups is not None:
         draw = read_related(groups, len(subject.outcomes.weights), "y_true").codes
         draw = draw if subject.counted is None else draw[subject.counted]
+        _warn_of_sensitive_groups(draw, attributes)
     rates, disparities = measure_all(subject, attributes, draw, confidence)
     return Audit(
         _rates=rates,
@@ -128,3 +134,17 @@ def audit_attributes(
         notes=describe(subject, attributes, draw, pos_label),
         _columns={attribute.name: attribute.columns for attribute in attributes},
     )
+
+
+def _warn_of_sensitive_groups(draw: IntArray, attributes: list[Attribute]) -> None:
+    """Warn if the sets of related rows are just some attribute's groups."""
+    n_draws = np.count_nonzero(np.bincount(draw))
+    for own in attributes:
+        sizes = [len(own.groups), int(draw.max()) + 1]
+        if 1 < n_draws == len(own.groups) and combine([own.codes, draw], sizes)[1] == n_draws:
+            warn(
+                f"groups holds the values of {own.name!r}, so each of its groups counts as one "
+                "draw and no difference can show. groups is for related rows, such as one "
+                "person's. If there are none, leave it out.",
+                UserWarning,
+            )
