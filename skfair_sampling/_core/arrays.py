@@ -34,6 +34,11 @@ def total_by(codes: IntArray, amounts: IntArray, n_codes: int) -> IntArray:
     return totals
 
 
+def sum_by(codes: IntArray, amounts: FloatArray, n_codes: int = 0) -> FloatArray:
+    """Sum float `amounts` by code."""
+    return np.bincount(codes, amounts, n_codes).astype(float, copy=False)
+
+
 def representatives(codes: IntArray, n_codes: int) -> IntArray:
     """Return the position of one row of each code."""
     found = np.zeros(n_codes, dtype=np.intp)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, sum_by
 from skfair_sampling._core.borrowed import UncheckedSampler, empty_partition
 from skfair_sampling._core.cells import Cells, count_cells
 from skfair_sampling._core.containers import (
@@ -76,7 +76,7 @@ class CellSampler(RowSampler):
         columns = find_columns(X, self.sensitive_columns, sensitive_features)
         cells, codes = count_cells(y, columns, keep, self._max_label_sets)
         if weights is not None and np.ptp(weights) > 0:
-            cells = replace(cells, weights=np.bincount(codes, weights))
+            cells = replace(cells, weights=sum_by(codes, weights))
         rng = make_rng(self.random_state)
         quotas = self._checked_plan(replace(cells, ranked=priority is not None), rng)
         if priority is not None:

@@ -86,9 +86,10 @@ class Scorer(Stored, ScorerInternals):
             outcomes = read_outcomes(y, y_pred, sample_weight, classes=classes)
             return float(_OVERALL[self.name](outcomes))
         metric = _BY_GROUP[self.name]
-        focus: tuple[Any, Any]
-        focus = (self.pos_label, self.unprivileged) if metric.by_class else (None, None)
-        table = tabulate(y, y_pred, groups, *focus, sample_weight, classes)
+        pos_label, unprivileged = (
+            (self.pos_label, self.unprivileged) if metric.by_class else (None, None)
+        )
+        table = tabulate(y, y_pred, groups, pos_label, unprivileged, sample_weight, classes)
         return float(as_score(metric, np.array(measure(metric.name, table))))
 
     def score_decisions(

@@ -35,7 +35,7 @@ class Attribute:
         if self.chosen is not None:
             return self.chosen
         values = self.groups if len(self.columns) > 1 else zip(self.groups)
-        known = [None not in own for own in values]
+        known = np.array([None not in own for own in values])
         return int(np.lexsort((-np.arange(len(known)), np.bincount(self.codes), known))[-1])
 
 

@@ -94,7 +94,7 @@ def _fisher_exact(*table: int) -> float:
 
 def _level_that_touches_zero(ends: Any) -> FloatArray:
     """Find, by halving, the least alpha at which a difference's interval leaves out 0."""
-    low, high = np.log(_SMALLEST_P), 0.0
+    low, high = np.array(np.log(_SMALLEST_P)), np.array(0.0)
     for _ in range(_SEARCH_STEPS):
         middle = (low + high) / 2
         own, base = ends(np.exp(middle))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
-from skfair_sampling._core.arrays import FloatArray, IntArray, representatives
+from skfair_sampling._core.arrays import FloatArray, IntArray, representatives, sum_by
 from skfair_sampling._core.factorize import combine
 from skfair_sampling.metrics._outcomes import ratio
 
@@ -85,11 +85,11 @@ class Sample:
     def by_unit(self, values: Any) -> FloatArray:
         """Sum the rows' weighted `values` within each unit."""
         weighted = np.asarray(values, dtype=float) * (1 if self.weights is None else self.weights)
-        return weighted if self._unit is None else np.bincount(self._unit, weighted)
+        return weighted if self._unit is None else sum_by(self._unit, weighted)
 
     def by_group(self, of_units: FloatArray) -> FloatArray:
         """Sum the units' values within each sensitive group."""
-        return np.bincount(self._unit_group, of_units, self.n_groups)
+        return sum_by(self._unit_group, of_units, self.n_groups)
 
     def spread(self, of_groups: FloatArray) -> FloatArray:
         """Give each unit the value of its sensitive group."""

@@ -84,7 +84,7 @@ def _rows(subject: Subject, draw: IntArray | None) -> Iterator[str]:
     if draw is None:
         yield f"The {n_counted:,} rows are taken to be independent of each other."
     else:
-        n_draws = np.count_nonzero(np.bincount(draw))
+        n_draws = int(np.count_nonzero(np.bincount(draw)))
         yield f"The {n_counted:,} rows are in {plural(n_draws, 'set')} of related rows."
     if n_counted < n_rows:
         yield f"Left out for a weight of 0: {plural(n_rows - n_counted, 'row')}."
@@ -101,7 +101,7 @@ def _attribute(attribute: Attribute) -> Iterator[str]:
         why = "" if attribute.chosen is not None else f", the {largest} group"
         yield f"The reference is {reference}{why}."
     if attribute.groups[-1] is None:
-        n_missing = np.count_nonzero(attribute.codes == len(attribute.groups) - 1)
+        n_missing = int(np.sum(attribute.codes == len(attribute.groups) - 1))
         yield f"{name} is missing in {plural(n_missing, 'row')}, audited as a group of its own."
     if sum(kind_of(group) == "number" for group in attribute.groups) > _MOST_NUMBERS:
         yield (

@@ -146,7 +146,7 @@ def _read_thresholds(threshold: Any, labels: list[Any], columns: list[int]) -> l
                 raise ValueError(
                     f"threshold names {name!r}, which is no label. {suggest(name, labels)}"
                 )
-        values = [by_label.get(name) for name in audited]
+        values: list[Any] = [by_label.get(name) for name in audited]
     elif has_rows(threshold):
         values = list(threshold)
         values = [values[column] for column in columns] if len(values) == len(labels) else values
