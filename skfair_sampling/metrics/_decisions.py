@@ -70,7 +70,9 @@ def selects_for_itself(estimator: Any, selection_rate: float) -> bool:
     be that of the model inside it.
     """
     final = final_estimator(estimator)
-    if "sensitive_features" not in signature(type(final).predict).parameters:
+    # `compare` puts a stand-in for ``predict`` on the instance, so the class is asked first.
+    method = getattr(type(final), "predict", final.predict)
+    if "sensitive_features" not in signature(method).parameters:
         return False
     if getattr(final, "selection_rate", None) != selection_rate:
         raise ValueError(

@@ -6,6 +6,7 @@ import pytest
 import sklearn
 from fairlearn.metrics import demographic_parity_difference
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
@@ -166,5 +167,6 @@ def test_a_model_that_moves_its_decisions_is_scored_on_them(hiring):
     scorer = make_fairness_scorer("neg_statistical_parity", 0, selection_rate=0.3)
     gap = demographic_parity_difference(y, model.predict(X), sensitive_features=X[:, 0])
     assert scorer(model, X, y) == pytest.approx(-gap)
+    assert scorer(FrozenEstimator(fair), X, y) == pytest.approx(-gap)
     with pytest.raises(ValueError, match="Give it the same selection_rate"):
         make_fairness_scorer("accuracy", selection_rate=0.1)(model, X, y)
