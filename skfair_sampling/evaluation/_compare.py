@@ -12,9 +12,10 @@ from skfair_sampling._core.extras import require
 from skfair_sampling._core.labels import is_label_lists
 from skfair_sampling._core.parameters import suggest
 from skfair_sampling.evaluation._comparison import Comparison
-from skfair_sampling.evaluation._entrants import make_entrants, routing_is_on, split_groups
+from skfair_sampling.evaluation._entrants import make_entrants, split_groups
 from skfair_sampling.evaluation._folds import run_fold
 from skfair_sampling.evaluation._pooling import pool, poolable
+from skfair_sampling.metrics._decisions import routing_is_on
 from skfair_sampling.metrics._scorers import Scorer
 
 _QUIET_SECONDS = 3

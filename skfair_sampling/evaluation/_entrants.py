@@ -8,7 +8,6 @@ from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
@@ -18,7 +17,7 @@ from skfair_sampling._core.containers import as_array
 from skfair_sampling._core.frames import is_pandas
 from skfair_sampling._core.groups import find_columns
 from skfair_sampling._core.warn import warn
-from skfair_sampling.metrics._decisions import decides_by_group
+from skfair_sampling.metrics._decisions import decides_by_group, routing_is_on
 from skfair_sampling.metrics._scorers import Scorer
 
 
@@ -35,11 +34,6 @@ class Entrant(NamedTuple):
     def classifies(self) -> bool:
         """Whether it predicts classes. fairlearn's post-processors do not say so."""
         return is_classifier(self.estimator) or self.predicts_with is not None
-
-
-def routing_is_on() -> bool:
-    """Tell whether scikit-learn's metadata routing is enabled."""
-    return get_config()["enable_metadata_routing"]
 
 
 def split_groups(groups: Any, params: Mapping[str, Any], cv: Any) -> tuple[Any, dict[str, Any]]:

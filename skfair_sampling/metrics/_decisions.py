@@ -5,6 +5,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.containers import take_rows
@@ -54,8 +55,15 @@ def predict(estimator: Any, X: Any, sensitive_features: Any = None) -> Any:
     return estimator.predict(X, sensitive_features=sensitive_features)
 
 
+def routing_is_on() -> bool:
+    """Tell whether scikit-learn's metadata routing is enabled."""
+    return get_config()["enable_metadata_routing"]
+
+
 def decides_by_group(estimator: Any) -> bool:
     """Tell whether ``predict`` takes groups, and cannot find them in X."""
+    if hasattr(estimator, "steps") and routing_is_on():
+        return decides_by_group(estimator.steps[-1][1])
     return (
         hasattr(estimator, "predict")
         and "sensitive_features" in signature(estimator.predict).parameters

@@ -225,7 +225,7 @@ def fairness_scorers(
      'neg_zero_one_loss', 'macro_f1', 'accuracy']
     """
     names = ("neg_statistical_parity", "disparate_impact", "neg_zero_one_loss_difference")
-    return {
+    scorers = {
         name: make_fairness_scorer(
             name,
             sensitive_columns,
@@ -235,3 +235,7 @@ def fairness_scorers(
         )
         for name in (*names, *_OVERALL)
     }
+    if sensitive_columns is None:  # a model that decides by group needs them for every score
+        for name in _OVERALL:
+            scorers[name].set_score_request(sensitive_features=True)
+    return scorers

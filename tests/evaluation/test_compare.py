@@ -23,7 +23,12 @@ from sklearn.model_selection import (
 )
 from sklearn.neighbors import KNeighborsClassifier
 
-from skfair_sampling import DEMVSampler, FairerCoverageSampler, PerLabelThresholdClassifier
+from skfair_sampling import (
+    DEMVSampler,
+    FairerCoverageSampler,
+    FairThresholdClassifier,
+    PerLabelThresholdClassifier,
+)
 from skfair_sampling.evaluation import _compare, compare, fairest_within
 from skfair_sampling.evaluation._intervals import interval
 from skfair_sampling.exceptions import UntunedThresholdWarning
@@ -222,3 +227,15 @@ def test_lists_of_labels_are_compared_though_a_fold_never_learns_one():
     assert result.scores["value"].iloc[-1] == pytest.approx(2 / 3)
     f1 = result.by_label.set_index("label")["f1"]
     assert f1.to_dict() == {"ash": 0, "elm": 1, "oak": 1}
+
+
+def test_a_pipeline_that_decides_by_routed_groups_gets_every_score(hiring):
+    X, y = hiring
+    fair = FairThresholdClassifier(LogisticRegression(), random_state=0)
+    options = {"scoring": fairness_scorers(), "params": {"sensitive_features": X[:, 0]}, "cv": 2}
+    with config_context(enable_metadata_routing=True):
+        alone = cross_validate(fair, X, y, error_score="raise", **options)
+        piped = cross_validate(make_pipeline(fair), X, y, error_score="raise", **options)
+        scores = compare({"piped": make_pipeline(fair)}, X, y, **options).scores
+    for metric, own in scores.groupby("metric")["value"]:
+        assert_allclose([own, piped[f"test_{metric}"]], [alone[f"test_{metric}"]] * 2)
