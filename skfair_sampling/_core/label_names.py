@@ -129,9 +129,9 @@ def respelled(first: set[Any], second: set[Any]) -> bool:
 
 
 def _spelling(name: Any) -> str:
-    """Write a class or label without what people vary: case, spaces and a full stop."""
+    """Write a class or label without what people vary: case, spaces, _ and a full stop."""
     text = str(int(name) if isinstance(name, float) and name.is_integer() else name)
-    return text.strip(" \t\r\n.'\"").casefold()
+    return text.strip(" \t\r\n.'\"").replace("_", " ").casefold()
 
 
 def _contradict(first: list[Any], second: list[Any]) -> bool:

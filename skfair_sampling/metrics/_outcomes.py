@@ -103,14 +103,19 @@ def read_outcomes(
     )
 
 
-def warn_of_a_third_class(outcomes: Outcomes) -> None:
-    """Warn if the truth has two classes, and the predictions another."""
+def warn_of_unknown_classes(outcomes: Outcomes, columns: list[int]) -> None:
+    """Warn of predicted classes that the truth lacks, where they may be its own under other names.
+
+    That is likely if the truth has two classes, or if the favourable one is never predicted.
+    `columns` are those of the classes that are measured.
+    """
     if outcomes.is_matrix:
         return
     true, predicted = (
         set(np.flatnonzero(y.sum(axis=0))) for y in (outcomes.true, outcomes.predicted)
     )
-    if len(true) == 2 and predicted - true:
+    is_lost = set(columns) <= true - predicted and not _is_plain_binary(outcomes.labels)
+    if predicted - true and (len(true) == 2 or is_lost):
         holds, lacks = (
             [outcomes.labels[c] for c in sorted(own)] for own in (true, predicted - true)
         )

@@ -10,7 +10,7 @@ from scipy import sparse
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.groups import Groups, read_groups, split_features
 from skfair_sampling._core.parameters import listed
-from skfair_sampling.metrics._outcomes import ratio, read_outcomes, warn_of_a_third_class
+from skfair_sampling.metrics._outcomes import ratio, read_outcomes, warn_of_unknown_classes
 
 MAX_ENTRIES = 20_000_000
 _COUNTS = ("size", "errors", "positives", "selected", "hits")
@@ -76,13 +76,13 @@ def tabulate(
     outcomes = read_outcomes(
         y_true, y_pred, sample_weight, pos_label, classes, sensitive_features=sensitive_features
     )
-    if not len(classes):
-        warn_of_a_third_class(outcomes)
     n_rows = len(outcomes.weights)
     groups = sensitive_features
     if not isinstance(groups, Groups):
         groups = read_groups(split_features(sensitive_features, n_rows, "y_true"))
     columns = outcomes.favourable(pos_label)
+    if not len(classes):
+        warn_of_unknown_classes(outcomes, columns)
     if len(groups.values) * len(columns) > MAX_ENTRIES:
         raise ValueError(
             f"{len(groups.values):,} groups by {len(columns):,} classes is over the "

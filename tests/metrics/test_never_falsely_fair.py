@@ -25,6 +25,7 @@ TRUTH = pd.DataFrame({"a": [1, 0, 1, 0], "b": [1, 1, 1, 0]})
     ("true", "predicted", "message"),
     [
         (["yes.", "no."], ["yes", "no"], "'no.', 'yes.' but y_pred holds 'no', 'yes'"),
+        (["no", "a b"], ["no", "a_b"], "'a b'.*'a_b'"),
         (["Yes", "no"], ["yes", "no"], "'Yes'.*'yes'"),
         ([" a", " a"], ["a", "a"], "' a' but y_pred holds 'a'"),
         (["yes", "no"], ["Y", "N"], "'yes'.*'Y'"),
@@ -153,3 +154,18 @@ def test_a_dict_of_sensitive_features_takes_single_columns_and_no_dask():
         gap(TRUTH)
     with pytest.raises(TypeError, match=r"sensitive_features is a Dask collection.*compute"):
         gap(pytest.importorskip("dask.dataframe").from_pandas(TRUTH["a"], 2))
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted", "pos_label"),
+    [
+        (["H", "L", "mid", "H"], ["high", "mid"], "H"),
+        ([1, 2, 3, 3], [1, 0], 3),
+        (["yes"] * 4, ["Y", "N"], "yes"),
+    ],
+)
+def test_a_favourable_class_that_may_go_by_another_name_warns(true, predicted, pos_label):
+    with pytest.warns(UserWarning, match="y_pred also holds"):
+        statistical_parity(
+            true * 2, np.repeat(predicted, 4), sensitive_features=SEX, pos_label=pos_label
+        )

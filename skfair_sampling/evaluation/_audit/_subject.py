@@ -20,7 +20,7 @@ from skfair_sampling._core.label_names import column_order
 from skfair_sampling._core.parameters import check_number, is_real, listed, suggest
 from skfair_sampling.evaluation._audit._edges import as_stored
 from skfair_sampling.metrics._decisions import top_thresholds
-from skfair_sampling.metrics._outcomes import Outcomes, read_outcomes, warn_of_a_third_class
+from skfair_sampling.metrics._outcomes import Outcomes, read_outcomes, warn_of_unknown_classes
 
 
 class Label(NamedTuple):
@@ -94,8 +94,8 @@ def read_subject(
     outcomes = read_outcomes(
         y_true, predicted, sample_weight, pos_label, y_score=y_score, **per_row
     )
-    warn_of_a_third_class(outcomes)
     columns = outcomes.favourable(pos_label)
+    warn_of_unknown_classes(outcomes, columns)
     counted = None if outcomes.weights.all() else outcomes.weights > 0
     scores = thresholds = None
     if y_score is not None:
