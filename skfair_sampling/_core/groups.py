@@ -43,12 +43,12 @@ class Groups:
     def matching(self, unprivileged: Any) -> BoolArray:
         """Mark the groups that a dict, tuple or plain value describes.
 
-        A list or set of one column's values pools them.
+        A list, array or set of one column's values pools them.
         """
         marked = np.ones(len(self.values), dtype=bool)
         for position, given in self._conditions(unprivileged).items():
             present = [value[position] for value in self.values]
-            several = isinstance(given, list | set)
+            several = isinstance(given, set) or (has_rows(given) and not isinstance(given, tuple))
             wanted = [None if is_missing(v) else v for v in (given if several else [given])]
             _check_wanted(wanted, present)
             marked &= [value in wanted for value in present]
@@ -90,7 +90,7 @@ def _check_wanted(wanted: list[Any], present: list[Any]) -> None:
     for value in absent:
         message = f"unprivileged asks for {value!r}, but that column holds {listed(known)}."
         if value is not None and kinds and kind_of(value) not in kinds:
-            raise ValueError(f"{message} Use one of those values.")
+            raise ValueError(f"{message} Use one of those values, or a list of them.")
         if len(absent) < len(wanted):  # with none present, the metric says it is undefined
             warn(f"{message} The other values are pooled without it.", UserWarning)
 

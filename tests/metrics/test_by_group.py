@@ -154,3 +154,11 @@ def test_several_unprivileged_values_are_pooled(unprivileged):
     assert metrics.statistical_parity(y, y, **given) == 3 / 6 - 3 / 4
     with pytest.warns(UserWarning, match="asks for 'wset'"):
         metrics.statistical_parity(y, y, **given | {"unprivileged": ["wset", "south"]})
+
+
+@pytest.mark.parametrize("pool", [np.array, pd.Series, pd.Index, set])
+def test_any_collection_of_values_is_pooled(pool):
+    y, region = [1, 0, 0, 0, 1, 1], {"region": list("eewwnn")}
+    for unprivileged in (pool(["e", "w"]), {"region": pool(["e", "w"])}):
+        gap = metrics.statistical_parity(y, y, sensitive_features=region, unprivileged=unprivileged)
+        assert gap == -0.75
