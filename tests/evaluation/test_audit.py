@@ -302,3 +302,13 @@ def test_sensitive_groups_passed_as_related_rows_warn():
     y, _, features = people()
     with pytest.warns(UserWarning, match="groups holds the values of 'sex'"):
         audit(y, sensitive_features=features, groups=features["sex"])
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_scale_of_the_weights_is_of_no_account(scale):
+    y, scores, features = people()
+    plain, scaled = (
+        audit(y, sensitive_features=features, sample_weight=(1 + scores) * c).disparities["p_value"]
+        for c in (1, scale)
+    )
+    assert_allclose(scaled, plain)

@@ -26,6 +26,7 @@ def measure_all(
     _check_size(attributes, len(subject.columns))
     alpha, weights = 1 - confidence, subject.outcomes.weights
     weights = weights if subject.counted is None else weights[subject.counted]
+    weights = weights / weights.max()  # they are squared, which must not overflow or vanish
     rates: dict[int, list[dict[str, Any]]] = {i: [] for i in range(len(attributes))}
     disparities: dict[int, list[dict[str, Any]]] = {i: [] for i in range(len(attributes))}
     samples = [
