@@ -1,6 +1,6 @@
 """Cross-validate several estimators on the same folds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from skfair_sampling._core.containers import check_target
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.labels import is_label_lists
 from skfair_sampling._core.parameters import suggest
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.warn import warn
 from skfair_sampling.evaluation._comparison import Comparison
 from skfair_sampling.evaluation._entrants import make_entrants, split_groups
 from skfair_sampling.evaluation._folds import run_fold
@@ -109,6 +111,7 @@ def compare(
     # scikit-learn refuses lists of labels. They get plain folds, as their matrix would.
     splitter = check_cv(cv, y, classifier=classifiers and not is_label_lists(y))
     splits = [tuple(map(np.asarray, split)) for split in splitter.split(X, y, groups)]
+    _check_splits(splits, cv, groups, n_rows)
 
     rows = np.concatenate([test for _, test in splits])
     scorers = poolable(scoring, rows, X, params if routing_is_on() else {})
@@ -141,6 +144,22 @@ def compare(
         _settings=_settings(estimators, scoring, splitter, len(splits), n_rows),
         _scorer_names=_scorer_names(scoring),
     )
+
+
+def _check_splits(splits: list[Any], cv: Any, groups: Any, n_rows: int) -> None:
+    """Check splits that were given by hand. A splitter says itself that it ignores `groups`."""
+    if not splits:
+        raise ValueError(
+            "cv gave no splits. If it is a generator, it was used up: pass the splitter, or a list."
+        )
+    if groups is not None and isinstance(cv, Iterable):
+        codes = read_related(groups, n_rows).codes
+        if any(np.isin(codes[test], codes[train]).any() for train, test in splits):
+            warn(
+                "The splits in cv have related rows on both sides, whatever groups says, so the "
+                "scores may be too good. Pass a splitter such as GroupKFold.",
+                UserWarning,
+            )
 
 
 def _scorer_names(scoring: Any) -> dict[str, str]:

@@ -239,3 +239,14 @@ def test_a_pipeline_that_decides_by_routed_groups_gets_every_score(hiring):
         scores = compare({"piped": make_pipeline(fair)}, X, y, **options).scores
     for metric, own in scores.groupby("metric")["value"]:
         assert_allclose([own, piped[f"test_{metric}"]], [alone[f"test_{metric}"]] * 2)
+
+
+def test_splits_by_hand_are_checked(hiring):
+    X, y = hiring
+    model, patient = {"m": LogisticRegression()}, np.arange(len(y)) % 50
+    splits = GroupKFold(2).split(X, y, patient)
+    compare(model, X, y, cv=splits, groups=patient)
+    with pytest.raises(ValueError, match="it was used up"):
+        compare(model, X, y, cv=splits)
+    with pytest.warns(UserWarning, match="related rows on both sides"):
+        compare(model, X, y, cv=list(KFold(2).split(X)), groups=patient)
