@@ -100,9 +100,10 @@ def hold_out_groups(
     one group alone has stays in training. This never warns: the caller knows best what
     an absent label means.
     """
-    labels = labels if isinstance(labels, Labels) else read_labels(labels)
     held = as_fraction(share)
-    train, held_out = split_labels(labels, [1 - held, held], rng, groups, ranks=[2, 1]).indices
+    train, held_out = split_labels(
+        read_labels(labels), [1 - held, held], rng, groups, ranks=[2, 1]
+    ).indices
     return train, held_out
 
 
