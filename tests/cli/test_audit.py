@@ -108,6 +108,13 @@ def test_columns_whose_names_contradict_their_order_are_refused(run, patients):
     assert "taken in order" in run(f"{line} p_oak p_ulmus").err
 
 
+def test_the_librarys_warnings_speak_of_flags(run, patients):
+    patients.assign(tied=patients["oak"] / 2, unit=patients["sex"]).to_csv("a.csv", index=False)
+    err = run("audit a.csv --label oak --sensitive sex --score tied --top 0.1 --group unit").err
+    assert "--top=0.1 selects" in err
+    assert "--group holds the values of 'sex'" in err
+
+
 def test_a_failed_limit_names_the_groups_and_the_outcome(run):
     result = run(f"{save(White=(600, 1000), Black=(210, 500))} --min-disparate-impact 0.8", 1)
     assert "(of the outcome 1) is 42.0% for race=Black, and 60.0% for race=White" in result.err
