@@ -1,5 +1,6 @@
 """The audit's figures, against fairlearn, scikit-learn, statsmodels and enumeration."""
 
+import pickle
 from math import comb
 
 import numpy as np
@@ -312,3 +313,10 @@ def test_the_scale_of_the_weights_is_of_no_account(scale):
         for c in (1, scale)
     )
     assert_allclose(scaled, plain)
+
+
+def test_a_pickle_holds_no_frame():
+    result = audit([1, 0, 0, 0, 1, 1, 1, 0], sensitive_features=list("ffffmmmm"))
+    rates, stored = result.rates, pickle.dumps(result)
+    assert b"pandas" not in stored
+    assert pickle.loads(stored).rates.equals(rates)

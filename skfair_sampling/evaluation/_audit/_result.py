@@ -1,7 +1,7 @@
 """The result of `audit`."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -115,6 +115,10 @@ class Audit(Stored):
     def _meanings(self) -> dict[str, str]:
         used = set(self.rates["metric"])
         return {words.noun: words.meaning for metric, words in METRICS.items() if metric in used}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Without the frames, a pickle opens under any version of pandas, or none.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __repr__(self) -> str:
         bullet = textwrap.TextWrapper(_LINE_WIDTH, "- ", "  ", break_on_hyphens=False)
