@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.containers import column_names, count_rows
+from skfair_sampling._core.containers import count_rows
+from skfair_sampling._core.frames import column_names
 from skfair_sampling._core.groups import Groups, locate_columns
 from skfair_sampling._core.parameters import listed
 from skfair_sampling._core.stored import Stored

@@ -7,13 +7,8 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.containers import (
-    as_table,
-    column_names,
-    count_columns,
-    count_rows,
-    take_rows,
-)
+from skfair_sampling._core.containers import as_table, count_columns, count_rows, take_rows
+from skfair_sampling._core.frames import column_names
 
 
 def width_of(X: Any) -> int:

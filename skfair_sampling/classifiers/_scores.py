@@ -10,8 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray
-from skfair_sampling._core.containers import column_names
-from skfair_sampling._core.label_names import match_labels
+from skfair_sampling._core.frames import column_names
+from skfair_sampling._core.label_names import final_estimator, match_labels
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.parameters import listed
 
@@ -129,12 +129,9 @@ def own_decider(estimator: Any) -> Any:
     """Return the part of a fitted model that decides by more than its highest score, or None."""
     if isinstance(estimator, FrozenEstimator):
         return own_decider(estimator.estimator)
+    estimator = final_estimator(estimator)
     if isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
         return estimator
-    if hasattr(estimator, "steps"):
-        return own_decider(estimator.steps[-1][1])
-    if hasattr(estimator, "best_estimator_"):
-        return own_decider(estimator.best_estimator_)
     # Only this library's wrappers have the attribute.
     moves = getattr(estimator, "_moves_decisions", None)
     if moves is None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, IntArray
-from skfair_sampling._core.containers import column_names
+from skfair_sampling._core.frames import column_names
 from skfair_sampling._core.groups import Columns, Groups, read_groups
 from skfair_sampling._core.parameters import listed
 from skfair_sampling._core.stored import Stored
