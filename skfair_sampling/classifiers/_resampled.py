@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.base import clone
 
 from skfair_sampling._core.alignment import warn_of_index_order
-from skfair_sampling._core.containers import as_array, check_rows, count_rows
+from skfair_sampling._core.containers import as_array, check_rows, count_rows, has_rows
+from skfair_sampling._core.label_names import learnt_labels
+from skfair_sampling._core.labels import is_label_lists
 from skfair_sampling.classifiers._follow import check_sampler, model_weights, sampler_arguments
 from skfair_sampling.classifiers._kernels import check_kernel
 from skfair_sampling.classifiers._scores import named_labels
@@ -33,8 +35,8 @@ class ResampledClassifier(Wrapper):
         The fitted clone of `sampler`.
     estimator_ : classifier
         The fitted clone of `estimator`.
-    label_names_ : list of str or None
-        The names of the label columns of y, if it had any.
+    label_names_ : list or None
+        The names of the labels, if the estimator kept them or the columns of y had any.
 
     Examples
     --------
@@ -85,8 +87,17 @@ class ResampledClassifier(Wrapper):
         own = routed.get("sampler", {})
         if "sample_weight" in claimed:
             own = {"sample_weight": model_weights(routed["estimator"])} | own
-        self._fit_resampled(sampler, X, y, own, routed["estimator"])
-        self.sampler_, self.label_names_ = sampler, _label_names(y)
+        try:
+            self._fit_resampled(sampler, X, y, own, routed["estimator"])
+        except ValueError as error:
+            if has_rows(y) and is_label_lists(y):
+                error.add_note(
+                    "y holds lists of labels, which scikit-learn's own classifiers do not take. "
+                    "For those, pass a 0/1 matrix, as MultiLabelBinarizer makes."
+                )
+            raise
+        self.sampler_ = sampler
+        self.label_names_ = learnt_labels(self.estimator_) or _label_names(y)
         return self
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:

@@ -13,11 +13,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.label_names import learnt_labels, match_labels, with_label_names
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._follow import resample
 from skfair_sampling.classifiers._kernels import kernel_columns, takes_kernel
-from skfair_sampling.classifiers._scores import label_matrix
 
 
 def _wrapped_has(method: str) -> Callable[[Any], bool]:
@@ -154,9 +154,10 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self._accuracy(y, self.predict(X), sample_weight)
 
     def _accuracy(self, y: Any, predicted: Any, sample_weight: Any) -> float:
-        names = getattr(self, "label_names_", None)
-        if names is not None:
-            y = label_matrix(read_labels(y), names, "the fitted classifier")
+        if learnt_labels(self) is not None:
+            named = read_labels(with_label_names(predicted, self, y))
+            pair = match_labels(named, read_labels(y), ("the fitted classifier", "y"))
+            predicted, y = (own.per_row().toarray() for own in pair)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:

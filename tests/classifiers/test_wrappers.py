@@ -139,3 +139,15 @@ def test_a_warning_points_at_the_users_line(tags):
     with pytest.warns(UntunedThresholdWarning) as caught:
         model.fit(tags[0], tags[1] * [1, 1, 1, 1, 0])
     assert caught[0].filename == __file__
+
+
+def test_lists_of_labels_are_scored_with_a_label_that_training_lacked(tags):
+    X, y = tags
+    lists = [[f"tag {label}" for label in np.flatnonzero(row)] for row in np.asarray(y)]
+    tuned = PerLabelThresholdClassifier(RidgeClassifier(), cv=2)
+    for model in (tuned, ResampledClassifier(None, tuned)):
+        right = (model.fit(X, lists).predict(X) == np.asarray(y)).all(axis=1)
+        with_new = [[*own, "new"] if row < 50 else own for row, own in enumerate(lists)]
+        assert model.score(X, with_new) == pytest.approx(right[50:].sum() / len(right))
+    with pytest.raises(ValueError, match="MultiLabelBinarizer makes"):
+        ResampledClassifier(None, RidgeClassifier()).fit(X, lists)
