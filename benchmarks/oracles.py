@@ -79,7 +79,7 @@ def literal_model(y, k, s, seconds=60):
 
     model = mip.Model(solver_name=mip.CBC)
     model.verbose, model.threads = 0, 1
-    cbc.cbclib.Cbc_setIntParam(model.solver._model, cbc.INT_PARAM_ELAPSED_TIME, 0)  # CPU seconds
+    cbc.cbc_set_parameter(model.solver, "timeMode", "cpu")
     model.max_mip_gap, model.max_mip_gap_abs = 0, 0.99
     chosen = [model.add_var(var_type=mip.BINARY) for _ in y]
     by_color = {}

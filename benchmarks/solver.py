@@ -52,8 +52,12 @@ def hpa(folder, quick, alone):
     sizes, cap = (datasets.HPA_SIZES[-1:], 2) if quick else (datasets.HPA_SIZES, 60)
     rows = []
     for name in list(SOLVERS)[: 1 if alone else None]:
-        runs, peak = isolated(_solve_hpa, folder, name, sizes, cap)
-        total = sum(seconds for _, seconds in runs)
+        # Half a second is too short to time once.
+        n_trials = 5 if SOLVERS[name] is ours and not quick else 1
+        trials = [isolated(_solve_hpa, folder, name, sizes, cap) for _ in range(n_trials)]
+        totals = [sum(seconds for _, seconds in runs) for runs, _ in trials]
+        median = np.argsort(totals)[n_trials // 2]
+        (runs, peak), total = trials[median], totals[median]
         row = {"solver": name}
         for k, ((_, proven), seconds) in zip(sizes, runs, strict=True):
             row[f"k={k:,}"] = f"{seconds:.2f}" + "*" * (not proven)
