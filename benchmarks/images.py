@@ -30,14 +30,14 @@ def _split(paths, y, quick, seed=0):
 
 
 def _row(name, model, X_train, X_test, y_train, y_test):
-    _, seconds = harness.timed(model.fit, X_train, y_train)
+    seconds = harness.cpu_seconds(model.fit, X_train, y_train)
     losses = model.history_["val_loss"]
     return {
         "model": name,
         "test macro F1": macro_f1(y_test, model.predict(X_test)),
         "epochs": len(losses),
         "validation loss": f"{losses[0]:.3f} to {min(losses):.3f}",
-        "seconds": round(seconds),
+        "CPU seconds": round(seconds),
     }
 
 
