@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -75,12 +74,11 @@ def timing(folder, name):
         ),
         "Exponentiated Gradient": demv_models.Reduction(model, data.sensitive),
     }
-    cv = demv_models.folds(SEEDS[0])
-    seconds = {
-        m: cross_validate(models[m], data.X, data.y, cv=cv)["fit_time"].sum() for m in models
-    }
+    train, _ = next(demv_models.folds(SEEDS[0]).split(data.X))
+    X, y = data.X.iloc[train], data.y.iloc[train]
+    seconds = {method: harness.cpu_seconds(own.fit, X, y) for method, own in models.items()}
     ours, theirs = seconds.values()
-    harness.show(f"Seconds to fit ten folds of {name}", [seconds | {"ratio": ours / theirs}])
+    harness.show(f"CPU seconds to fit nine tenths of {name}", [seconds | {"ratio": ours / theirs}])
 
 
 def main():
