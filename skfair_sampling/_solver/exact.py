@@ -13,7 +13,7 @@ from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.cbc import COST_TOLERANCE, affordable_nodes, optimize
 from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import Problem
+from skfair_sampling._solver.problem import Problem, cheapest
 from skfair_sampling._solver.program import Program
 from skfair_sampling._solver.relaxation import Relaxation
 
@@ -65,8 +65,9 @@ def prove(
         cutoff = value - step / 2
         low, high = root.certificate.confine(problem.capacity, cutoff)
         n_left, n_spare = problem.k - int(low.sum()), int(high.sum()) - problem.k
-        if min(n_left, n_spare) <= 0:  # one candidate at most
-            take = _better(problem, objective, take, low if n_left <= 0 else high)
+        if min(n_left, n_spare) <= 0 or np.count_nonzero(high > low) == 1:  # one candidate at most
+            only = low + cheapest(np.zeros(len(low)), high - low, n_left)
+            take = _better(problem, objective, take, only)
             return take, min(cutoff, _value_if_allowed(problem, objective, take))
         low, high = np.maximum(low, high - n_spare), np.minimum(high, low + n_left)
 

@@ -188,3 +188,12 @@ def test_the_cheapest_rows_are_the_first_of_a_stable_sort():
         for k in range(len(rows) + 2):
             expected = np.bincount(rows[:k], minlength=n_sets)
             assert cheapest(costs, capacity, k).tolist() == expected.tolist()
+
+
+def test_the_exact_stage_settles_a_lone_undecided_set_without_cbc(monkeypatch):
+    monkeypatch.setattr(exact, "optimize", lambda *_, **__: pytest.fail("CBC was asked"))
+    problem = Problem.of_counts(np.eye(2), np.array([5, 1]), 2, Limits.on(np.array([1, 0]), low=1))
+    problem, objective = problem.with_costs_alone(np.array([1, 9])), CostsAlone(whole=True)
+    root = relax(problem, objective, Budget(), work=0)  # its prices rule out the second set
+    take, bound = exact.prove(problem, objective, np.array([1, 1]), root, Budget(), 1e9)
+    assert (take.tolist(), bound) == ([2, 0], 2)
