@@ -1,5 +1,7 @@
 """Limits on counts, the representative mix, related rows and copies."""
 
+from itertools import combinations, count, islice
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -16,12 +18,39 @@ from skfair_sampling.exceptions import InfeasibleCoverageError, WorkLimitError
 
 # 10 rows of a, 4 of b, 2 of both, and 4 of neither.
 Y = pd.DataFrame([[1, 0]] * 10 + [[0, 1]] * 4 + [[1, 1]] * 2 + [[0, 0]] * 4, columns=["a", "b"])
+LIMITS = ["min_count", "max_count", "unlabelled", "max_per_group", "max_copies", "k"]
+OTHERS = ["keep", "random_share", "sensitive_features", "priority"]
 
 
-def test_limits_and_objectives_equal_enumeration_alone_and_combined():
-    results = {seed: limits_oracle.check(seed) for seed in range(150)}
+def options_of(seed):
+    """Return the options that a seeded case uses. With k="min", min_count is part of "k"."""
+    _, params, arguments = limits_oracle.limited_case(seed)
+    unused = {"min_count" if params["k"] == "min" else "k"}
+    unused |= {"max_copies"} if params["max_copies"] == 1 else set()
+    return {*params, *arguments} & {*LIMITS, *OTHERS} - unused
+
+
+def statuses_of(seeds):
+    """Check the cases against enumeration."""
+    results = {seed: limits_oracle.check(seed) for seed in seeds}
     assert {seed: faults for seed, (_, faults) in results.items() if faults} == {}
-    assert {status for status, _ in results.values()} == {"optimal", "infeasible"}
+    return {status for status, _ in results.values()}
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_each_limit_alone_equals_enumeration_with_each_objective(limit):
+    n_objectives = len(limits_oracle.OBJECTIVES)
+    for first in range(n_objectives):  # the seed decides the objective
+        alone = (seed for seed in count(first, n_objectives) if options_of(seed) == {limit})
+        assert "optimal" in statuses_of(islice(alone, 6))
+
+
+def test_limits_in_every_pair_equal_enumeration_infeasible_ones_included():
+    seeds = range(150)
+    used = [options_of(seed) for seed in seeds]
+    pairs = map(set, combinations(LIMITS + OTHERS, 2))
+    assert [pair for pair in pairs if not any(pair <= own for own in used)] == [{"min_count", "k"}]
+    assert statuses_of(seeds) == {"optimal", "infeasible"}
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +128,21 @@ def test_copies_are_even_and_become_weights():
     assert np.ptp(times[10:14]) <= 1
     assert_allclose(sampler.sample_weights_ @ Y, y_res.sum())
     assert np.ptp(sampler.sample_weights_[10:14]) == 0
+
+
+@pytest.mark.parametrize("picked_by", ["chance", "priority", "groups"])
+def test_weights_are_the_mean_number_of_copies_over_seeds(picked_by):
+    arguments = {"priority": {"priority": range(20)}, "groups": {"groups": np.arange(20) // 2}}
+    sampler = FairerCoverageSampler(8, 0, min_count=3, unlabelled=1, max_copies=2)
+    sampler.set_params(max_per_group=2 if picked_by == "groups" else None)
+    copies, weights = np.zeros((2, 20))
+    for seed in range(100 if picked_by == "chance" else 1):
+        sampler.set_params(random_state=seed).fit(Y, Y, keep=[0], **arguments.get(picked_by, {}))
+        copies += np.bincount(sampler.sample_indices_, minlength=20)
+        weights += sampler.sample_weights_
+    assert_allclose(weights, copies, atol=20 if picked_by == "chance" else 0)
+    assert weights.sum() == pytest.approx(copies.sum())
+    assert sampler.sample_weights_[0] == 1
 
 
 def test_the_result_shows_the_mix_before_and_after():
