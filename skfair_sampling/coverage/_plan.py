@@ -206,8 +206,8 @@ class _Planner:
         if name == "representative":
             distance = MixDistance.of(self.pools, k, int(self.rng.integers(self.n_rows)))
             return partial(_goals.own_mix, distance, self.budget)
-        objective = Unfairness(n_targets) if name == "unfairness" else Proportional()
-        return partial(_goals.even_counts, objective, self.budget)
+        of_counts = {"unfairness": Unfairness(n_targets), "proportional": Proportional()}
+        return partial(_goals.even_counts, of_counts[name], self.budget)
 
 
 def _check_sizes(cells: Cells) -> None:
