@@ -54,3 +54,4 @@ def test_the_kaggle_layout_is_read(tmp_path):
 def test_the_comparisons_of_methods(quick):
     assert "| yeast | 108 |" in quick("subsets")
     assert "| logistic | german |" in quick("parity")
+    assert "| chestxray14 | 100 | 378 | optimal |" in quick("limits")
