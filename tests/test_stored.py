@@ -1,7 +1,7 @@
-"""Files that version 1.0.0 wrote must open, whole, in every later version.
+"""Files that a release wrote must open, whole, in every later one.
 
-Never write them again. The models were fitted on `colours` and `people` below, and
-``expected.json`` has what they gave at the time.
+Never write them again. The models were fitted on `colours`, `people` and `people_with_a_proxy`
+below, and the JSON files have what they gave at the time.
 """
 
 import json
@@ -10,16 +10,20 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
 
+from skfair_sampling._core.stored import Stored
 from skfair_sampling.vision import ResNet50Classifier, _naming
 
 # The wrapped scikit-learn models warn under any other version of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 STORED = Path(__file__).with_name("stored")
+COLOURS = ["red", "green", "blue"]
 
 
 def people():
@@ -27,6 +31,11 @@ def people():
     X = np.column_stack([row % 2, np.sin(row), np.cos(3 * row)])
     y = (X[:, 1] + 0.5 * X[:, 0] + np.sin(row**2) > 0.2).astype(int)
     return X, y, np.column_stack([y, X[:, 2] > 0.7, row % 7 == 0]).astype(int)
+
+
+def people_with_a_proxy():
+    X = people()[0]
+    return np.column_stack([X, X[:, 0] + np.cos(7 * np.arange(600))])
 
 
 def colours():
@@ -99,3 +108,107 @@ def test_a_checkpoint_in_format_version_1_resumes_on_its_own_split(pickled, tmp_
     assert_array_equal(model.validation_indices_, old.validation_indices_)
     (written,) = Path(old.checkpoint).glob("?" * 40 + ".safetensors")
     assert load_file(written)["adam/0"] == 12  # ten steps before, and two more
+
+
+@pytest.fixture(scope="module")
+def expected_1_1():
+    return json.loads((STORED / "expected-1.1.0.json").read_text())
+
+
+@pytest.fixture
+def pickled_1_1():
+    return pickle.loads((STORED / "objects-1.1.0.pickle").read_bytes())
+
+
+def test_every_class_in_a_pickle_of_1_1_can_grow():
+    ours = set()
+
+    class Recording(pickle.Unpickler):
+        def find_class(self, module, name):
+            found = super().find_class(module, name)
+            if module.startswith("skfair_sampling"):
+                ours.add(found)
+            return found
+
+    with (STORED / "objects-1.1.0.pickle").open("rb") as file:
+        Recording(file).load()
+    assert len(ours) == 24
+    assert [found for found in ours if not issubclass(found, Stored)] == []
+
+
+def test_samplers_of_1_1(pickled_1_1, expected_1_1):
+    X, _, labels = people()
+    limits, copies, herding = (pickled_1_1[name] for name in ("limits", "copies", "herding"))
+    rows = limits.sample_indices_
+    assert_array_equal(limits.result_.label_counts, labels[rows].sum(axis=0))
+    assert (len(set(rows // 3)), limits.result_.unlabelled_rows) == (60, 10)
+    refitted = clone(limits).fit(X, labels, groups=np.arange(600) // 3)
+    assert refitted.result_.objective_value == pytest.approx(limits.result_.objective_value)
+    assert_allclose(copies.sample_weights_ @ labels, labels[copies.sample_indices_].sum(axis=0))
+    assert_allclose(pickled_1_1["weighted"].sample_weights_[:12], expected_1_1["weighted"])
+    assert herding.sample_indices_.tolist() == expected_1_1["herding"]
+    assert len(herding.fit(X, labels).sample_indices_) == 50
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("seeing", "blind", "classes", "labels", "untreated", "untreated classes"),
+        *("to a target", "to a recall"),
+    ],
+)
+def test_classifiers_of_1_1(name, pickled_1_1, expected_1_1):
+    model = pickled_1_1[name]
+    assert model.predict(people_with_a_proxy()[:60]).tolist() == expected_1_1[name]
+    assert repr(clone(model)) == repr(model)
+
+
+def test_a_scorer_and_an_audit_of_1_1(pickled_1_1, expected_1_1, tmp_path):
+    X, y, result = people_with_a_proxy(), people()[1], pickled_1_1["audit"]
+    score = pickled_1_1["scorer"](pickled_1_1["to a target"], X, y)
+    assert score == pytest.approx(expected_1_1["scorer"])
+    base_rates = result.rates.query("metric == 'base_rate'")["value"]
+    assert_allclose(base_rates, [y[0::2].mean(), y[1::2].mean()])
+    assert len(result.findings) == len(expected_1_1["audit"])
+    assert result.disparities["significant"].any()
+    result.to_html(tmp_path / "audit.html")
+    assert "Fairness audit" in (tmp_path / "audit.html").read_text()
+
+
+def test_a_split_and_its_display_of_1_1(pickled_1_1):
+    split, labels = pickled_1_1["split"], people()[2]
+    assert_array_equal(split.label_counts, [labels[rows].sum(axis=0) for rows in split.indices])
+    assert repr(split).startswith("Split of 600 rows into 2 parts: deviation 0, optimal")
+    display = pickled_1_1["display"].plot(Figure().subplots())
+    assert_array_equal(display.label_counts, split.label_counts)
+
+
+@pytest.mark.parametrize("name", ["folds", "group folds", "shuffles"])
+def test_splitters_of_1_1(name, pickled_1_1):
+    X, _, labels = people()
+    groups = np.arange(600) // 4 if name == "group folds" else None
+    assert [len(test) for _, test in pickled_1_1[name].split(X, labels, groups)] == [200] * 3
+
+
+def test_resnet_of_1_1_as_a_pickle_and_in_format_version_2(pickled_1_1, expected_1_1):
+    for model in (pickled_1_1["resnet"], ResNet50Classifier.load(STORED / "model-v2.safetensors")):
+        assert_allclose(model.predict_proba(colours()[0][:8]), expected_1_1["resnet"], atol=1e-4)
+        assert model.thresholds_.tolist() == expected_1_1["resnet thresholds"]
+        assert model.label_names_ == COLOURS
+
+
+def test_a_checkpoint_in_format_version_2_is_found_by_its_name(
+    pickled, pickled_1_1, expected_1_1, tmp_path, monkeypatch
+):
+    """The pickled model of 1.1.0 wrote it, starting from the weights of that of 1.0.0."""
+    old, (images, y) = pickled_1_1["resnet"], colours()
+    monkeypatch.chdir(tmp_path)
+    save_file(pickled["resnet"].weights_, old.weights)
+    Path(old.checkpoint).mkdir()
+    path = Path(old.checkpoint, expected_1_1["checkpoint"])
+    shutil.copy(STORED / "checkpoint-v2.safetensors", path)
+    model = clone(old).set_params(epochs=6).fit(images, pd.DataFrame(y, columns=COLOURS))
+    assert list(path.parent.glob("*.safetensors")) == [path]
+    assert {name: values[:5] for name, values in model.history_.items()} == old.history_
+    assert_array_equal(model.train_indices_, old.train_indices_)
+    assert load_file(path)["adam/0"] == 12
