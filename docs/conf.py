@@ -19,7 +19,7 @@ extensions = [
 ]
 exclude_patterns = ["_build", "examples", "sg_execution_times.rst"]
 templates_path = ["_templates"]
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 default_role = "literal"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
