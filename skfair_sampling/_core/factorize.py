@@ -36,6 +36,10 @@ def _is_plain_number(dtype: Any) -> bool:
 def _factorize_series(series: nw.Series[Any]) -> tuple[IntArray, list[Any]]:
     """Code the values that are there, so that a null cannot change their type."""
     native = series.to_native()
+    is_arrow_in_pandas = is_pandas(native) and hasattr(native.dtype, "pyarrow_dtype")
+    if is_arrow_in_pandas and series.dtype == nw.Categorical:
+        # pandas 2.2 gives no code to the nulls of an Arrow dictionary, and keeps unused values.
+        return factorize(series.to_arrow())
     if is_pandas(native) and not _is_plain_number(native.dtype):
         codes, found = native.factorize(use_na_sentinel=False)  # the fastest, for pandas
         return _in_order(codes, list(found))

@@ -130,6 +130,14 @@ def test_a_null_in_an_arrow_category_is_a_group_of_its_own():
     assert statistical_parity(y, y, sensitive_features=pa.Table.from_pandas(sex)) == 0.5
 
 
+def test_an_arrow_category_in_pandas_has_only_the_groups_that_its_rows_have():
+    sex = pa.DictionaryArray.from_arrays([2, 2, 0, 0, None, None], ["m", "unused", "f"])
+    y = [0, 0, 1, 0, 1, 1]
+    table = group_table(y, y, sensitive_features=pd.Series(pd.arrays.ArrowExtensionArray(sex)))
+    assert table["group"].tolist() == ["f", "m", None]
+    assert table["selection_rate"].tolist() == [0, 0.5, 1]
+
+
 def test_a_dataset_is_read_through_its_own_order():
     people = datasets.Dataset.from_dict({"sex": list("ffffmmmm"), "y": [0, 0, 0, 1, 0, 1, 1, 1]})
     people = people.shuffle(seed=0).with_format("numpy")
