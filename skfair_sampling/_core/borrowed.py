@@ -26,9 +26,10 @@ class UncheckedSampler(BaseSampler):
 
 
 class ScorerInternals:
-    """What scikit-learn reads from a scorer, given its method ``score_decisions``."""
+    """What scikit-learn reads from a scorer, given the two methods named here."""
 
     score_decisions: Callable[..., float]
+    get_metadata_routing: Callable[..., Any]
     _sign = 1
 
     def _accept_sample_weight(self) -> bool:
@@ -43,6 +44,10 @@ class ScorerInternals:
     @property
     def _kwargs(self) -> dict[str, Any]:
         return {}
+
+    def _get_metadata_request(self) -> Any:
+        # In scikit-learn 1.6, TunedThresholdClassifierCV asks for the routing by this name.
+        return self.get_metadata_routing()
 
 
 def empty_partition(collection: Any) -> Any:
