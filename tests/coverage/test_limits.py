@@ -179,7 +179,7 @@ def test_a_label_that_max_count_bars_gives_no_warning():
         ({"max_per_group": 1}, {"groups": ["p"] * 20, "keep": [0, 1]}, "keep marks 2 of 'p'"),
         (
             {"max_per_group": 1, "min_count": 2},
-            {"groups": Y["b"].where(Y["b"] > 0, Y.index + 2)},
+            {"groups": np.where(Y["b"] > 0, Y["b"], Y.index + 2)},
             "'b' can reach 1 rows",
         ),
     ],
