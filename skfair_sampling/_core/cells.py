@@ -12,6 +12,8 @@ from skfair_sampling._core.factorize import combine
 from skfair_sampling._core.groups import Columns, read_groups
 from skfair_sampling._core.labels import read_labels
 
+MAX_CELLS = 20_000_000  # in a table of groups by classes, or by labels
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -72,3 +74,12 @@ def count_cells(
         groups=groups.labels if groups else [],
     )
     return cells, codes
+
+
+def check_cells(n_groups: int, n_columns: int, columns: str = "classes") -> None:
+    """Refuse a number of groups by `columns` that only ids would give."""
+    if n_groups * n_columns > MAX_CELLS:
+        raise ValueError(
+            f"{n_groups:,} groups by {n_columns:,} {columns} is over the limit of "
+            f"{MAX_CELLS:,} cells. Bin the sensitive columns."
+        )

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils.multiclass import check_classification_targets
 
+from skfair_sampling._core.cells import check_cells
 from skfair_sampling._core.containers import check_target, has_rows, read_weights
 from skfair_sampling._core.groups import find_columns, no_groups_error, read_groups
 from skfair_sampling._core.labels import Labels, read_labels
@@ -27,7 +28,7 @@ from skfair_sampling.classifiers._strength import Trial, explore, fairest
 from skfair_sampling.classifiers._trials import Trials, as_counts, select
 from skfair_sampling.classifiers._wrapper import Wrapper
 from skfair_sampling.demv import DEMVSampler
-from skfair_sampling.demv._sampler import MAX_CELLS, MAX_STRENGTH
+from skfair_sampling.demv._sampler import MAX_STRENGTH
 from skfair_sampling.exceptions import ParityWarning
 from skfair_sampling.metrics._outcomes import favourable_class
 
@@ -360,11 +361,7 @@ def _check_classes(y: Any, labels: Labels, n_groups: int) -> None:
             f"y has {len(labels.names)} columns, but DEMV needs one class for each "
             "row. Pass a vector of classes."
         )
-    if n_groups * len(labels.names) > MAX_CELLS:
-        raise ValueError(
-            f"{n_groups:,} groups by {len(labels.names):,} classes is over the limit of "
-            f"{MAX_CELLS:,} cells. Bin the sensitive columns."
-        )
+    check_cells(n_groups, len(labels.names))
     check_classification_targets(y)
     if len(labels.names) < 2:
         raise ValueError(f"y has only one class, {labels.names}. Pass two or more.")

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from skfair_sampling._core.alignment import warn_of_index_order
+from skfair_sampling._core.cells import check_cells
 from skfair_sampling._core.containers import check_rows, check_target, read_weights
 from skfair_sampling._core.groups import (
     Columns,
@@ -44,13 +45,7 @@ from skfair_sampling.classifiers._held_out import (
     score_prefit,
 )
 from skfair_sampling.classifiers._kernels import check_kernel
-from skfair_sampling.classifiers._rules.decider import (
-    Rows,
-    check_cells,
-    check_size,
-    fit_decider,
-    held_columns,
-)
+from skfair_sampling.classifiers._rules.decider import Rows, check_size, fit_decider, held_columns
 from skfair_sampling.classifiers._scores import (
     check_finite,
     check_has_scores,
@@ -249,7 +244,7 @@ class FairThresholdClassifier(Wrapper):
         located = (
             [] if self.sensitive_columns is None else locate_columns(X, self.sensitive_columns)
         )
-        check_cells(len(groups.values), len(labels.names))
+        check_cells(len(groups.values), len(labels.names), "classes or labels")
         known, group, pooled = know_groups(groups, self.unprivileged)
         check_size(len(known.labels), 1 if labels.is_matrix else len(held), criterion, self.blind)
         blindfold = Blindfold.of(X, self.sensitive_columns) if self.blind and located else None

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.cells import Cells
+from skfair_sampling._core.cells import Cells, check_cells
 from skfair_sampling._core.groups import no_groups_error
 from skfair_sampling._core.parameters import check_number, listed
 from skfair_sampling._core.sampler import CellSampler
@@ -13,7 +13,6 @@ from skfair_sampling._core.warn import warn
 from skfair_sampling.demv._quotas import expected_sizes, final_sizes, target_sizes
 from skfair_sampling.exceptions import EmptyCellWarning, SmallGroupsWarning
 
-MAX_CELLS = 20_000_000
 MAX_STRENGTH = 100
 MAX_GROWTH = 1000  # in rows; only weights far apart can come near it
 
@@ -152,11 +151,7 @@ class DEMVSampler(CellSampler):
             )
         present, cell_class = np.unique(cells.sets.indices, return_inverse=True)
         classes = [cells.labels[label] for label in present]
-        if len(cells.groups) * len(classes) > MAX_CELLS:
-            raise ValueError(
-                f"{len(cells.groups):,} groups by {len(classes):,} classes is over the "
-                f"limit of {MAX_CELLS:,} cells. Bin the sensitive columns."
-            )
+        check_cells(len(cells.groups), len(classes))
         observed = np.zeros((len(cells.groups), len(classes)), dtype=np.int64)
         observed[cells.group, cell_class] = cells.sizes
         weights = None

@@ -18,7 +18,6 @@ from skfair_sampling.classifiers._rules.path import MostLikely, Point, Tuner, ch
 from skfair_sampling.classifiers._rules.problem import Evidence, Problem, Rule
 from skfair_sampling.classifiers._rules.refit import Refit, has_drifted
 from skfair_sampling.classifiers._scores import gives_probabilities
-from skfair_sampling.demv._sampler import MAX_CELLS
 
 MAX_THRESHOLDS = 1000
 MAX_PRICES = 64
@@ -48,15 +47,6 @@ def held_columns(
     raise ValueError(
         f"{needs} needs the favourable class. Set pos_label to one of {listed(names)}."
     )
-
-
-def check_cells(n_groups: int, n_columns: int) -> None:
-    """Refuse a number of groups by classes, or by labels, that only ids would give."""
-    if n_groups * n_columns > MAX_CELLS:
-        raise ValueError(
-            f"{n_groups:,} groups by {n_columns:,} classes or labels is over the limit of "
-            f"{MAX_CELLS:,} cells. Bin the sensitive columns."
-        )
 
 
 def check_size(n_groups: int, n_classes_held: int, criterion: Criterion, blind: bool) -> None:
