@@ -1,5 +1,6 @@
 """Line up the label columns of two arguments."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
@@ -89,7 +90,7 @@ def column_order(
 
 def _order_by_stem(first: list[Any], second: list[Any], names: tuple[str, str]) -> list[int] | None:
     """Find each of the first names among the second, where they differ by a start or an end."""
-    ours, theirs = _stems(first), _stems(second)
+    ours, theirs = (stems(map(_spelling, own)) for own in (first, second))
     position = {stem: column for column, stem in enumerate(theirs)}
     if ours == theirs or len(position) < len(theirs) or sorted(ours) != sorted(theirs):
         return None
@@ -98,13 +99,13 @@ def _order_by_stem(first: list[Any], second: list[Any], names: tuple[str, str]) 
     return [position[stem] for stem in ours]
 
 
-def _stems(names: list[Any]) -> list[str]:
+def stems(names: Iterable[str]) -> list[str]:
     """Drop the start and the end that all the names share."""
-    stems = list(map(_spelling, names))
-    for _ in ("start", "end"):
-        shared = commonprefix(stems)  # noqa: RUF071
-        stems = [stem.removeprefix(shared)[::-1] for stem in stems]
-    return stems
+    names = list(names)
+    start = commonprefix(names)  # noqa: RUF071
+    names = [name.removeprefix(start) for name in names]
+    end = commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
+    return [name.removesuffix(end) for name in names]
 
 
 def _unlike_error(first: list[Any], second: list[Any], names: tuple[str, str]) -> ValueError:

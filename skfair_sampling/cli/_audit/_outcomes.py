@@ -1,13 +1,13 @@
 """Read what is audited from the table: true labels, predictions and scores."""
 
 from argparse import Namespace
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skfair_sampling._core.label_names import stems
 from skfair_sampling._core.parameters import listed
 from skfair_sampling.cli import _values
 from skfair_sampling.cli._columns import only
@@ -117,30 +117,21 @@ def _pair(labels: list[Any], columns: list[str], flag: str) -> list[int]:
             f"{flag} names {len(columns)} columns, for the {len(labels)} labels {listed(labels)}. "
             "Name one for each."
         )
-    offered = _cores(columns)
+    offered = stems(column.casefold() for column in columns)
     shortest_first = sorted(range(len(columns)), key=lambda i: len(offered[i]))
-    wanted = _cores(list(map(str, labels)))
-    named = [next((i for i in shortest_first if core in offered[i]), -1) for core in wanted]
+    wanted = stems(str(label).casefold() for label in labels)
+    named = [next((i for i in shortest_first if stem in offered[i]), -1) for stem in wanted]
     if sorted(named) == list(range(len(columns))):
         return named
-    for position, core in enumerate(wanted):
+    for position, stem in enumerate(wanted):
         # Numbers prove nothing: the columns may count from 1, and the labels from 0.
-        if core in offered and core != offered[position] and core and not core.isdigit():
+        if stem in offered and stem != offered[position] and stem and not stem.isdigit():
             raise ValueError(
                 f"Only some columns of {flag} are named after a label, so they would be taken "
-                f"in order. But {columns[offered.index(core)]!r} is not in the place of "
+                f"in order. But {columns[offered.index(stem)]!r} is not in the place of "
                 f"{labels[position]!r}. List them in the order {listed(labels)}."
             )
     say(
         "note", f"The columns of {flag} are taken in order: {listed(columns)} for {listed(labels)}."
     )
     return list(range(len(columns)))
-
-
-def _cores(names: list[str]) -> list[str]:
-    """Drop letter case, and the start and the end that all the names share."""
-    names = [name.casefold() for name in names]
-    start = commonprefix(names)  # noqa: RUF071
-    names = [name.removeprefix(start) for name in names]
-    end = commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
-    return [name.removesuffix(end) for name in names]
