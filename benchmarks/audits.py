@@ -169,13 +169,9 @@ def speed(quick):
 
 
 def main():
-    parts = {part.__name__: part for part in (false_findings, power, speed)}
-    parser = harness.parser(__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    arguments = parser.parse_args()
-    harness.start(arguments)
-    for name in arguments.only:
-        parts[name](arguments.quick)
+    arguments, parts = harness.choose(harness.parser(__doc__), [false_findings, power, speed])
+    for part in parts:
+        part(arguments.quick)
 
 
 if __name__ == "__main__":

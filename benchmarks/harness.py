@@ -39,6 +39,19 @@ def start(arguments):
     )
 
 
+def choose(parser, parts, usual=None):
+    """Add ``--only`` to `parser`, and start. Return the arguments, and the parts to run.
+
+    The parts are functions. With no flag, those in `usual` are run, or else all.
+    """
+    by_name = {part.__name__: part for part in parts}
+    default = [part.__name__ for part in usual or parts]
+    parser.add_argument("--only", choices=by_name, nargs="+", default=default)
+    arguments = parser.parse_args()
+    start(arguments)
+    return arguments, [by_name[name] for name in arguments.only]
+
+
 def resumable(folder, function, *arguments):
     """Call `function`, unless `folder` holds its result for these arguments."""
     path = Path(folder, "finished", f"{function.__name__}-{joblib.hash(repr(arguments))}")

@@ -181,17 +181,14 @@ def race(paths, y, size, weights="imagenet"):
 
 def main():
     usual = (frozen, grid, hpa_samples, throughput)
-    parts = {part.__name__: part for part in (*usual, resizing, fine_tuned, full_size)}
-    parser = harness.parser(__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts)[: len(usual)])
-    arguments = parser.parse_args()
-    harness.start(arguments)
+    every = (*usual, resizing, fine_tuned, full_size)
+    arguments, parts = harness.choose(harness.parser(__doc__), every, usual)
     warnings.simplefilter("ignore", UserWarning)  # six images cannot validate every label
     with tempfile.TemporaryDirectory() as scratch:
-        generated = arguments.only == ["full_size"]
+        generated = parts == [full_size]
         paths, y = (None, None) if generated else datasets.uc_merced(arguments.data, scratch)
-        for name in arguments.only:
-            parts[name](arguments.data, paths, y, arguments.quick)
+        for part in parts:
+            part(arguments.data, paths, y, arguments.quick)
 
 
 if __name__ == "__main__":

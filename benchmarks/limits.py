@@ -167,13 +167,9 @@ def copies(folder, quick):
 
 
 def main():
-    parts = {part.__name__: part for part in (evaluation_sets, fewest, copies)}
-    parser = harness.parser(__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    arguments = parser.parse_args()
-    harness.start(arguments)
-    for name in arguments.only:
-        parts[name](arguments.data, arguments.quick)
+    arguments, parts = harness.choose(harness.parser(__doc__), [evaluation_sets, fewest, copies])
+    for part in parts:
+        part(arguments.data, arguments.quick)
 
 
 if __name__ == "__main__":

@@ -154,14 +154,11 @@ def survey(folder, quick, alone):
 
 
 def main():
-    parts = {part.__name__: part for part in (hpa, label_sets, hard, survey)}
     parser = harness.parser(__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     parser.add_argument("--alone", action="store_true", help="leave the other solvers out")
-    arguments = parser.parse_args()
-    harness.start(arguments)
-    for name in arguments.only:
-        parts[name](arguments.data, arguments.quick, arguments.alone)
+    arguments, parts = harness.choose(parser, [hpa, label_sets, hard, survey])
+    for part in parts:
+        part(arguments.data, arguments.quick, arguments.alone)
 
 
 if __name__ == "__main__":

@@ -161,15 +161,11 @@ def many_rows(folder, quick):
 
 
 def main():
-    tables = {table.__name__: table for table in (by_rows, by_patients, many_rows)}
-    parser = harness.parser(__doc__)
-    parser.add_argument("--only", choices=tables, help="measure this table alone")
-    arguments = parser.parse_args()
-    harness.start(arguments)
+    arguments, parts = harness.choose(harness.parser(__doc__), [by_rows, by_patients, many_rows])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the tables count the absent labels
-        for name in [arguments.only] if arguments.only else tables:
-            tables[name](arguments.data, arguments.quick)
+        for part in parts:
+            part(arguments.data, arguments.quick)
 
 
 if __name__ == "__main__":
