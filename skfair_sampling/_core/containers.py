@@ -11,7 +11,7 @@ from scipy import sparse
 from skfair_sampling._core import frames
 from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.frames import column_names as column_names
+from skfair_sampling._core.frames import column_names
 from skfair_sampling._core.parameters import is_int
 
 

@@ -19,10 +19,8 @@ from skfair_sampling.classifiers._rules.problem import Evidence, Problem
 # Rates that depend on the rows' classes are flattered sooner than selection rates.
 _OVERFITTED, _OVERFITTED_BY_CLASS = 0.8, 0.4
 _LARGE_TIE = 0.05  # the share of rows with one score, from which the scores are coarse
-_DRIFT, _DRIFT_ERRORS = (
-    0.03,
-    3,
-)  # a real shift in a rate: at least this, and so many standard errors
+# A real shift in a rate is at least this large, and this many standard errors.
+_DRIFT, _DRIFT_ERRORS = 0.03, 3
 
 
 class Refit(NamedTuple):
