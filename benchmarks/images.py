@@ -14,12 +14,13 @@ from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from benchmarks import datasets, harness
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
-from skfair_sampling.vision import ResNet50Classifier, _training
-from skfair_sampling.vision._backend import import_keras
-from skfair_sampling.vision._fine_tuning import FineTuner
-from skfair_sampling.vision._images import Reader
-from skfair_sampling.vision._stream import all_images, in_order
-from skfair_sampling.vision._weights import backbone_weights
+from skfair_sampling.vision import ResNet50Classifier
+from skfair_sampling.vision._fitting import training as _training
+from skfair_sampling.vision._fitting.fine_tuning import FineTuner
+from skfair_sampling.vision._network.backend import import_keras
+from skfair_sampling.vision._network.weights import backbone_weights
+from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision._reading.stream import all_images, in_order
 
 BATCH = 16
 

@@ -4,6 +4,8 @@ __all__ = [
     "AlignmentWarning",
     "EmptyCellWarning",
     "InfeasibleCoverageError",
+    "InputError",
+    "InputTypeError",
     "ParityWarning",
     "SmallGroupsWarning",
     "SolverWarning",
@@ -46,7 +48,15 @@ class SplitWarning(UserWarning):
     """A split could not give every part each label, or its size."""
 
 
-class InfeasibleCoverageError(ValueError):
+class InputError(ValueError):
+    """The package refused an argument or a file. The message names the cause and a way out."""
+
+
+class InputTypeError(InputError, TypeError):
+    """The package refused an argument for its type."""
+
+
+class InfeasibleCoverageError(InputError):
     """No choice of ``k`` rows or subsets can cover ``s`` elements."""
 
 

@@ -30,7 +30,7 @@ def hpa(data):
 
 @pytest.fixture(scope="session")
 def imagenet():
-    from skfair_sampling.vision._weights import _download
+    from skfair_sampling.vision._network.weights import _download
 
     try:
         return _download()
@@ -54,7 +54,7 @@ def client():
     """A real cluster: two worker processes on loopback."""
     from distributed import Client
 
-    from skfair_sampling.cli._cluster import LOCAL
+    from skfair_sampling.cli._commands.cluster import LOCAL
 
     with Client(n_workers=2, threads_per_worker=1, **LOCAL) as own:
         yield own

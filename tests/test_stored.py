@@ -18,7 +18,8 @@ from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
 
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.vision import ResNet50Classifier, _naming
+from skfair_sampling.vision import ResNet50Classifier
+from skfair_sampling.vision._saving import naming as _naming
 
 # The wrapped scikit-learn models warn under any other version of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

@@ -3,7 +3,8 @@
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.outcomes.labels import Labels
+from skfair_sampling.exceptions import InputError
 
 
 def hold_out(labels: Labels, share: float, rng: np.random.Generator) -> tuple[IntArray, IntArray]:
@@ -15,7 +16,7 @@ def hold_out(labels: Labels, share: float, rng: np.random.Generator) -> tuple[In
     by_label = labels.per_row().tocsc()
     n_rows = by_label.shape[0]
     if n_rows < 2:
-        raise ValueError(f"{n_rows} sample cannot be split for validation. Pass at least two rows.")
+        raise InputError(f"{n_rows} sample cannot be split for validation. Pass at least two rows.")
     side = np.full(n_rows, -1, dtype=np.int8)  # undecided, training, held out
     holders = sorted(np.split(by_label.indices, by_label.indptr[1:-1]), key=len)
     for rows in [*holders, np.arange(n_rows)]:

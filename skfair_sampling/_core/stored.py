@@ -4,7 +4,8 @@ import copy
 import dataclasses
 import inspect
 import sys
-from importlib import import_module
+from collections.abc import Iterable
+from functools import partial
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -12,9 +13,9 @@ from typing import Any, ClassVar
 class Stored:
     """Mixin that gives an old pickle whatever its class has gained since.
 
-    A new constructor parameter, or dataclass field, gets its default, so that default
-    must mean what the class did before. A new fitted attribute gets its value in
-    `_added_attributes`, if the object was fitted. List this before ``BaseEstimator``.
+    A new constructor parameter, or dataclass field, gets its default. A fitted object also
+    gets `_added_attributes`, whose values must make it predict as it did. List this class
+    before ``BaseEstimator``.
     """
 
     _added_attributes: ClassVar[dict[str, Any]] = {}
@@ -36,16 +37,30 @@ def _parameter_defaults(cls: type) -> dict[str, Any]:
     return defaults
 
 
-def moved(old_module: str, **new_modules: str) -> None:
-    """Let pickles find classes and functions that have left `old_module`.
+def publish(package: str, *parts: type, formerly: Iterable[str] = ()) -> None:
+    """Make pickles name a public package, so that its private modules are free to move.
 
-    Each keyword is a name, and its value the module that has it. Call this in the old
-    module or, if that is gone, in its package's ``__init__``, which pickle imports first.
+    Parameters
+    ----------
+    package : str
+        The ``__name__`` of the package, whose ``__all__`` lists what is public.
+    *parts : type
+        Private classes that end up in pickles, such as the parts of a fitted estimator. The
+        package must have imported them.
+    formerly : iterable of str
+        Private modules of the package that are gone, but which pickles of releases 1.0 and 1.1
+        name. They find the same names in the package.
     """
+    home = sys.modules[package]
+    for item in [*(getattr(home, name) for name in home.__all__), *parts]:
+        if item.__module__.startswith(f"{package}."):
+            item.__module__ = package
+    for name in formerly:
+        stand_in = sys.modules[f"{package}.{name}"] = ModuleType(f"{package}.{name}")
+        vars(stand_in)["__getattr__"] = partial(_published, home)
 
-    def forward(name: str) -> Any:
-        if name not in new_modules:
-            raise AttributeError(f"module {old_module!r} has no attribute {name!r}")
-        return getattr(import_module(new_modules[name]), name)
 
-    vars(sys.modules.setdefault(old_module, ModuleType(old_module)))["__getattr__"] = forward
+def _published(home: ModuleType, name: str) -> Any:
+    if name.startswith("__"):  # such as __file__, which tools ask of every module
+        raise AttributeError(name)
+    return getattr(home, name)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skfair_sampling._core.parameters import check_number
+from skfair_sampling._core.inputs.parameters import check_number
 
 StoppedBy = Literal["work_limit", "time_limit", "precision", "solver_error"]
 

@@ -1,10 +1,18 @@
 """Classifiers that wrap another one, and thresholds for any model's scores."""
 
-from skfair_sampling.classifiers._demv_cv import DEMVClassifierCV
-from skfair_sampling.classifiers._fair_threshold import FairThresholdClassifier
-from skfair_sampling.classifiers._per_label import PerLabelThresholdClassifier
+from skfair_sampling._core.stored import publish
+from skfair_sampling.classifiers._demv.classifier import DEMVClassifierCV
+from skfair_sampling.classifiers._fair.blind import Blindfold, GroupModel
+from skfair_sampling.classifiers._fair.classifier import FairThresholdClassifier
+from skfair_sampling.classifiers._fair.known_groups import KnownGroups
+from skfair_sampling.classifiers._fair.rules.beliefs import Beliefs, Calibration
+from skfair_sampling.classifiers._fair.rules.cutoffs import Cutoffs
+from skfair_sampling.classifiers._fair.rules.decider import Decider
+from skfair_sampling.classifiers._fair.rules.path import MostLikely
+from skfair_sampling.classifiers._fair.rules.prices import Prices
 from skfair_sampling.classifiers._resampled import ResampledClassifier
-from skfair_sampling.classifiers._tune import tune_thresholds
+from skfair_sampling.classifiers._thresholds.classifier import PerLabelThresholdClassifier
+from skfair_sampling.classifiers._thresholds.function import tune_thresholds
 
 __all__ = [
     "DEMVClassifierCV",
@@ -13,3 +21,20 @@ __all__ = [
     "ResampledClassifier",
     "tune_thresholds",
 ]
+
+_PARTS = [
+    Beliefs,
+    Blindfold,
+    Calibration,
+    Cutoffs,
+    Decider,
+    GroupModel,
+    KnownGroups,
+    MostLikely,
+    Prices,
+]
+_GONE = [
+    *("_blind", "_demv_cv", "_fair_threshold", "_per_label", "_sensitive", "_tune", "_rules"),
+    *("_rules.beliefs", "_rules.cutoffs", "_rules.decider", "_rules.path", "_rules.prices"),
+]
+publish(__name__, *_PARTS, formerly=_GONE)

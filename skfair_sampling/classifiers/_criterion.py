@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.stats import chi2_contingency
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.parameters import check_choice, check_number
-from skfair_sampling.metrics._outcomes import Outcomes
+from skfair_sampling._core.inputs.parameters import check_choice, check_number
+from skfair_sampling._core.outcomes.predictions import Outcomes
 
 NOISE = 0.01  # the p-value above which a difference between groups is put down to chance
 NEGLIGIBLE = 0.01  # a disparity, or a gain in it, that is too small to pursue

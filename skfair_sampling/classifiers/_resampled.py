@@ -5,14 +5,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from skfair_sampling._core.alignment import warn_of_index_order
-from skfair_sampling._core.containers import as_array, check_rows, count_rows, has_rows
-from skfair_sampling._core.label_names import learnt_labels
-from skfair_sampling._core.labels import is_label_lists
-from skfair_sampling.classifiers._follow import check_sampler, model_weights, sampler_arguments
-from skfair_sampling.classifiers._kernels import check_kernel
-from skfair_sampling.classifiers._scores import named_labels
-from skfair_sampling.classifiers._wrapper import Wrapper
+from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.containers import as_array, check_rows, count_rows, has_rows
+from skfair_sampling._core.outcomes.label_names import learnt_labels
+from skfair_sampling._core.outcomes.labels import is_label_lists
+from skfair_sampling.classifiers._wrapping.base import Wrapper
+from skfair_sampling.classifiers._wrapping.fit_arguments import (
+    check_sampler,
+    model_weights,
+    sampler_arguments,
+)
+from skfair_sampling.classifiers._wrapping.kernels import check_kernel
+from skfair_sampling.classifiers._wrapping.scores import named_labels
 
 
 class ResampledClassifier(Wrapper):

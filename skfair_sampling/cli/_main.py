@@ -1,7 +1,6 @@
 """Run a command, and turn whatever goes wrong into one message."""
 
 import io
-import linecache
 import signal
 import sys
 import threading
@@ -12,9 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from skfair_sampling.cli._flags import check_flags, in_flags, warn_of_repeats
-from skfair_sampling.cli._messages import say, until_closed
-from skfair_sampling.cli._parser import make_parser
+from skfair_sampling.cli._terminal.flags import (
+    check_flags,
+    flags_by_argument,
+    in_flags,
+    warn_of_repeats,
+)
+from skfair_sampling.cli._terminal.messages import say, until_closed
+from skfair_sampling.cli._terminal.parser import make_parser
+from skfair_sampling.exceptions import InputError, WorkLimitError
 
 _BAD_INPUT = 2
 _OUR_FAULT = 3
@@ -68,9 +73,11 @@ def _run(options: Namespace) -> int:
         require("cli", f"skfair-sampling {options.command}")
         if options.report:
             require("plot", "--report")
+    from skfair_sampling._core.wording import speaking_of_flags
+
     status = 0
-    with until_closed():
-        status = import_module(f"skfair_sampling.cli._{options.command}").run(options)
+    with until_closed(), speaking_of_flags(flags_by_argument(options)):
+        status = import_module(f"skfair_sampling.cli._commands.{options.command}").run(options)
     warn_of_repeats(options)
     return status
 
@@ -100,7 +107,7 @@ def _explain(error: Exception) -> int:
     """Print one message, and return the exit status."""
     if isinstance(error, MemoryError):
         say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
-    elif isinstance(error, OSError | ImportError) or _is_refusal(error):
+    elif isinstance(error, InputError | WorkLimitError | OSError | ImportError):
         say("error", in_flags(str(error)))
     else:
         say(
@@ -110,15 +117,3 @@ def _explain(error: Exception) -> int:
         )
         return _OUR_FAULT
     return _BAD_INPUT
-
-
-def _is_refusal(error: Exception) -> bool:
-    """Tell whether a `raise` statement of this package made the error.
-
-    The class cannot tell: the library refuses bad input with ValueError and TypeError,
-    which are also what a slip in the code gives.
-    """
-    *_, (frame, number) = traceback.walk_tb(error.__traceback__)
-    line = linecache.getline(frame.f_code.co_filename, number).strip()
-    is_ours = frame.f_globals.get("__name__", "").startswith("skfair_sampling.")
-    return is_ours and (line.startswith("raise ") or not line)  # no line: no source to read

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.parameters import is_int
+from skfair_sampling._core.inputs.parameters import is_int
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.problem import Limits, Problem
 from skfair_sampling._solver.solve import Solution

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.parameters import is_int, is_real, listed, suggest
+from skfair_sampling._core.inputs.parameters import is_int, is_real
+from skfair_sampling._core.wording import listed, suggest
 from skfair_sampling.coverage._pools import Pools
 from skfair_sampling.coverage._sizes import share_of
-from skfair_sampling.exceptions import InfeasibleCoverageError
+from skfair_sampling.exceptions import InfeasibleCoverageError, InputError
 
 
 def check_count(name: str, value: Any, max_copies: int) -> None:
@@ -21,7 +22,7 @@ def check_count(name: str, value: Any, max_copies: int) -> None:
     for label, limit in value.items() if hasattr(value, "items") else [(None, value)]:
         if not (limit >= 0 if is_int(limit) else is_real(limit) and 0 <= limit <= max_copies):
             where = f" for {label!r}" if limit is not value else ""
-            raise ValueError(
+            raise InputError(
                 f"{name} must be a number of rows (an int of at least 0), a share of a label's "
                 f"rows (a float from 0.0 to {max_copies:.1f}), or a dict of those by label; "
                 f"got {limit!r}{where}."
@@ -33,7 +34,7 @@ def check_unlabelled(value: Any) -> None:
     if value is not None and not (
         value >= 0 if is_int(value) else is_real(value) and 0 <= value <= 1
     ):
-        raise ValueError(
+        raise InputError(
             "unlabelled must be a number of rows (an int of at least 0) or a share of k (a "
             f"float from 0.0 to 1.0); got {value!r}."
         )
@@ -72,7 +73,7 @@ def _by_label(name: str, value: Any, pools: Pools) -> dict[int, Any]:
     limits, known = dict(value.items()), set(labels)
     for label in limits:
         if label not in known:
-            raise ValueError(
+            raise InputError(
                 f"{name} names {label!r}, which is no label of y. {suggest(label, labels)}"
             )
     return {position: limits[label] for position, label in enumerate(labels) if label in limits}

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.cells import count_cells
-from skfair_sampling._core.draw import draw_rows
-from skfair_sampling._core.parameters import check_number
+from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.sampling.cells import count_cells
+from skfair_sampling._core.sampling.draw import draw_rows
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._overlap import Family, solve_cover
 from skfair_sampling.coverage._plan import MAX_LABELS, Request, plan_coverage
 from skfair_sampling.coverage._result import CoverageResult
+from skfair_sampling.exceptions import InputError, InputTypeError
 
 
 def fairer_cover(
@@ -93,7 +94,7 @@ def fairer_cover(
 def _read_family(subsets: Any, colors: Any) -> tuple[Family, tuple[Any, ...], IntArray]:
     """Return the family in numbers, the colours, and which of them it reaches."""
     if not hasattr(colors, "items") or isinstance(subsets, Mapping):
-        raise TypeError(
+        raise InputTypeError(
             "subsets must be a sequence and colors a mapping from element to colour; "
             f"got {type(subsets).__name__} and {type(colors).__name__}. Convert them "
             "with list() and dict()."
@@ -108,20 +109,20 @@ def _read_family(subsets: Any, colors: Any) -> tuple[Family, tuple[Any, ...], In
         try:
             flat += sorted({numbers[element] for element in subset})
         except KeyError as error:
-            raise ValueError(
+            raise InputError(
                 f"Subset {position} holds {error.args[0]!r}, which has no colour. Add it to colors."
             ) from None
         except TypeError as error:
-            raise TypeError(
+            raise InputTypeError(
                 f"Subset {position} must be a collection of hashable elements: {error}."
             ) from None
         ends.append(len(flat))
     if not flat:
-        raise ValueError("subsets holds no element, so there is nothing to cover.")
+        raise InputError("subsets holds no element, so there is nothing to cover.")
     used, elements = np.unique(flat, return_inverse=True)
     reached, own = np.unique(np.array(color)[used], return_inverse=True)
     if len(reached) > MAX_LABELS:
-        raise ValueError(
+        raise InputError(
             f"The subsets have {len(reached):,} colours, which is over the limit of "
             f"{MAX_LABELS:,}. Drop or merge the rarest."
         )

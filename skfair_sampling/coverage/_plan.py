@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.cells import Cells
-from skfair_sampling._core.draw import proportional_quotas, random_quotas
-from skfair_sampling._core.parameters import is_int
+from skfair_sampling._core.inputs.parameters import is_int
+from skfair_sampling._core.sampling.cells import Cells
+from skfair_sampling._core.sampling.draw import proportional_quotas, random_quotas
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.problem import cheapest
 from skfair_sampling._solver.proportional import Proportional
@@ -24,7 +24,7 @@ from skfair_sampling.coverage._related import Network
 from skfair_sampling.coverage._representative import MixDistance
 from skfair_sampling.coverage._result import CoverageResult
 from skfair_sampling.coverage._sizes import is_min, resolve_k, resolve_s, share_of
-from skfair_sampling.exceptions import WorkLimitError
+from skfair_sampling.exceptions import InputError, WorkLimitError
 
 # Each objective, with the place in the range of s that "auto" stands for.
 OBJECTIVES = {"unfairness": 0.5, "proportional": 0.0, "representative": 0.0}
@@ -100,7 +100,7 @@ class _Planner:
         """Minimise the objective over the choices of k rows."""
         k = resolve_k(self.request.k, self.n_rows, self.request.max_copies)
         if self.pools.kept.sum() > k:
-            raise ValueError(
+            raise InputError(
                 f"keep marks {self.pools.kept.sum()} rows, but only k={k} are chosen, those "
                 "included. Raise k or keep fewer."
             )
@@ -120,7 +120,7 @@ class _Planner:
                 solution = replace(solution, status="feasible", bound=bound)
         k = int(solution.value)
         if not k:
-            raise ValueError(
+            raise InputError(
                 f'k="min" would choose no row, since min_count={self.request.min_count!r} asks '
                 "for none. Raise it."
             )
@@ -212,7 +212,7 @@ class _Planner:
 
 def _check_sizes(cells: Cells) -> None:
     if len(cells.groups) * len(cells.labels) > MAX_GROUP_COUNTS:
-        raise ValueError(
+        raise InputError(
             f"There are {len(cells.groups):,} sensitive groups and {len(cells.labels):,} labels, "
             f"whose product is over the limit of {MAX_GROUP_COUNTS:,}. Merge groups or labels."
         )
@@ -223,12 +223,12 @@ def _check_search_sizes(pools: Pools) -> None:
         return
     n_sets, n_targets = pools.targets.shape
     if n_targets > MAX_LABELS:
-        raise ValueError(
+        raise InputError(
             f"y has {n_targets:,} {'(label, group) pairs' if pools.cells.groups else 'labels'}, "
             f"which is over the limit of {MAX_LABELS:,}. Drop or merge the rarest."
         )
     if n_sets > MAX_SETS:
-        raise ValueError(
+        raise InputError(
             f"y has {n_sets:,} distinct label sets, which is over the limit of "
             f"{MAX_SETS:,}. Use fewer labels, or sample parts of the rows separately."
         )

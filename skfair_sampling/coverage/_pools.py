@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray, total_by
-from skfair_sampling._core.cells import Cells
+from skfair_sampling._core.sampling.cells import Cells
 
 
 @dataclass(frozen=True)

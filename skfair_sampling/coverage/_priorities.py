@@ -10,8 +10,9 @@ from sklearn.utils import check_array
 from sklearn.utils.extmath import safe_sparse_dot
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
-from skfair_sampling._core.containers import check_rows
-from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.inputs.containers import check_rows
+from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling.exceptions import InputError
 
 _POOL = 2048
 
@@ -114,7 +115,7 @@ def _unit_rows(X: Any, y: Any, name: str) -> Any:
     try:
         X = normalize(check_array(X, accept_sparse="csr", dtype=float))
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             f"{name} needs a table of finite numbers. For text or images, pass "
             f"{name}(vectors, y) when fitting, as priority. " + str(error).partition("\n")[0][:200]
         ) from error

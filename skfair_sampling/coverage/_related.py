@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, total_by
-from skfair_sampling._core.cells import Cells
-from skfair_sampling._core.related import Related
+from skfair_sampling._core.inputs.related import Related
+from skfair_sampling._core.sampling.cells import Cells
 from skfair_sampling._solver.problem import Limits
 from skfair_sampling.coverage._count_limits import in_short
 from skfair_sampling.coverage._pools import Pools

@@ -9,19 +9,25 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.cells import Cells, count_cells
-from skfair_sampling._core.containers import as_array, count_rows, has_rows, read_numbers
-from skfair_sampling._core.groups import find_columns
-from skfair_sampling._core.parameters import check_choice, check_number, is_int, listed, make_rng
-from skfair_sampling._core.related import Related, read_related
-from skfair_sampling._core.sampler import CellSampler
+from skfair_sampling._core.inputs.containers import as_array, count_rows, has_rows, read_numbers
+from skfair_sampling._core.inputs.parameters import check_choice, check_number, is_int, make_rng
+from skfair_sampling._core.inputs.related import Related, read_related
+from skfair_sampling._core.inputs.sensitive import find_columns
+from skfair_sampling._core.sampling.cells import Cells, count_cells
+from skfair_sampling._core.sampling.sampler import CellSampler
 from skfair_sampling._core.warn import warn
+from skfair_sampling._core.wording import listed
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._count_limits import check_count, check_unlabelled
 from skfair_sampling.coverage._plan import MAX_SETS, OBJECTIVES, Coverage, Request, plan_coverage
 from skfair_sampling.coverage._related import RelatedCells
 from skfair_sampling.coverage._sizes import check_k, check_s, is_min
-from skfair_sampling.exceptions import EmptyCellWarning, UncoveredLabelWarning
+from skfair_sampling.exceptions import (
+    EmptyCellWarning,
+    InputError,
+    InputTypeError,
+    UncoveredLabelWarning,
+)
 
 _REQUESTS = {"sensitive_features": True, "priority": True, "keep": True, "groups": True}
 _PAIRS_NAMED = 20
@@ -247,9 +253,9 @@ class FairerCoverageSampler(CellSampler):
         if self.max_per_group is not None:
             check_number("max_per_group", self.max_per_group, 1, integer=True)
         if is_min(self.k) and self.min_count is None:
-            raise ValueError('k="min" finds the fewest rows that meet min_count, so set that too.')
+            raise InputError('k="min" finds the fewest rows that meet min_count, so set that too.')
         if is_min(self.k) and not is_int(self.s) and not isinstance(self.s, str) and self.s:
-            raise ValueError(
+            raise InputError(
                 f's={self.s} is a place in a range that depends on k, which k="min" leaves open. '
                 'Give s as a number of labels, or leave it at "auto".'
             )
@@ -257,7 +263,7 @@ class FairerCoverageSampler(CellSampler):
         check_number("random_share", self.random_share, 0, 1)
         Budget(self.work_limit, self.time_limit, self.verbose)
         if self.priority is not None and not callable(self.priority):
-            raise TypeError(
+            raise InputTypeError(
                 "The parameter priority takes a function of (X, y); got "
                 f"{type(self.priority).__name__}. Pass one value for each row as "
                 "fit_resample(X, y, priority=values)."
@@ -266,7 +272,7 @@ class FairerCoverageSampler(CellSampler):
     def _priority_from(self, values: Any) -> Any:
         """Return the function, the values or None."""
         if callable(self.priority) and values is not None:
-            raise ValueError(
+            raise InputError(
                 "priority was given twice, as a function and as values. Pass only one."
             )
         return values if self.priority is None else self.priority
@@ -299,7 +305,7 @@ class FairerCoverageSampler(CellSampler):
                 warn("groups has no effect unless max_per_group is set.", UserWarning)
             return None
         if groups is None:
-            raise ValueError(
+            raise InputError(
                 "max_per_group needs each row's group, such as its patient: pass them as "
                 "fit_resample(X, y, groups=...). A Pipeline or a search hands them on only "
                 "after sklearn.set_config(enable_metadata_routing=True)."
@@ -333,7 +339,7 @@ class FairerCoverageSampler(CellSampler):
         self, X: Any, y: Any, sensitive_features: Any, per_row: dict[str, Any]
     ) -> tuple[Any, Any]:
         if self.max_per_group is not None:
-            raise ValueError(
+            raise InputError(
                 "max_per_group does not work on Dask collections, where a group's rows may be "
                 "in any partition. Leave it out, or compute the data first."
             )
@@ -417,7 +423,7 @@ def _read_keep(keep: Any, n_rows: int) -> BoolArray:
     if not values.size:
         return mask
     if not has_rows(values) or values.ndim != 1 or values.dtype.kind not in "biu":
-        raise ValueError(
+        raise InputError(
             "keep must be a boolean mask or a list of row positions; got "
             f"{values.dtype} values of shape {values.shape}. Convert it to one of them."
         )
@@ -425,12 +431,12 @@ def _read_keep(keep: Any, n_rows: int) -> BoolArray:
         return read_numbers(values, "keep", n_rows) > 0
     outside = values[(values < 0) | (values >= n_rows)]
     if len(outside):
-        raise ValueError(
+        raise InputError(
             f"keep holds position {outside[0]}, but X has {n_rows} rows. Use 0 to "
             f"{n_rows - 1}, or a boolean mask."
         )
     if len(values) == n_rows > 2 and values.max() <= 1:
-        raise ValueError(
+        raise InputError(
             "keep holds a 0 or 1 for each row, but ints are positions. For a mask, "
             "convert it with keep.astype(bool)."
         )

@@ -4,8 +4,8 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from skfair_sampling._core.parameters import is_int, is_real
-from skfair_sampling.exceptions import InfeasibleCoverageError
+from skfair_sampling._core.inputs.parameters import is_int, is_real
+from skfair_sampling.exceptions import InfeasibleCoverageError, InputError
 
 
 def share_of(share: float, total: int) -> Fraction:
@@ -21,7 +21,7 @@ def is_min(k: Any) -> bool:
 def check_k(k: Any, max_copies: int) -> None:
     """Refuse a k that no data could make right."""
     if not (is_min(k) or (k >= 1 if is_int(k) else is_real(k) and 0 < k <= max_copies)):
-        raise ValueError(
+        raise InputError(
             "k must be a number of rows (an int of at least 1), a share of them (a float above "
             f'0 and at most max_copies, {max_copies:.1f}) or "min"; got {k!r}.'
         )
@@ -30,13 +30,13 @@ def check_k(k: Any, max_copies: int) -> None:
 def check_s(s: Any) -> None:
     """Refuse an s that no data could make right."""
     if is_int(s) and s == 1:
-        raise ValueError(
+        raise InputError(
             "The int s=1 asks for one label in total, which is rarely meant. Write "
             "s=1.0 for the most labels that k rows can carry, or s=0 for no minimum."
         )
     is_auto = isinstance(s, str) and s == "auto"
     if not (is_auto or (s >= 0 if is_int(s) else is_real(s) and 0 <= s <= 1)):
-        raise ValueError(
+        raise InputError(
             's must be "auto", a number of labels (an int of at least 0) or a place in '
             f"their feasible range (a float from 0.0 to 1.0); got {s!r}."
         )
@@ -48,7 +48,7 @@ def resolve_k(k: Any, n_rows: int, max_copies: int) -> int:
         return max(1, round(share_of(k, n_rows)))
     if k > n_rows * int(max_copies):
         copied = f", {max_copies} times over" if max_copies > 1 else ""
-        raise ValueError(
+        raise InputError(
             f"k={k} is more than the {n_rows} rows there are{copied}. Lower k, raise max_copies, "
             "or give k as a share such as 0.5, which also fits every cross-validation fold."
         )

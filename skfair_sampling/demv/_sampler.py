@@ -5,13 +5,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.cells import Cells, check_cells
-from skfair_sampling._core.groups import no_groups_error
-from skfair_sampling._core.parameters import check_number, listed
-from skfair_sampling._core.sampler import CellSampler
+from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.inputs.sensitive import no_groups_error
+from skfair_sampling._core.sampling.cells import Cells, check_cells
+from skfair_sampling._core.sampling.sampler import CellSampler
 from skfair_sampling._core.warn import warn
+from skfair_sampling._core.wording import listed
 from skfair_sampling.demv._quotas import expected_sizes, final_sizes, target_sizes
-from skfair_sampling.exceptions import EmptyCellWarning, SmallGroupsWarning
+from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
 
 MAX_STRENGTH = 100
 MAX_GROWTH = 1000  # in rows; only weights far apart can come near it
@@ -144,7 +145,7 @@ class DEMVSampler(CellSampler):
         if not cells.groups:
             raise no_groups_error(type(self).__name__)
         if np.any(np.diff(cells.sets.indptr) != 1):
-            raise ValueError(
+            raise InputError(
                 "Multilabel and multioutput targets are not supported: DEMV needs one "
                 "class for each row. To balance labels by group, use "
                 "FairerCoverageSampler(sensitive_columns=...)."
@@ -163,7 +164,7 @@ class DEMVSampler(CellSampler):
         target = target_sizes(observed, expected, self.strength)
         if target.sum() > MAX_GROWTH * observed.sum():
             group, own_class = np.unravel_index(target.argmax(), target.shape)
-            raise ValueError(
+            raise InputError(
                 f"The rows of the cell {(cells.groups[group], classes[own_class])} weigh so "
                 f"little that balance takes {target.max():,.0f} of them. Check sample_weight, "
                 "or merge small groups."

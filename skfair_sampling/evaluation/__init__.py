@@ -1,14 +1,15 @@
 """Audit decisions, and find out whether sampling helped. Plots and tables need the extra `plot`."""
 
-from skfair_sampling.evaluation._audit._function import audit
-from skfair_sampling.evaluation._audit._result import Audit
-from skfair_sampling.evaluation._compare import compare
-from skfair_sampling.evaluation._comparison import Comparison
-from skfair_sampling.evaluation._group_displays import CellsDisplay, SelectionRateDisplay
-from skfair_sampling.evaluation._label_displays import AccumulatedF1Display, LabelCountsDisplay
-from skfair_sampling.evaluation._refit import fairest_within
-from skfair_sampling.evaluation._search_displays import GridDisplay, TradeOffDisplay
-from skfair_sampling.evaluation._split_display import SplitDisplay
+from skfair_sampling._core.stored import publish
+from skfair_sampling.evaluation._audit.function import audit
+from skfair_sampling.evaluation._audit.result import Audit
+from skfair_sampling.evaluation._comparing.function import compare
+from skfair_sampling.evaluation._comparing.refit import FairestWithin, fairest_within
+from skfair_sampling.evaluation._comparing.result import Comparison
+from skfair_sampling.evaluation._displays.groups import CellsDisplay, SelectionRateDisplay
+from skfair_sampling.evaluation._displays.labels import AccumulatedF1Display, LabelCountsDisplay
+from skfair_sampling.evaluation._displays.searches import GridDisplay, TradeOffDisplay
+from skfair_sampling.evaluation._displays.splits import SplitDisplay
 
 __all__ = [
     "AccumulatedF1Display",
@@ -24,3 +25,19 @@ __all__ = [
     "compare",
     "fairest_within",
 ]
+
+publish(
+    __name__,
+    FairestWithin,
+    formerly=[
+        "_audit._function",
+        "_audit._result",
+        "_compare",
+        "_comparison",
+        "_group_displays",
+        "_label_displays",
+        "_refit",
+        "_search_displays",
+        "_split_display",
+    ],
+)

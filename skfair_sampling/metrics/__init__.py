@@ -2,6 +2,7 @@
 
 from sklearn.metrics import zero_one_loss
 
+from skfair_sampling._core.stored import publish
 from skfair_sampling.metrics._by_group import (
     disparate_impact,
     equal_opportunity,
@@ -11,7 +12,7 @@ from skfair_sampling.metrics._by_group import (
     zero_one_loss_difference,
 )
 from skfair_sampling.metrics._by_label import LabelReport, label_report, macro_f1
-from skfair_sampling.metrics._scorers import fairness_scorers, make_fairness_scorer
+from skfair_sampling.metrics._scorers import Scorer, fairness_scorers, make_fairness_scorer
 
 __all__ = [
     "LabelReport",
@@ -27,3 +28,5 @@ __all__ = [
     "zero_one_loss",
     "zero_one_loss_difference",
 ]
+
+publish(__name__, Scorer)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.label_names import match_labels
-from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.outcomes.classes import check_same_classes
+from skfair_sampling._core.outcomes.label_names import match_labels
+from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.outcomes.predictions import Outcomes, ratio, read_outcomes
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.metrics._classes import check_same_classes
-from skfair_sampling.metrics._outcomes import Outcomes, ratio, read_outcomes
 
 
 def macro_f1(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn import get_config
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.containers import take_rows
-from skfair_sampling._core.label_names import final_estimator
+from skfair_sampling._core.inputs.containers import take_rows
+from skfair_sampling._core.outcomes.label_names import final_estimator
+from skfair_sampling._core.outcomes.predictions import favourable_class
 from skfair_sampling._core.warn import warn
-from skfair_sampling.metrics._outcomes import favourable_class
+from skfair_sampling.exceptions import InputError, InputTypeError
 
 SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
 
@@ -83,7 +84,7 @@ def selects_for_itself(estimator: Any, selection_rate: float) -> bool:
     if "sensitive_features" not in signature(method).parameters:
         return False
     if getattr(final, "selection_rate", None) != selection_rate:
-        raise ValueError(
+        raise InputError(
             f"The scorer's selection_rate={selection_rate} ranks rows by their scores, but "
             f"{type(final).__name__} moves only its decisions, so its work would not be seen. "
             "Give it the same selection_rate, or leave the scorer's out."
@@ -100,7 +101,7 @@ def predict_top_share(
     """
     methods = [name for name in ("predict_proba", "decision_function") if hasattr(estimator, name)]
     if not methods:
-        raise TypeError(
+        raise InputTypeError(
             f"selection_rate needs scores, but {type(estimator).__name__} has neither "
             "predict_proba nor decision_function. Leave selection_rate out."
         )

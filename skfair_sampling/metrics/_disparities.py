@@ -6,10 +6,11 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.parameters import listed
+from skfair_sampling._core.outcomes.predictions import ratio
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._core.warn import warn
-from skfair_sampling.metrics._outcomes import ratio
+from skfair_sampling._core.wording import listed
+from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._table import Table
 
 
@@ -17,7 +18,7 @@ def measure(name: str, table: Table) -> float:
     """Return a metric for the class that fares worst, or NaN if it is undefined for any."""
     metric = GROUP_METRICS[name]
     if metric.is_ratio and len(table.classes) > 2:
-        raise ValueError(
+        raise InputError(
             f"With {len(table.classes)} classes {name} needs pos_label, since one rare "
             f"class could set it to 0. Choose from {listed(table.classes)}."
         )

@@ -7,18 +7,25 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
-from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.borrowed import ScorerInternals
-from skfair_sampling._core.containers import count_rows, read_weights
-from skfair_sampling._core.groups import Groups, find_columns, no_groups_error, read_groups
-from skfair_sampling._core.label_names import with_label_names
-from skfair_sampling._core.parameters import check_number, suggest
+from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.containers import count_rows, read_weights
+from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.inputs.sensitive import (
+    Groups,
+    find_columns,
+    no_groups_error,
+    read_groups,
+)
+from skfair_sampling._core.outcomes.label_names import with_label_names
+from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._core.wording import suggest
+from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._by_label import report_outcomes
 from skfair_sampling.metrics._decisions import predict, predict_top_share, selects_for_itself
 from skfair_sampling.metrics._disparities import as_score, measure
-from skfair_sampling.metrics._outcomes import Outcomes, read_outcomes
 from skfair_sampling.metrics._table import tabulate
 
 _BY_GROUP = {metric.scorer: metric for metric in GROUP_METRICS.values()}
@@ -97,12 +104,12 @@ class Scorer(Stored, ScorerInternals):
     ) -> float:
         """Score with no X and no estimator, as ``TunedThresholdClassifierCV`` asks."""
         if self.selection_rate is not None:
-            raise ValueError(
+            raise InputError(
                 f"{self!r} sets its own threshold, so there is none to tune. Leave "
                 "selection_rate out."
             )
         if self.by_group and sensitive_features is None:
-            raise ValueError(
+            raise InputError(
                 f"{self!r} got no groups: TunedThresholdClassifierCV does not show X to its "
                 "scorer. Leave sensitive_columns out, call sklearn.set_config("
                 "enable_metadata_routing=True), and pass sensitive_features to fit."
@@ -192,7 +199,7 @@ def make_fairness_scorer(
     -0.5
     """
     if name not in SCORER_NAMES:
-        raise ValueError(f"There is no scorer {name!r}. {suggest(name, SCORER_NAMES)}")
+        raise InputError(f"There is no scorer {name!r}. {suggest(name, SCORER_NAMES)}")
     if selection_rate is not None:
         check_number("selection_rate", selection_rate, 0, 1, exclusive=True)
     return Scorer(name, sensitive_columns, pos_label, unprivileged, selection_rate)

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.groups import Groups, read_groups, split_features
-from skfair_sampling._core.parameters import listed
-from skfair_sampling.metrics._outcomes import ratio, read_outcomes, warn_of_unknown_classes
+from skfair_sampling._core.inputs.sensitive import Groups, read_groups, split_features
+from skfair_sampling._core.outcomes.predictions import ratio, read_outcomes, warn_of_unknown_classes
+from skfair_sampling._core.wording import listed
+from skfair_sampling.exceptions import InputError
 
 MAX_ENTRIES = 20_000_000
 _COUNTS = ("size", "errors", "positives", "selected", "hits")
@@ -84,7 +85,7 @@ def tabulate(
     if not len(classes):
         warn_of_unknown_classes(outcomes, columns)
     if len(groups.values) * len(columns) > MAX_ENTRIES:
-        raise ValueError(
+        raise InputError(
             f"{len(groups.values):,} groups by {len(columns):,} classes is over the "
             f"limit of {MAX_ENTRIES:,}. Bin the sensitive columns, or set pos_label."
         )

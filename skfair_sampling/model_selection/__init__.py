@@ -1,5 +1,6 @@
 """Splits that stratify every label, and keep related rows together."""
 
+from skfair_sampling._core.stored import publish
 from skfair_sampling.model_selection._result import SplitResult
 from skfair_sampling.model_selection._split import stratified_split
 from skfair_sampling.model_selection._splitters import (
@@ -15,3 +16,5 @@ __all__ = [
     "SplitResult",
     "stratified_split",
 ]
+
+publish(__name__)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray, tally
-from skfair_sampling._core.parameters import listed
-from skfair_sampling._core.related import Related
+from skfair_sampling._core.inputs.related import Related
+from skfair_sampling._core.wording import listed
 from skfair_sampling.model_selection._problem import ROWS, Problem
 
 SIZE_TOLERANCE = 0.05  # whole groups seldom add up exactly, so a smaller miss is no news

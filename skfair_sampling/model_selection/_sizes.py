@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.containers import has_rows
-from skfair_sampling._core.parameters import is_int, is_real, listed
+from skfair_sampling._core.inputs.containers import has_rows
+from skfair_sampling._core.inputs.parameters import is_int, is_real
+from skfair_sampling._core.wording import listed
+from skfair_sampling.exceptions import InputError
 
 DEFAULT_TEST_SHARE = 0.1  # as in scikit-learn's StratifiedShuffleSplit
 _ROUNDING = 1e-6  # shares may miss a sum of 1 by this much
@@ -24,19 +26,19 @@ def read_sizes(sizes: Any, n_rows: int) -> list[Fraction]:
         list(np.asarray(sizes) if hasattr(sizes, "dtype") else sizes) if has_rows(sizes) else []
     )
     if len(values) < 2:
-        raise ValueError(
+        raise InputError(
             "sizes must list a size for each of at least two parts, such as (0.8, 0.2); "
             f"got {sizes!r}."
         )
     if not all(is_real(value) and value > 0 for value in values):
-        raise ValueError(
+        raise InputError(
             f"Each of sizes must be a number above 0; got {listed(values)}. Leave out a "
             "part that is to get no rows."
         )
     if all(map(is_int, values)):
         total = sum(map(int, values))
         if total != n_rows:
-            raise ValueError(
+            raise InputError(
                 f"sizes {listed(values)} are numbers of rows that add up to {total:,}, but "
                 f"y has {n_rows:,}. Add a part for the rest, or give shares that add up to "
                 "1, such as (0.7, 0.15, 0.15)."
@@ -45,7 +47,7 @@ def read_sizes(sizes: Any, n_rows: int) -> list[Fraction]:
     shares = [as_fraction(value) for value in values]
     whole = sum(shares)
     if abs(float(whole) - 1) > _ROUNDING:
-        raise ValueError(
+        raise InputError(
             f"sizes {listed(values)} are shares that add up to {float(whole):.7g}, not to 1. "
             "Give a share for every part, or give them all as ints, for numbers of rows."
         )
@@ -63,7 +65,7 @@ def train_and_test_rows(train_size: Any, test_size: Any, n_rows: int) -> tuple[i
     if test_size is None:
         n_test = n_rows - n_train
     if min(n_train, n_test) < 1 or n_train + n_test > n_rows:
-        raise ValueError(
+        raise InputError(
             f"train_size={train_size!r} and test_size={test_size!r} do not fit the "
             f"{n_rows:,} rows: each part needs at least one, and the two can have no more "
             "than there are. Change the sizes, or leave one of them as None."
@@ -74,7 +76,7 @@ def train_and_test_rows(train_size: Any, test_size: Any, n_rows: int) -> tuple[i
 def check_size(name: str, size: Any) -> None:
     """Refuse a `train_size` or `test_size` that could fit no data."""
     if not (size is None or (is_int(size) and size >= 1) or (is_real(size) and 0 < size < 1)):
-        raise ValueError(
+        raise InputError(
             f"{name} must be a number of rows (an int of at least 1), a share of them (a "
             f"float between 0 and 1) or None; got {size!r}."
         )

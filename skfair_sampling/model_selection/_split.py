@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import IntArray, tally
-from skfair_sampling._core.containers import count_rows, is_dask
-from skfair_sampling._core.groups import read_groups, split_features
-from skfair_sampling._core.labels import Labels, read_labels
-from skfair_sampling._core.parameters import make_rng
-from skfair_sampling._core.related import read_related
+from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.containers import count_rows, is_dask
+from skfair_sampling._core.inputs.parameters import make_rng
+from skfair_sampling._core.inputs.related import read_related
+from skfair_sampling._core.inputs.sensitive import read_groups, split_features
+from skfair_sampling._core.outcomes.labels import Labels, read_labels
 from skfair_sampling._core.warn import warn
-from skfair_sampling.exceptions import SplitWarning
+from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
 from skfair_sampling.model_selection import _shortfalls
 from skfair_sampling.model_selection._count import count_units
 from skfair_sampling.model_selection._plan import plan_split
@@ -113,9 +113,9 @@ def rows_in_memory(y: Any, **others: Any) -> int:
     It warns if the arguments hold one pandas index in different orders.
     """
     if y is None:
-        raise ValueError("A stratified split needs the labels, but y is None. Pass y.")
+        raise InputError("A stratified split needs the labels, but y is None. Pass y.")
     if any(map(is_dask, (y, *others.values()))):
-        raise TypeError(
+        raise InputTypeError(
             "A split gives the positions of rows, and a Dask collection has none. Call "
             ".compute() on the labels and groups first; X can stay where it is."
         )
@@ -136,7 +136,7 @@ def split_labels(
     related = None if groups is None else read_related(groups, n_rows)
     unit, n_units = ("rows", n_rows) if related is None else ("groups", len(related.names))
     if n_units < n_parts:
-        raise ValueError(
+        raise InputError(
             f"{n_parts} parts need at least {n_parts} {unit}, but the data has {n_units} "
             f"(n_samples={n_rows}). Pass more {unit}, or ask for fewer parts."
         )
@@ -196,13 +196,13 @@ def _draw(kinds: IntArray, quotas: IntArray, rng: np.random.Generator) -> IntArr
 
 def _check_limits(n_kinds: int, n_columns: int, n_parts: int) -> None:
     if n_columns * n_parts > MAX_COUNTS:
-        raise ValueError(
+        raise InputError(
             f"{n_parts:,} parts have {n_columns * n_parts:,} counts of labels and pairs to "
             f"balance, which is over the limit of {MAX_COUNTS:,}. Use fewer parts, or drop "
             "or merge the rarest labels."
         )
     if n_kinds * n_parts > MAX_QUOTAS:
-        raise ValueError(
+        raise InputError(
             f"{n_parts:,} parts times {n_kinds:,} distinct kinds of row or group is over "
             f"the limit of {MAX_QUOTAS:,}. Use fewer parts, or fewer labels."
         )

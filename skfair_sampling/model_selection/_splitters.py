@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from skfair_sampling._core.alignment import warn_of_index_order
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import check_rows
-from skfair_sampling._core.labels import Labels, read_labels
-from skfair_sampling._core.parameters import check_number, make_rng
+from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.containers import check_rows
+from skfair_sampling._core.inputs.parameters import check_number, make_rng
+from skfair_sampling._core.outcomes.labels import Labels, read_labels
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._core.warn import warn
-from skfair_sampling.exceptions import SplitWarning
+from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
 from skfair_sampling.model_selection._sizes import check_size, train_and_test_rows
 from skfair_sampling.model_selection._split import ranks_by_size, rows_in_memory, split_labels
 
@@ -74,9 +74,9 @@ class _Folds(_Splitter):
     ) -> None:
         check_number("n_splits", n_splits, 2, integer=True)
         if not isinstance(shuffle, bool | np.bool_):
-            raise TypeError(f"shuffle must be True or False; got {shuffle!r}.")
+            raise InputTypeError(f"shuffle must be True or False; got {shuffle!r}.")
         if not shuffle and random_state is not None:
-            raise ValueError(
+            raise InputError(
                 f"random_state={random_state!r} has no effect with shuffle=False. Set "
                 "shuffle=True, or leave random_state as None."
             )
@@ -160,7 +160,7 @@ class MultilabelStratifiedGroupKFold(_Folds):
 
     def _splits(self, labels: Labels, groups: Any) -> Splits:
         if groups is None:
-            raise ValueError(
+            raise InputError(
                 "MultilabelStratifiedGroupKFold needs groups, and got None. Pass groups= "
                 "to fit or cross_validate; with metadata routing on, cross_validate takes "
                 'params={"groups": ...}. For unrelated rows, use MultilabelStratifiedKFold.'

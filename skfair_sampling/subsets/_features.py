@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
-from skfair_sampling._core.containers import as_array
+from skfair_sampling._core.inputs.containers import as_array
+from skfair_sampling.exceptions import InputError
 
 # Herding keeps a dense sum of each feature for each label. Wider sparse features are
 # hashed into fewer, which keeps their cosines on average (Weinberger et al., ICML 2009).
@@ -24,7 +25,7 @@ def unit_rows(features: Any, name: str, n_labels: int) -> Any:
             features, accept_sparse="csr", dtype=[np.float64, np.float32], input_name=name
         )
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             f"HerdingSampler compares rows by {name}, which must be a table of finite numbers. "
             "For text, paths or categories, put an encoder before the sampler, or pass "
             "vectors as features=; a pipeline hands those on only after "

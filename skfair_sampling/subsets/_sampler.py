@@ -5,14 +5,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skfair_sampling._core.containers import check_rows, check_target, is_dask, take_rows
-from skfair_sampling._core.labels import read_labels
-from skfair_sampling._core.parameters import check_seed, is_int, is_real, listed, make_rng
-from skfair_sampling._core.pipelines import warn_of_pipeline_faults
-from skfair_sampling._core.sampler import RowSampler
+from skfair_sampling._core.inputs.containers import check_rows, check_target, is_dask, take_rows
+from skfair_sampling._core.inputs.parameters import check_seed, is_int, is_real, make_rng
+from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.sampling.pipelines import warn_of_pipeline_faults
+from skfair_sampling._core.sampling.sampler import RowSampler
 from skfair_sampling._core.warn import warn
+from skfair_sampling._core.wording import listed
 from skfair_sampling.coverage import FairerCoverageSampler
-from skfair_sampling.exceptions import UncoveredLabelWarning
+from skfair_sampling.exceptions import InputError, InputTypeError, UncoveredLabelWarning
 from skfair_sampling.subsets._features import unit_rows
 from skfair_sampling.subsets._herding import herd
 
@@ -89,19 +90,19 @@ class HerdingSampler(RowSampler):
             The fitted sampler.
         """
         if not (self.k >= 1 if is_int(self.k) else is_real(self.k) and 0 < self.k <= 1):
-            raise ValueError(
+            raise InputError(
                 "k must be a number of rows (an int of at least 1) or a share of them (a float "
                 f"above 0 and at most 1.0); got {self.k!r}."
             )
         check_seed(self.random_state)
         if any(map(is_dask, (X, y, features))):
-            raise TypeError(
+            raise InputTypeError(
                 "HerdingSampler compares rows in memory, and got a Dask collection. Compute "
                 "it first, or use FairerCoverageSampler, which needs only the labels."
             )
         n_rows = check_target(X, y, features=features)
         if self.k > max(n_rows, 1):
-            raise ValueError(
+            raise InputError(
                 f"k={self.k} is more than the {n_rows} rows there are. Lower k, or give it as a "
                 "share such as 0.5, which also fits every cross-validation fold."
             )

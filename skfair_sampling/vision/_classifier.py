@@ -10,31 +10,32 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import FloatArray, chunks
-from skfair_sampling._core.containers import check_target
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._core.parameters import check_number
+from skfair_sampling._core.inputs.containers import check_target
+from skfair_sampling._core.inputs.parameters import check_number
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._core.warn import warn
-from skfair_sampling.classifiers._thresholds import (
+from skfair_sampling.classifiers._thresholds.search import (
     read_candidates,
     search_thresholds,
     warn_if_all_flagged,
 )
-from skfair_sampling.vision._backbone import Backbone
-from skfair_sampling.vision._cache import memory_folder, usable_folder
-from skfair_sampling.vision._data import FitData, aligned, read_fit_data
-from skfair_sampling.vision._images import Reader
-from skfair_sampling.vision._model_file import read_model, write_model
-from skfair_sampling.vision._protocol import follow_protocol
-from skfair_sampling.vision._sampling import (
+from skfair_sampling.exceptions import InputError
+from skfair_sampling.vision._fitting.data import FitData, aligned, read_fit_data
+from skfair_sampling.vision._fitting.protocol import follow_protocol
+from skfair_sampling.vision._fitting.sampling import (
     check_arguments,
     check_image_sampler,
     needs_features,
     requests_of,
     takes_groups,
 )
-from skfair_sampling.vision._stream import Images, all_images
-from skfair_sampling.vision._weights import check_weights
+from skfair_sampling.vision._network.backbone import Backbone
+from skfair_sampling.vision._network.cache import memory_folder, usable_folder
+from skfair_sampling.vision._network.weights import check_weights
+from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision._reading.stream import Images, all_images
+from skfair_sampling.vision._saving.model_file import read_model, write_model
 
 _IMAGES_AT_ONCE = 16_384  # whose features, at 8 kB each, are held while predicting
 
@@ -249,7 +250,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             check_number(name, getattr(self, name), 1, integer=True)
         for name in ("fine_tune", "flips", "train_batch_norm"):
             if getattr(self, name) not in (True, False):
-                raise ValueError(f"{name} must be True or False; got {getattr(self, name)!r}.")
+                raise InputError(f"{name} must be True or False; got {getattr(self, name)!r}.")
         check_number("validation_fraction", self.validation_fraction, 0, 1, exclusive=True)
         if self.learning_rate != "auto":
             check_number('learning_rate, unless "auto",', self.learning_rate, 0)

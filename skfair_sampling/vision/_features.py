@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling.vision._backbone import Backbone
-from skfair_sampling.vision._cache import memory_folder
-from skfair_sampling.vision._images import Reader
-from skfair_sampling.vision._stream import all_images
-from skfair_sampling.vision._weights import backbone_weights
+from skfair_sampling.vision._network.backbone import Backbone
+from skfair_sampling.vision._network.cache import memory_folder
+from skfair_sampling.vision._network.weights import backbone_weights
+from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision._reading.stream import all_images
 
 
 def resnet50_features(

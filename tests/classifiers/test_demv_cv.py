@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 
 from skfair_sampling import DEMVClassifierCV, DEMVSampler, ResampledClassifier
-from skfair_sampling.classifiers._strength import Trial, explore, fairest
+from skfair_sampling.classifiers._demv.strength import Trial, explore, fairest
 from skfair_sampling.exceptions import ParityWarning
 from skfair_sampling.metrics import make_fairness_scorer
 

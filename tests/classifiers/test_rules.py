@@ -11,10 +11,10 @@ from scipy.special import softmax
 from sklearn.isotonic import IsotonicRegression
 
 from skfair_sampling.classifiers._criterion import Criterion
-from skfair_sampling.classifiers._rules.beliefs import Beliefs, as_inputs
-from skfair_sampling.classifiers._rules.cutoffs import CutoffSearch
-from skfair_sampling.classifiers._rules.prices import PriceSearch
-from skfair_sampling.classifiers._rules.problem import Evidence, Problem
+from skfair_sampling.classifiers._fair.rules.beliefs import Beliefs, as_inputs
+from skfair_sampling.classifiers._fair.rules.cutoffs import CutoffSearch
+from skfair_sampling.classifiers._fair.rules.prices import PriceSearch
+from skfair_sampling.classifiers._fair.rules.problem import Evidence, Problem
 
 
 def problem_of(seed, fairness, n=900, n_groups=3, n_classes=2, held=(1,)):

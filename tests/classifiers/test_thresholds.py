@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks import datasets
 from skfair_sampling import FairerCoverageSampler, PerLabelThresholdClassifier
-from skfair_sampling.classifiers._thresholds import GRID, search_thresholds
+from skfair_sampling.classifiers._thresholds.search import GRID, search_thresholds
 from skfair_sampling.exceptions import UntunedThresholdWarning
 
 OVR = OneVsRestClassifier(LogisticRegression())

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from skfair_sampling.cli._audit import _command
+from skfair_sampling.cli._commands.audit import command as _command
 from skfair_sampling.evaluation import audit
 
 pytestmark = pytest.mark.usefixtures("cases")

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from skfair_sampling._core import files
-from skfair_sampling.cli import _debias, main
+from skfair_sampling.cli import main
+from skfair_sampling.cli._commands import debias as _debias
 
 DEBIAS = "debias people.csv --label hired --sensitive sex"
 AUDIT = "audit people.csv --label hired --sensitive sex"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skfair_sampling.cli._label_cells import parse
+from skfair_sampling.cli._cells.label_cells import parse
 
 pytestmark = pytest.mark.usefixtures("cases")
 

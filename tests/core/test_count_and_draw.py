@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse, stats
 
-from skfair_sampling._core import draw
-from skfair_sampling._core.cells import count_cells
-from skfair_sampling._core.factorize import factorize, factorize_array
 from skfair_sampling._core.files import atomic
-from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.inputs.factorize import factorize, factorize_array
+from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.sampling import draw
+from skfair_sampling._core.sampling.cells import count_cells
 from skfair_sampling._core.split import hold_out
 
 

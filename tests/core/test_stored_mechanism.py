@@ -1,7 +1,8 @@
 """Old pickles open after their class has grown or moved."""
 
 import pickle
-import sys
+import re
+import warnings
 from dataclasses import dataclass, field
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -10,8 +11,10 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import InconsistentVersionWarning
 
-from skfair_sampling._core.stored import Stored, moved
+from skfair_sampling import herding
+from skfair_sampling._core.stored import Stored
 
 MULTI_LABEL = ("coverage", "thresholds")
 
@@ -53,15 +56,12 @@ def test_a_frozen_record_gets_its_new_fields():
     assert unpickled(Record, old=1) == Record(1, 2, [])
 
 
-def test_a_class_is_found_from_a_module_that_is_gone():
-    old = "skfair_sampling.demv._gone"
-    moved(old, DEMVSampler="skfair_sampling.demv._sampler")
-    try:
-        assert pickle.loads(f"c{old}\nDEMVSampler\n.".encode()).__name__ == "DEMVSampler"
-        with pytest.raises(AttributeError, match="Other"):
-            pickle.loads(f"c{old}\nOther\n.".encode())
-    finally:
-        del sys.modules[old]
+def test_new_pickles_name_no_private_module():
+    stored = (Path(__file__).parents[1] / "stored" / "objects-1.1.0.pickle").read_bytes()
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        again = pickle.dumps([pickle.loads(stored), herding])
+    assert b"skfair_sampling.classifiers" in again
+    assert not re.findall(rb"skfair_sampling[a-z_.]*\._[a-z_.]+", again)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

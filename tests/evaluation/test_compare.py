@@ -29,8 +29,9 @@ from skfair_sampling import (
     FairThresholdClassifier,
     PerLabelThresholdClassifier,
 )
-from skfair_sampling.evaluation import _compare, compare, fairest_within
-from skfair_sampling.evaluation._intervals import interval
+from skfair_sampling.evaluation import compare, fairest_within
+from skfair_sampling.evaluation._comparing import function as _compare
+from skfair_sampling.evaluation._comparing.intervals import interval
 from skfair_sampling.exceptions import UntunedThresholdWarning
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 

@@ -6,7 +6,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._weights import random_weights
+from skfair_sampling.vision._network.weights import random_weights
 
 
 @pytest.fixture(scope="session")

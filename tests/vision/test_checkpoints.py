@@ -10,11 +10,14 @@ import scipy
 from numpy.testing import assert_array_equal
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler, herding
-from skfair_sampling.vision import ResNet50Classifier, _naming, _protocol, _training
-from skfair_sampling.vision._backend import import_keras
-from skfair_sampling.vision._checkpoints import Checkpoint, Progress, Start
-from skfair_sampling.vision._fine_tuning import FineTuner
-from skfair_sampling.vision._weights import random_weights
+from skfair_sampling.vision import ResNet50Classifier
+from skfair_sampling.vision._fitting import protocol as _protocol
+from skfair_sampling.vision._fitting import training as _training
+from skfair_sampling.vision._fitting.fine_tuning import FineTuner
+from skfair_sampling.vision._network.backend import import_keras
+from skfair_sampling.vision._network.weights import random_weights
+from skfair_sampling.vision._saving import naming as _naming
+from skfair_sampling.vision._saving.checkpoints import Checkpoint, Progress, Start
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 

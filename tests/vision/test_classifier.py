@@ -16,8 +16,12 @@ from sklearn.model_selection import GridSearchCV
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.exceptions import AlignmentWarning
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
-from skfair_sampling.vision import ResNet50Classifier, _fine_tuning, _head, _protocol, _training
-from skfair_sampling.vision._backend import import_keras
+from skfair_sampling.vision import ResNet50Classifier
+from skfair_sampling.vision._fitting import fine_tuning as _fine_tuning
+from skfair_sampling.vision._fitting import head as _head
+from skfair_sampling.vision._fitting import protocol as _protocol
+from skfair_sampling.vision._fitting import training as _training
+from skfair_sampling.vision._network.backend import import_keras
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 

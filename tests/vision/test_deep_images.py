@@ -10,8 +10,8 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
-from skfair_sampling.vision._images import Reader
-from skfair_sampling.vision._stream import Images, in_order
+from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision._reading.stream import Images, in_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 SIDE = 40

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from skfair_sampling.vision._images import Reader
-from skfair_sampling.vision._stream import Images, in_order
+from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision._reading.stream import Images, in_order
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
 GREY = Image.fromarray(np.rint(255 * RAMP).astype(np.uint8))

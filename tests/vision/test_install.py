@@ -10,7 +10,7 @@ import pytest
 
 from skfair_sampling import vision
 from skfair_sampling._core import extras
-from skfair_sampling.vision import _backend
+from skfair_sampling.vision._network import backend as _backend
 
 
 @pytest.fixture

@@ -13,10 +13,12 @@ from safetensors.numpy import load_file, save_file
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.vision import _backbone, _digests, resnet50_features
-from skfair_sampling.vision._backend import import_keras
-from skfair_sampling.vision._cache import Cache
-from skfair_sampling.vision._images import Reader
+from skfair_sampling.vision import resnet50_features
+from skfair_sampling.vision._network import backbone as _backbone
+from skfair_sampling.vision._network.backend import import_keras
+from skfair_sampling.vision._network.cache import Cache
+from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision._saving import digests as _digests
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 

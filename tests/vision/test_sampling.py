@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler, HerdingSampler, herding
 from skfair_sampling.vision import ResNet50Classifier, resnet50_features
-from skfair_sampling.vision._images import Reader
+from skfair_sampling.vision._reading.images import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 PATIENT = np.arange(80) // 4

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from skfair_sampling import FairerCoverageSampler, herding
 from skfair_sampling.vision import ResNet50Classifier, resnet50_features
-from skfair_sampling.vision._weights import backbone_weights, random_weights
+from skfair_sampling.vision._network.weights import backbone_weights, random_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from skfair_sampling.cli._cells.names import Wanted, find_all
 from skfair_sampling.cli._formats.content import FEATHER, PARQUET, Content
 from skfair_sampling.cli._formats.rows import (
     BATCH_BYTES,
@@ -19,7 +20,7 @@ from skfair_sampling.cli._formats.rows import (
     retyped,
     rows_per_batch,
 )
-from skfair_sampling.cli._names import Wanted, find_all
+from skfair_sampling.exceptions import InputError
 
 _PROBE_ROWS = 16  # read first, to learn how large a row is in memory
 _ROW_GROUP_ROWS = 2**20
@@ -103,7 +104,7 @@ def errors_named(name: Any, format_name: str = PARQUET) -> Iterator[None]:
     except MemoryError:
         raise
     except (pa.ArrowException, OSError) as error:
-        raise ValueError(
+        raise InputError(
             f"Cannot read {name} as {format_name}: {str(error).rstrip('.')}. Use whole "
             f"{format_name} files whose columns agree in type, and no other files."
         ) from error
@@ -160,7 +161,7 @@ def _gathered(batches: Iterable[pa.RecordBatch], metadata: Any, name: str) -> Ro
         n_bytes += kept[-1].nbytes
         check_size(n_bytes, name)
     if not kept:
-        raise ValueError(f"{name} has no rows. Pass a file with data.")
+        raise InputError(f"{name} has no rows. Pass a file with data.")
     table = pa.concat_tables(kept)
     categories_differ = any(
         not chunk.dictionary.equals(cells.chunk(0).dictionary)

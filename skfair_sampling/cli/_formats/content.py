@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from skfair_sampling._core.parameters import listed
+from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._formats.rows import check_size
-from skfair_sampling.cli._messages import STANDARD_STREAM
+from skfair_sampling.cli._terminal.messages import STANDARD_STREAM
+from skfair_sampling.exceptions import InputError
 
 TEXT, JSON_LINES, EXCEL, PARQUET, FEATHER = "text", "JSON Lines", "Excel", "Parquet", "Feather"
 _GZIP, _ZIP = "gzip", "zip"
@@ -110,24 +111,24 @@ def read_content(typed: str) -> Content:
                 data = _read_all(archive.open(inner), name)
                 name = f"{inner} in {name}"
         except _DAMAGE as error:
-            raise ValueError(
+            raise InputError(
                 f"{name} is no whole {found} file that can be unpacked: {error}. Use another "
                 "copy, or unpack it first."
             ) from error
-    raise ValueError(f"{name} is packed again and again. Unpack it first.")
+    raise InputError(f"{name} is packed again and again. Unpack it first.")
 
 
 def _format_of(name: str, file_name: str, data: pa.Buffer) -> str:
     """Go by how the data begins, or else by the suffix. What is unknown is text."""
     if not data.size:
-        raise ValueError(f"{name} is empty. It needs a header and at least one row.")
+        raise InputError(f"{name} is empty. It needs a header and at least one row.")
     start = data[:16].to_pybytes()
     suffix = PurePosixPath(file_name.lower()).suffix
     signed = next((s for signature, s in _SIGNATURES.items() if start.startswith(signature)), None)
     for format_name, suffixes, way_out in _OTHERS:
         # A zip can be the wrapping of another format, such as .npz.
         if (suffix if signed in (None, ".zip") else signed) in suffixes.split():
-            raise ValueError(f"{name} is {format_name}, which is not read. {way_out}.")
+            raise InputError(f"{name} is {format_name}, which is not read. {way_out}.")
     unnamed = JSON_LINES if start.startswith(b'{"') else TEXT
     return (SUFFIXES | _READ_ONLY_SUFFIXES).get(signed or suffix, unnamed)
 
@@ -139,7 +140,7 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> str:
         if not member.is_dir() and not PurePosixPath(member.filename).name.startswith(".")
     ]
     if len(members) != 1:
-        raise ValueError(
+        raise InputError(
             f"{name} holds {len(members)} files ({listed(members, 4)}), and only a zip of one "
             "file is read. Unpack it, and pass the table."
         )
@@ -161,7 +162,7 @@ def decoded(content: Content, encoding: str) -> str:
     try:
         text = str(content.data, encoding)
     except LookupError:
-        raise ValueError(
+        raise InputError(
             f"There is no encoding {encoding!r}. Try --encoding cp1252 or utf-16."
         ) from None
     except UnicodeError as error:
@@ -170,7 +171,7 @@ def decoded(content: Content, encoding: str) -> str:
         if "\0" not in text[:1000]:
             return text.removeprefix("\ufeff")
         reason = "it has NUL characters"
-    raise ValueError(
+    raise InputError(
         f"{content.name} is not {encoding} text ({reason}). Name its encoding, such as "
         "--encoding cp1252 or --encoding utf-16."
     )

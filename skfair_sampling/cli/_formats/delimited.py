@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling.cli._cells.names import Wanted
 from skfair_sampling.cli._formats import header
 from skfair_sampling.cli._formats.content import Content, decoded
 from skfair_sampling.cli._formats.rows import Rows, as_typed, to_text
-from skfair_sampling.cli._messages import say
-from skfair_sampling.cli._names import Wanted
+from skfair_sampling.cli._terminal.messages import say
+from skfair_sampling.exceptions import InputError
 
 _MAX_CELL = 2**24
 _BATCH_CELLS = 500_000
@@ -53,7 +54,7 @@ def _separators(typed: str | None) -> list[str]:
         return list(_SEPARATORS)
     separator = {"tab": "\t", "\\t": "\t", _WHITESPACE: _WHITESPACE}.get(typed.lower(), typed)
     if separator != _WHITESPACE and (len(separator) != 1 or separator in '"\r\n'):
-        raise ValueError(f"--sep takes one character, tab or whitespace; got {typed!r}.")
+        raise InputError(f"--sep takes one character, tab or whitespace; got {typed!r}.")
     return [separator]
 
 
@@ -113,7 +114,7 @@ def _steady_way(heads: list[list[list[str]]], separators: list[str]) -> int:
         steadiness.append(widths.count(widths[0]) if widths[0] > 1 else 0)
     best = [s for s, n in zip(separators, steadiness, strict=True) if n == max(steadiness)]
     if len(best) > 1 and max(steadiness) and "\t" not in best:
-        raise ValueError(
+        raise InputError(
             f"The cells could be separated by {best[0]!r} or by {best[1]!r}. Name one with --sep."
         )
     return separators.index("\t" if "\t" in best else best[0])
@@ -124,7 +125,7 @@ def _parse(body: bytes, skipped: int, separator: str, options: Namespace) -> Row
     unpadded = _unpadded(body, separator, options)
     first = list(islice(_records(unpadded, skipped, separator, options), 2))
     if len(first) < 2 - options.no_header:
-        raise ValueError("The file has no rows. Pass one with data.")
+        raise InputError("The file has no rows. Pass one with data.")
     names = header.numbered(len(first[0][1])) if options.no_header else first[0][1]
     if separator == _WHITESPACE and not options.no_header and len(first[1][1]) == len(names) + 1:
         names = ["", *names]  # row names, as R writes them
@@ -159,7 +160,7 @@ def _records(
                 yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"The row at line {line} cannot be read: {error}. Check its quotes, or pass "
             "--no-quoting if they are ordinary characters."
         ) from error
@@ -174,7 +175,7 @@ def _batches(
         lines, flat = [], []
         for line, cells in islice(records, _BATCH_CELLS // width + 1):
             if len(cells) != width:
-                raise ValueError(
+                raise InputError(
                     f"Line {line} has {len(cells)} cells, but the "
                     f"{'first row' if options.no_header else 'header'} has {width}. Fix that "
                     "line, and quote any cell that holds the separator; or name another "
@@ -203,7 +204,7 @@ def _check_stray_quotes(table: pa.Table, starts: IntArray, separator: str) -> No
             return
         first = first or starts[row]
     if first:
-        raise ValueError(
+        raise InputError(
             f"A quote at line {first} opens a cell that runs over lines which look like rows. "
             "Pass --no-quoting if quotes are ordinary characters, or --quoting if that is one cell."
         )

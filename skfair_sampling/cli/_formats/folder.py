@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.parameters import listed
+from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._formats import arrow
 from skfair_sampling.cli._formats.rows import Rows
-from skfair_sampling.cli._messages import say
+from skfair_sampling.cli._terminal.messages import say
+from skfair_sampling.exceptions import InputError
 
 _PIECE_BYTES = 2**27  # row groups are gathered up to this size,
 _PIECE_ROWS = 2**20  # or this many rows
@@ -92,7 +93,7 @@ def open_folder(folder: Path) -> Folder:
     files = [_open_file(path, folder) for path in sorted(_paths(folder), key=str)]
     files = [file for file in files if any(n_rows for n_rows, _ in file.sizes)]
     if not files:
-        raise ValueError(f"{folder} holds no Parquet rows. Pass a folder that does.")
+        raise InputError(f"{folder} holds no Parquet rows. Pass a folder that does.")
     schema = _common_schema(files, folder)
     return Folder(schema, [piece for file in files for piece in _pieces(file, schema)])
 
@@ -100,7 +101,7 @@ def open_folder(folder: Path) -> Folder:
 def _paths(folder: Path) -> Iterator[Path]:
     """List the data files. Writers give other files names that start with _ or a dot."""
     if (folder / "_delta_log").is_dir():
-        raise ValueError(
+        raise InputError(
             f"{folder} is a Delta table, whose files also hold deleted rows. Export it as plain "
             "Parquet files first."
         )
@@ -143,7 +144,7 @@ def _common_schema(files: list[_File], folder: Path) -> pa.Schema:
     first = {*schemas[0].names, *files[0].keys}
     for file, schema in zip(files, schemas, strict=True):
         if odd := sorted(first ^ {*schema.names, *file.keys}):
-            raise ValueError(
+            raise InputError(
                 f"{files[0].path} and {file.path} differ in the columns {listed(odd)}. Give all "
                 "files the same columns, or keep different tables in different folders."
             )

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skfair_sampling._core.parameters import listed
+from skfair_sampling._core.wording import listed
+from skfair_sampling.cli._cells.names import Wanted, find_all, has_all, tidy
 from skfair_sampling.cli._formats.rows import Rows, to_text
-from skfair_sampling.cli._messages import say
-from skfair_sampling.cli._names import Wanted, find_all, has_all, tidy
+from skfair_sampling.cli._terminal.messages import say
+from skfair_sampling.exceptions import InputError
 
 HEAD_LINES = 200  # the header is looked for in these
 _SAMPLE_ROWS = 1000  # and compared with these
@@ -47,7 +48,7 @@ def find_header(
     return way, line
 
 
-def no_header_found(heads: Sequence[Head], wanted: Wanted, options: Namespace) -> ValueError:
+def no_header_found(heads: Sequence[Head], wanted: Wanted, options: Namespace) -> InputError:
     """Word the error for the line that is most like a header."""
     lines = [
         (line < 10, filled(cells), -line, cells)
@@ -57,7 +58,7 @@ def no_header_found(heads: Sequence[Head], wanted: Wanted, options: Namespace) -
     ]
     if not lines:
         what = f"Line {options.header}, which --header names," if options.header else "The file"
-        return ValueError(f"{what} is empty. It needs a header and at least one row.")
+        return InputError(f"{what} is empty. It needs a header and at least one row.")
     cells = max(lines)[-1]
     typed = [text for texts in wanted.values() for text in texts]
     message = f"No line has all of the columns {listed(typed)}."
@@ -69,7 +70,7 @@ def no_header_found(heads: Sequence[Head], wanted: Wanted, options: Namespace) -
         message += " For another separator, pass --sep, or --sep whitespace for aligned columns."
     if any(_NUMERAL.fullmatch(text.strip()) for text in [*cells, *typed]):
         message += f" If the file has no header, {_NO_HEADER}."
-    return ValueError(message)
+    return InputError(message)
 
 
 def check_title(head: Head, line: int, options: Namespace) -> None:
@@ -80,7 +81,7 @@ def check_title(head: Head, line: int, options: Namespace) -> None:
     for number, cells in enumerate(head[:line], 1):
         is_row = len(cells) == width and 2 * filled(cells) > width
         if is_row and not cells[0].startswith("#"):
-            raise ValueError(
+            raise InputError(
                 f"Line {line + 1} is the first with the columns that you name, but line {number} "
                 f"above it looks like a row. If the file has no header, {_NO_HEADER}. To leave "
                 f"out all that is above line {line + 1}, pass --header {line + 1}."
@@ -100,16 +101,16 @@ def check_body(rows: Rows, line: int, wanted: Wanted, options: Namespace) -> Non
     if rows.has_header:
         repeats = _repeats(table)
         if not options.header and _looks_like_data(table, repeats, wanted):
-            raise ValueError(
+            raise InputError(
                 f"Line {line + 1} looks like data, since its cells are like those below "
                 f"them. If the file has no header, {_NO_HEADER}. If that line is "
                 f"the header, pass --header {line + 1}."
             )
         if repeats:
-            raise ValueError(f"Line {lines[repeats[0]]} repeats the header. Delete that line.")
+            raise InputError(f"Line {lines[repeats[0]]} repeats the header. Delete that line.")
     last = table[0][-1]
     if _TOTAL.fullmatch(to_text(last.as_py())) and table[0].index(last).as_py() == len(table) - 1:
-        raise ValueError(
+        raise InputError(
             f"Line {lines[-1]} starts with {last.as_py()!r}, and looks like a sum. Delete "
             "it, or if it is data, move it up."
         )

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
+from skfair_sampling.cli._cells.names import Wanted
 from skfair_sampling.cli._formats.content import JSON_LINES, Content, decoded
 from skfair_sampling.cli._formats.rows import (
     NO_KEY,
@@ -15,7 +16,7 @@ from skfair_sampling.cli._formats.rows import (
     from_values,
     jsonable,
 )
-from skfair_sampling.cli._names import Wanted
+from skfair_sampling.exceptions import InputError
 
 _SHARE_OF_LIMIT = 1 / 4  # as Python objects, the values take several times the file's size
 _CELL_BYTES = 8
@@ -40,21 +41,21 @@ def read(content: Content, wanted: Wanted, options: Namespace) -> Rows:
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)
             way_out = "Fix that line." if records else _CONVERT
-            raise ValueError(
+            raise InputError(
                 f"Line {number} is no whole JSON object ({reason}). {way_out}"
             ) from error
         if not isinstance(record, dict):
-            raise ValueError(f"Line {number} is JSON, but no object. {_CONVERT}")
+            raise InputError(f"Line {number} is JSON, but no object. {_CONVERT}")
         records.append(record)
         lines.append(number)
     if len(records) < 2:
-        raise ValueError(f"{content.name} is at most one JSON document, not rows. {_CONVERT}")
+        raise InputError(f"{content.name} is at most one JSON document, not rows. {_CONVERT}")
     names = list(dict.fromkeys(key for record in records for key in record))
     check_size(_CELL_BYTES * len(names) * len(records), content.name)
     try:
         return from_values(names, ([row.get(n, NO_KEY) for row in records] for n in names), lines)
     except UnicodeError as error:
-        raise ValueError(
+        raise InputError(
             f"{content.name} has half of a character's escape code ({error}). Fix that text."
         ) from error
 
@@ -62,7 +63,7 @@ def read(content: Content, wanted: Wanted, options: Namespace) -> Rows:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
-        raise ValueError("it has a key twice")
+        raise InputError("it has a key twice")
     return record
 
 

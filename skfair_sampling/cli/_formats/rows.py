@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling.exceptions import InputError
 
 MAX_BYTES = 4 * 2**30  # of one file's data in memory
 BATCH_BYTES = 2**26  # far below the 2 GiB at which Arrow's offsets overflow
@@ -69,7 +70,7 @@ def rows_per_batch(n_bytes: int, n_rows: int) -> int:
 def check_size(n_bytes: int, name: str, share: float = 1) -> None:
     """Refuse data too large to hold. A format that swells when read gets a `share` of the limit."""
     if n_bytes > MAX_BYTES * share:
-        raise ValueError(
+        raise InputError(
             f"{name} holds more than {MAX_BYTES * share / 2**30:g} GiB, the limit for one such "
             "file. Pass a folder of Parquet files, which is streamed."
         )
@@ -154,6 +155,6 @@ def check_names_differ(names: Sequence[str], format_name: str) -> None:
     """Refuse repeated column names, for a format that finds columns by name."""
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        raise ValueError(
+        raise InputError(
             f"{format_name} cannot hold two columns named {twice!r}. Write CSV, or rename one."
         )

@@ -16,12 +16,13 @@ from typing import Any, BinaryIO
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 
-from skfair_sampling._core.parameters import listed, suggest
+from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling.cli._cells.names import Wanted, tidy
 from skfair_sampling.cli._formats import header
 from skfair_sampling.cli._formats.content import Content
 from skfair_sampling.cli._formats.rows import NO_KEY, Rows, check_size, from_values, to_text
-from skfair_sampling.cli._messages import say
-from skfair_sampling.cli._names import Wanted, tidy
+from skfair_sampling.cli._terminal.messages import say
+from skfair_sampling.exceptions import InputError
 
 _SHARE_OF_LIMIT = 1 / 4  # for the unpacked XML, of which openpyxl reads a few MB a second
 _CELL_BYTES = 16
@@ -49,7 +50,7 @@ def read(content: Content, wanted: Wanted, options: Namespace) -> Rows:
     numbered = enumerate(_values(content, title)[line:], line + 1)
     grid = {number: row for number, row in numbered if any(to_text(v).strip() for v in row)}
     if len(grid) < 2 - options.no_header:
-        raise ValueError(f"The sheet {title!r} has no rows. Pass one with data.")
+        raise InputError(f"The sheet {title!r} has no rows. Pass one with data.")
     width = max(map(len, grid.values()))
     check_size(_CELL_BYTES * width * len(grid), content.name)
     names = header.numbered(width) if options.no_header else _texts([grid.pop(line + 1)], width)[0]
@@ -66,7 +67,7 @@ def _damage_named(content: Content) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # openpyxl has no class of its own for a damaged file
-        raise ValueError(
+        raise InputError(
             f"Cannot read {content.name} as an Excel workbook: {error}. Open it in a "
             "spreadsheet, and save it again."
         ) from error
@@ -101,15 +102,15 @@ def _choose_sheet(heads: dict[str, list[list[str]]], wanted: Wanted, options: Na
         for title in heads:
             if tidy(title).casefold() == tidy(options.sheet).casefold():
                 return title
-        raise ValueError(f"There is no sheet {options.sheet!r}. {suggest(options.sheet, heads)}")
+        raise InputError(f"There is no sheet {options.sheet!r}. {suggest(options.sheet, heads)}")
     used = [title for title, head in heads.items() if any(map(header.filled, head))]
     if not used:
-        raise ValueError("The workbook is empty. It needs a header and at least one row.")
+        raise InputError("The workbook is empty. It needs a header and at least one row.")
     if len(used) == 1:
         return used[0]
     fitting = [title for title in used if header.find_header([heads[title]], wanted, options)]
     if len(fitting) != 1 or options.no_header:
-        raise ValueError(f"The workbook has the sheets {listed(used)}. Name one with --sheet.")
+        raise InputError(f"The workbook has the sheets {listed(used)}. Name one with --sheet.")
     say("note", f"Only the sheet {fitting[0]!r} is read, since it has the columns that you name.")
     return fitting[0]
 
@@ -133,7 +134,7 @@ def _values(content: Content, title: str) -> list[list[Any]]:
     for cell in cells:
         if (cell.row - 1, cell.column - 1) in formulas:
             if cell.value is None and cell.data_type == "n":
-                raise ValueError(
+                raise InputError(
                     f"Cell {cell.coordinate} has a formula with no stored result. Open the "
                     "workbook in a spreadsheet, and save it again."
                 )
@@ -149,13 +150,13 @@ def write(batches: Iterable[Rows], file: BinaryIO) -> None:
             grid.append(rows.table.column_names)
         grid += ([_writable(value) for value in row] for row in rows.values())
         if len(grid) > _MOST_ROWS or rows.table.num_columns > _MOST_COLUMNS:
-            raise ValueError(
+            raise InputError(
                 f"A sheet holds at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. "
                 "Write CSV or Parquet."
             )
     for text in (value for row in grid for value in row if isinstance(value, str)):
         if len(text) > _LONGEST_TEXT or _UNWRITABLE.search(text):
-            raise ValueError(
+            raise InputError(
                 f"A workbook cannot hold the cell that starts {text[:40]!r}: it has a control "
                 f"character, or more than {_LONGEST_TEXT:,} characters. Write CSV or Parquet."
             )

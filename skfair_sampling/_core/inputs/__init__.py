@@ -1,0 +1,1 @@
+"""Read users' containers, sensitive columns, related rows and parameters."""

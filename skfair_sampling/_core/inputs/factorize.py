@@ -1,0 +1,148 @@
+"""Replace values by small integer codes, in about one pass over the rows.
+
+Codes always follow the sorted order of the values, with a missing value last. The
+same data therefore gets the same codes, and a seed the same rows, in any container.
+"""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from skfair_sampling._core.arrays import CHUNK_ROWS, IntArray, chunks
+from skfair_sampling._core.inputs.containers import as_array
+from skfair_sampling._core.inputs.frames import as_series, is_pandas
+from skfair_sampling.exceptions import InputTypeError
+
+
+def factorize(column: Any) -> tuple[IntArray, list[Any]]:
+    """Return each row's code and the distinct values. A missing value is None."""
+    try:
+        series = as_series(column)
+        return _factorize_values(as_array(column)) if series is None else _factorize_series(series)
+    except (TypeError, NotImplementedError) as error:
+        raise InputTypeError(
+            "Each class or group in an argument must be a string, a number or another plain "
+            f"value ({error}). Only y may hold lists of labels, and then in every row."
+        ) from error
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _factorize_series(series: nw.Series[Any]) -> tuple[IntArray, list[Any]]:
+    """Code the values that are there, so that a null cannot change their type."""
+    native = series.to_native()
+    is_arrow_in_pandas = is_pandas(native) and hasattr(native.dtype, "pyarrow_dtype")
+    if is_arrow_in_pandas and series.dtype == nw.Categorical:
+        # pandas 2.2 gives no code to the nulls of an Arrow dictionary, and keeps unused values.
+        return factorize(series.to_arrow())
+    if is_pandas(native) and not _is_plain_number(native.dtype):
+        codes, found = native.factorize(use_na_sentinel=False)  # the fastest, for pandas
+        return _in_order(codes, list(found))
+    present = series.drop_nulls() if series.null_count() else series
+    if len(present) and present.dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = present.cast(nw.String)
+        values = sorted(text.unique().to_list())
+        numbered = text.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32)
+        codes = numbered.to_numpy().astype(_code_type(len(values)))
+    else:
+        codes, values = _factorize_values(as_array(present.to_native()))
+    if len(present) == len(series):
+        return codes, values
+    values = [*(value for value in values if value is not None), None]  # NaN is missing too
+    every = np.full(len(series), len(values) - 1, dtype=_code_type(len(values)))
+    every[~series.is_null().to_numpy()] = codes
+    return every, values
+
+
+def _factorize_values(values: NDArray[Any]) -> tuple[IntArray, list[Any]]:
+    if values.dtype.kind in "OT":
+        seen: dict[Any, int] = {}
+        first = [seen.setdefault(value, len(seen)) for value in values.tolist()]
+        return _in_order(np.array(first, dtype=np.intp), list(seen))
+    codes, distinct = factorize_array(values)
+    plain = list(distinct) if values.dtype.kind in "mM" else distinct.tolist()
+    return codes, [None if is_missing(value) else value for value in plain]
+
+
+def factorize_array(values: NDArray[Any]) -> tuple[IntArray, NDArray[Any]]:
+    """Do as ``np.unique(return_inverse=True)``, in a fraction of its time and space."""
+    n = len(values)
+    if n and values.dtype.kind in "biu":
+        low, high = int(values.min()), int(values.max())
+        if low >= 0 and high < max(n, CHUNK_ROWS):
+            return _by_table(values, high + 1)
+    distinct = np.unique(
+        np.concatenate([values[:0], *(np.unique(values[rows]) for rows in chunks(n))])
+    )
+    codes = np.empty(n, dtype=_code_type(len(distinct)))
+    for rows in chunks(n):
+        codes[rows] = np.searchsorted(distinct, values[rows])
+    return codes, distinct
+
+
+def combine(columns: Sequence[IntArray], sizes: Sequence[int]) -> tuple[IntArray, int]:
+    """Code the combinations of several columns of codes, in lexical order."""
+    codes, n_codes = columns[0], sizes[0]
+    for column, size in zip(columns[1:], sizes[1:], strict=True):
+        keys = codes.astype(_code_type(n_codes * size + 1))
+        keys *= size
+        np.add(keys, column, out=keys, casting="unsafe")
+        codes, distinct = factorize_array(keys)
+        n_codes = len(distinct)
+    return codes, n_codes
+
+
+def _code_type(n_codes: int) -> Any:
+    # uint64 is avoided, since it turns into float when it meets a signed type.
+    return np.min_scalar_type(n_codes) if n_codes < 2**32 else np.dtype(np.int64)
+
+
+def _by_table(values: NDArray[Any], size: int) -> tuple[IntArray, NDArray[Any]]:
+    present = np.zeros(size, dtype=bool)
+    for rows in chunks(len(values)):
+        present[values[rows].astype(np.intp, copy=False)] = True
+    distinct = np.flatnonzero(present)
+    table = np.zeros(size, dtype=_code_type(len(distinct)))
+    table[distinct] = np.arange(len(distinct))
+    codes = np.empty(len(values), dtype=_code_type(len(distinct)))
+    for rows in chunks(len(values)):
+        codes[rows] = table.take(values[rows].astype(np.intp, copy=False))
+    return codes, distinct.astype(values.dtype)
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether `value` is None, NaN, NaT or pandas.NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _in_order(codes: IntArray, found: list[Any]) -> tuple[IntArray, list[Any]]:
+    """Renumber `codes` so that they follow sorted values, with one kind of missing."""
+    plain = [
+        None
+        if is_missing(value)
+        else value.item()
+        if isinstance(value, np.number | np.bool_ | np.str_)
+        else value
+        for value in found
+    ]
+    distinct = list(dict.fromkeys(plain))
+    try:
+        distinct.sort(key=lambda value: (value is None, kind_of(value), value))
+    except TypeError:
+        distinct.sort(key=lambda value: (value is None, kind_of(value), repr(value)))
+    rank = {value: code for code, value in enumerate(distinct)}
+    table = np.array([rank[value] for value in plain], dtype=_code_type(len(rank)))
+    return table[codes], distinct
+
+
+def kind_of(value: Any) -> str:
+    """Name the family of values that `value` could equal."""
+    if isinstance(value, Real | np.bool_):
+        return "number"
+    return "text" if isinstance(value, str) else "other"

@@ -1,0 +1,1 @@
+"""Read classes, labels, scores and thresholds, and match them to each other."""

@@ -1,0 +1,186 @@
+"""The samplers' base, and the count, plan and draw of those that choose by cells."""
+
+import math
+from abc import abstractmethod
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, sum_by
+from skfair_sampling._core.borrowed import UncheckedSampler, empty_partition
+from skfair_sampling._core.inputs.containers import (
+    check_target,
+    count_rows,
+    is_dask,
+    read_weights,
+    take_rows,
+)
+from skfair_sampling._core.inputs.parameters import check_seed, make_rng
+from skfair_sampling._core.inputs.sensitive import find_columns
+from skfair_sampling._core.sampling.cells import Cells, count_cells
+from skfair_sampling._core.sampling.draw import draw_across_weights, draw_by_priority, draw_rows
+from skfair_sampling._core.sampling.pipelines import warn_of_pipeline_faults
+from skfair_sampling._core.stored import Stored
+from skfair_sampling.exceptions import InputError
+
+
+class RowSampler(Stored, UncheckedSampler):
+    """Base of samplers that return rows of X as they are, and list them in ``sample_indices_``."""
+
+    def _note_columns(self, X: Any) -> None:
+        """Set ``n_features_in_`` and ``feature_names_in_``, where X has them."""
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        # scikit-learn refuses mixed or repeated column names. We only index the rows.
+        with suppress(TypeError, ValueError):
+            validate_data(self, X, skip_check_array=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        return tags
+
+
+class CellSampler(RowSampler):
+    """Base of samplers that choose a quota for each cell. A subclass gives `_plan`.
+
+    X is never converted, only indexed.
+    """
+
+    _max_label_sets: ClassVar[float] = math.inf
+
+    sensitive_columns: Any
+    random_state: Any
+
+    def _check_parameters(self) -> None:
+        """Refuse wrong parameters. This runs before the data is read."""
+
+    @abstractmethod
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
+        """Decide each cell's quota, and store what there is to report."""
+
+    def _select(
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any,
+        priority: FloatArray | None = None,
+        keep: BoolArray | None = None,
+        sample_weight: Any = None,
+    ) -> None:
+        """Count, plan and draw in memory, which sets ``sample_indices_``."""
+        self._note_columns(X)
+        weights = None if sample_weight is None else read_weights(sample_weight, count_rows(X, "X"))
+        columns = find_columns(X, self.sensitive_columns, sensitive_features)
+        cells, codes = count_cells(y, columns, keep, self._max_label_sets)
+        if weights is not None and np.ptp(weights) > 0:
+            cells = replace(cells, weights=sum_by(codes, weights))
+        rng = make_rng(self.random_state)
+        quotas = self._checked_plan(replace(cells, ranked=priority is not None), rng)
+        if priority is not None:
+            self.sample_indices_ = draw_by_priority(codes, cells.sizes, quotas, priority, rng)
+            self._remember_plan(codes)
+            return
+        if weights is None or cells.weights is None:
+            self.sample_indices_ = draw_rows(codes, cells.sizes, quotas, rng)
+        else:
+            self.sample_indices_ = draw_across_weights(codes, cells.sizes, quotas, weights, rng)
+        self._remember_plan(codes, self._unrounded(cells, quotas) / cells.sizes)
+
+    def _unrounded(self, cells: Cells, quotas: IntArray) -> Any:
+        """Return the quotas as they were before they were made whole numbers."""
+        return quotas
+
+    def _remember_plan(self, codes: IntArray, copies: FloatArray | None = None) -> None:
+        """Keep what `sample_weights_` needs: each row's cell, and each cell's copies a row.
+
+        Leave `copies` out where it is not chance that picks a cell's rows.
+        """
+        self._cell_of_row, self._copies = codes, copies
+
+    @property
+    def sample_weights_(self) -> FloatArray:
+        """For each input row, how often it is expected to appear in the output.
+
+        Use these as weights in place of resampling, for a weighted fit or for PyTorch's
+        ``WeightedRandomSampler``. If the rows have weights already, multiply the two.
+        """
+        check_is_fitted(self, "sampling_strategy_")
+        if not hasattr(self, "_cell_of_row"):
+            raise AttributeError(
+                "sample_weights_ is not known after a fit on Dask collections, or by version "
+                "1.0. Fit again, on data in memory."
+            )
+        if self._copies is None:
+            return np.bincount(self.sample_indices_, minlength=len(self._cell_of_row)).astype(float)
+        return self._copies[self._cell_of_row]
+
+    def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
+        cells.check_labelled()
+        quotas = self._plan(cells, rng)
+        counts = cells.label_counts(quotas).tolist()
+        self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
+        return quotas
+
+    def _run(
+        self, X: Any, y: Any, sensitive_features: Any, *, resample: bool, **per_row: Any
+    ) -> Any:
+        """Fit on data of any kind. With `resample`, return the new X and y."""
+        self._check_parameters()
+        check_seed(self.random_state)
+        if y is not None and any(map(is_dask, (X, y, sensitive_features))):
+            return self._run_on_dask(X, y, sensitive_features, per_row)
+        n_rows = check_target(X, y, sensitive_features=sensitive_features, **per_row)
+        self._select(X, y, sensitive_features, **per_row)
+        warn_of_pipeline_faults(self, self.sample_indices_, n_rows)
+        if not resample:
+            return None
+        return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
+
+    def _run_on_dask(
+        self, X: Any, y: Any, sensitive_features: Any, per_row: dict[str, Any]
+    ) -> tuple[Any, Any]:
+        from skfair_sampling._core.sampling.partitions import resample_partitions
+
+        for name, value in per_row.items():
+            if value is not None:
+                raise InputError(
+                    f"{name} does not work on Dask collections, whose rows have no "
+                    f"common order. Leave {name} out, or compute the data first."
+                )
+        for name in ("sample_indices_", "_cell_of_row", "_copies"):
+            self.__dict__.pop(name, None)
+        rng = make_rng(self.random_state)
+        resampled = resample_partitions(
+            X,
+            y,
+            self.sensitive_columns,
+            sensitive_features,
+            lambda cells: self._checked_plan(cells, rng),
+            rng,
+        )
+        self._note_columns(empty_partition(X))
+        return resampled
+
+    def get_metadata_routing(self) -> Any:
+        """Return the routing: ``sensitive_features`` is wanted if no columns are set.
+
+        Returns
+        -------
+        MetadataRequest
+            What this sampler asks of a meta-estimator.
+        """
+        routing = super().get_metadata_routing()
+        if self.sensitive_columns is not None:
+            for request in (routing.fit, routing.fit_resample):
+                request.add_request(param="sensitive_features", alias=False)
+        return routing
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags

@@ -1,0 +1,1 @@
+"""DEMV with its strength chosen by cross-validation."""

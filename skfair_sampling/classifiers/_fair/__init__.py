@@ -1,0 +1,1 @@
+"""Decisions that are moved until they meet a fairness target."""

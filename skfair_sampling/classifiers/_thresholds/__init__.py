@@ -1,0 +1,1 @@
+"""A decision threshold for each label."""

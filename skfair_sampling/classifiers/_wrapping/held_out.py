@@ -1,0 +1,111 @@
+"""Scores of rows that the model did not learn from, which is what thresholds are tuned on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
+from skfair_sampling._core.inputs.containers import as_table, count_columns
+from skfair_sampling._core.outcomes.label_names import learnt_labels
+from skfair_sampling._core.outcomes.labels import Labels, read_labels
+from skfair_sampling.classifiers._wrapping.folds import Split, fit_on
+from skfair_sampling.classifiers._wrapping.kernels import rows_for
+from skfair_sampling.classifiers._wrapping.scores import (
+    check_classes,
+    check_finite,
+    label_matrix,
+    scores_of,
+)
+from skfair_sampling.exceptions import InputError
+
+
+class Scored(NamedTuple):
+    """Held-out scores beside the truth, with a column for each class or label."""
+
+    estimator: Any  # fitted, and ready for new rows
+    rows: IntArray  # (n,): positions in X. A row repeats if test folds overlap.
+    truth: BoolArray  # (n, n_columns)
+    scores: FloatArray  # (n, n_columns)
+    names: list[Any]  # of the columns
+    is_matrix: bool
+    label_names: list[Any] | None  # `names`, if they are labels with names of their own
+    refit_scores: FloatArray | None = None  # like `scores`, from `estimator`, which saw the rows
+
+    def with_refit_scores(self, X: Any) -> "Scored":
+        """Add the scores that the estimator gives the rows of X that it learnt from."""
+        scores = scores_of(self.estimator, X, None if self.is_matrix else self.names)
+        return self._replace(refit_scores=scores[self.rows])
+
+
+def read_target(y: Any) -> tuple[Any, Labels]:
+    """Return y as an estimator takes it, which is no lists of labels, and its labels."""
+    labels = read_labels(y)
+    if labels.is_lists or (labels.is_matrix and count_columns(as_table(y)) != len(labels.names)):
+        y = labels.per_row().toarray().astype(int)
+    return y, labels
+
+
+def score_out_of_fold(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    labels: Labels,
+    splits: list[Split],
+    params: dict[str, Any],
+    n_jobs: int | None = None,
+) -> Scored:
+    """Score each split's test rows, then fit a clone of the estimator on all rows."""
+    classes = None if labels.is_matrix else labels.names
+    parts = Parallel(n_jobs)(
+        delayed(_score_fold)(estimator, X, y, split, params, classes) for split in splits
+    )
+    rows, scores = np.concatenate([test for _, test in splits]), np.vstack(parts)
+    truth = labels.per_row()[rows].toarray()
+    _check_scores(truth, scores)
+    fitted = clone(estimator).fit(X, y, **params)
+    return Scored(
+        fitted,
+        rows,
+        truth,
+        scores,
+        labels.names,
+        labels.is_matrix,
+        labels.names if labels.is_named else None,
+    )
+
+
+def _score_fold(
+    estimator: Any, X: Any, y: Any, split: Split, params: dict[str, Any], classes: list[Any] | None
+) -> FloatArray:
+    train, test = split
+    model = fit_on(estimator, X, y, train, params)
+    return scores_of(model, rows_for(estimator, X, test, train), classes)
+
+
+def score_prefit(estimator: Any, X: Any, labels: Labels) -> Scored:
+    """Score all rows with a fitted estimator. The columns are in the estimator's order."""
+    own_names = labels.names if labels.is_named else None
+    if labels.is_matrix:
+        scores, learnt = scores_of(estimator, X, None), learnt_labels(estimator)
+        names, own_names = learnt or labels.names, learnt or own_names
+        truth = label_matrix(labels, learnt, "the fitted estimator")
+    else:
+        check_classes(labels, estimator)
+        names = np.asarray(estimator.classes_).tolist()
+        scores = scores_of(estimator, X, names)
+        truth = np.array([[own == name for name in names] for own in labels.names])[labels.codes]
+    _check_scores(truth, scores)
+    return Scored(
+        estimator, np.arange(len(truth)), truth, scores, names, labels.is_matrix, own_names
+    )
+
+
+def _check_scores(truth: BoolArray, scores: FloatArray) -> None:
+    if truth.shape != scores.shape:
+        raise InputError(
+            f"y has {truth.shape[1]} labels, but the estimator scores "
+            f"{scores.shape[1]}. Pass the columns that it was fitted on."
+        )
+    check_finite(scores)

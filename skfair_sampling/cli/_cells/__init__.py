@@ -1,0 +1,1 @@
+"""Give a table's columns and cells their meaning."""

@@ -1,0 +1,1 @@
+"""One module for each command. It reads, calls the library and writes."""

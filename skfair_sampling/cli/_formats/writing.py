@@ -1,0 +1,141 @@
+"""Check where output may go, and write rows there in the format that its name gives."""
+
+import gzip
+import io
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from skfair_sampling._core.extras import require
+from skfair_sampling._core.files import atomic, check_replaceable
+from skfair_sampling._core.wording import listed
+from skfair_sampling.cli._formats import arrow, content, delimited, json_lines
+from skfair_sampling.cli._formats.rows import Rows
+from skfair_sampling.cli._formats.source import folder_of
+from skfair_sampling.cli._terminal.messages import STANDARD_STREAM, say, until_closed
+from skfair_sampling.exceptions import InputError
+
+_GZIP_LEVEL = 6  # gzip's own default; Python's 9 is much slower for little gain
+
+
+def part_name(number: int) -> str:
+    """Name a file of an output folder."""
+    return f"part-{number:06}.parquet"
+
+
+def writes_folder(options: Namespace) -> bool:
+    """Tell whether the output is a folder: the input is one, and no other format is named."""
+    is_file = options.output == STANDARD_STREAM or _format(options.output) not in (
+        None,
+        content.PARQUET,
+    )
+    return folder_of(options) is not None and not is_file
+
+
+def check_destinations(options: Namespace) -> None:
+    """Refuse, before any work is done, output that would harm the input or other files."""
+    output = getattr(options, "output", None)
+    if options.report == STANDARD_STREAM:
+        raise InputError("--report needs a file. Name one, such as report.html.")
+    if output == STANDARD_STREAM:
+        if options.json:
+            raise InputError("-o - and --json both need standard output. Give -o a file.")
+        output = None
+    paths = [Path(path).expanduser().resolve() for path in (output, options.report) if path]
+    if len(set(paths)) < len(paths) or (len(paths) == 2 and paths[0] in paths[1].parents):
+        raise InputError(f"--output and --report both use {output}. Give each its own path.")
+    source = Path(options.input).expanduser().resolve()
+    for path in paths:
+        same = path.exists() and source.exists() and path.samefile(source)
+        nested = source in path.parents or path in source.parents
+        if options.input != STANDARD_STREAM and (same or nested):
+            raise InputError(f"Writing {path} would change the input. Choose another path.")
+        check_replaceable(path)
+        if path.exists() and not options.force:
+            raise FileExistsError(f"{path} exists. Pass --force to replace it.")
+    for path in filter(Path.is_dir, paths):
+        only_parts = all(entry.match("part-*.parquet") for entry in path.iterdir())
+        if not (output and path == paths[0] and writes_folder(options) and only_parts):
+            raise IsADirectoryError(
+                f"{path} is a folder, and not the output of an earlier run on a folder, "
+                "so even --force does not replace it. Choose another path."
+            )
+    is_zip = bool(output) and str(output).lower().endswith(".zip")
+    if output and (is_zip or not writes_folder(options)):
+        _writer(output)
+
+
+def write_rows(batches: Iterable[Rows], output: str, input_format: str) -> None:
+    """Write one file. Standard output gets JSON Lines if the input was, and else CSV."""
+    name = output
+    if output == STANDARD_STREAM:
+        name = "-.jsonl" if input_format == content.JSON_LINES else "-.csv"
+    if _format(name) not in (content.PARQUET, content.FEATHER):
+        batches = _warning_of_bytes(batches)
+    if output == STANDARD_STREAM:
+        file: Any = (
+            getattr(sys.stdout, "buffer", None) or io.BytesIO()
+        )  # a notebook takes only text
+        with until_closed():
+            _writer(name)(batches, file)
+            if not hasattr(sys.stdout, "buffer"):
+                sys.stdout.write(file.getvalue().decode())
+        return
+    with atomic(output) as scratch, ExitStack() as stack:
+        file = stack.enter_context(scratch.open("wb"))
+        if output.lower().endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
+        _writer(output)(batches, file)
+
+
+def _warning_of_bytes(batches: Iterable[Rows]) -> Iterator[Rows]:
+    for number, rows in enumerate(batches):
+        names = [] if number else [f.name for f in rows.table.schema if "binary" in str(f.type)]
+        if names:
+            say(
+                "warning",
+                f"The bytes in {listed(names)} are written as Python prints them. Write .parquet "
+                "to keep them as they are.",
+            )
+        yield rows
+
+
+def write_part(batches: Iterable[Rows], path: Path) -> None:
+    """Write one file of a folder."""
+    with path.open("wb") as file:
+        arrow.write_parquet(batches, file)
+
+
+def _suffix(name: str) -> str:
+    return Path(Path(name).name.lower().removesuffix(".gz")).suffix
+
+
+def _format(name: str) -> str | None:
+    found = content.SUFFIXES.get(_suffix(name))
+    can_be_packed = found in (content.TEXT, content.JSON_LINES)
+    return found if can_be_packed or not name.lower().endswith(".gz") else None
+
+
+def _writer(name: str) -> Callable[[Iterable[Rows], Any], None]:
+    format_name = _format(name)
+    if format_name is None:
+        raise InputError(
+            f"The name {name} gives no format that can be written. End it in .csv, .tsv or "
+            ".jsonl (with .gz if you like), .parquet, .feather or .xlsx."
+        )
+    if format_name == content.EXCEL:
+        require("cli", "An Excel workbook", "openpyxl")
+        from skfair_sampling.cli._formats import workbook
+
+        return workbook.write
+    writers: dict[str, Any] = {
+        content.TEXT: partial(delimited.write, separator="\t" if _suffix(name) == ".tsv" else ","),
+        content.JSON_LINES: json_lines.write,
+        content.PARQUET: arrow.write_parquet,
+        content.FEATHER: arrow.write_feather,
+    }
+    return writers[format_name]

@@ -1,0 +1,1 @@
+"""Flags in, messages and results out."""

@@ -1,0 +1,137 @@
+"""Read what an audit divides the rows by: attributes, their bands and their references."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from skfair_sampling._core.arrays import BoolArray, IntArray, representatives
+from skfair_sampling._core.inputs.containers import has_rows
+from skfair_sampling._core.inputs.factorize import combine, factorize, is_missing, kind_of
+from skfair_sampling._core.inputs.parameters import is_real
+from skfair_sampling._core.inputs.sensitive import Columns
+from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling.evaluation._audit.edges import as_stored
+from skfair_sampling.exceptions import InputError
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A sensitive column, or the combination of several."""
+
+    columns: tuple[Any, ...]  # their names
+    codes: IntArray  # (n_rows,): each row's position in `groups`
+    groups: list[Any]  # plain values, or tuples of them for a combination
+    chosen: int | None = None  # the reference group, if the user named one
+
+    @property
+    def name(self) -> Any:
+        """What the result's tables call it."""
+        return self.columns[0] if len(self.columns) == 1 else " & ".join(map(str, self.columns))
+
+    @property
+    def reference(self) -> int:
+        """The group that the others are compared with: by default, the largest known one."""
+        if self.chosen is not None:
+            return self.chosen
+        values = self.groups if len(self.columns) > 1 else zip(self.groups)
+        known = np.array([None not in own for own in values])
+        return int(np.lexsort((-np.arange(len(known)), np.bincount(self.codes), known))[-1])
+
+
+def read_attributes(
+    columns: Columns, bins: Any, reference: Any, counted: BoolArray | None = None
+) -> list[Attribute]:
+    """Return an attribute for each column, over the `counted` rows or all."""
+    names = [
+        name if name is not None else "group" if len(columns) == 1 else position
+        for position, (name, _) in enumerate(columns)
+    ]
+    if len(set(names)) < len(names):
+        raise InputError(f"sensitive_features repeats a name: {listed(names)}. Rename a column.")
+    edges, references = _by_name(bins, "bins", names), _by_name(reference, "reference", names)
+    attributes = []
+    for name, (_, column) in zip(names, columns, strict=True):
+        codes, groups = factorize(column)
+        if name in edges:
+            band, groups = _bands(name, groups, edges[name])
+            codes = band[codes]
+        codes, present = factorize(codes if counted is None else codes[counted])
+        attribute = Attribute((name,), codes, [groups[code] for code in present])
+        if name in references:
+            wanted = references[name]
+            if name in edges and is_real(wanted):  # a number stands for its band
+                band, every = _bands(name, [wanted], edges[name])
+                wanted = every[band[0]]
+            attribute = replace(attribute, chosen=_position(wanted, attribute))
+        attributes.append(attribute)
+    return attributes
+
+
+def intersect(attributes: list[Attribute]) -> Attribute:
+    """Return the combination of the attributes.
+
+    Its reference is its largest group that has every reference which the user named.
+    """
+    codes, n_groups = combine([a.codes for a in attributes], [len(a.groups) for a in attributes])
+    rows = representatives(codes, n_groups)
+    by_column = [[own.groups[code] for code in own.codes[rows]] for own in attributes]
+    names = tuple(own.name for own in attributes)
+    combination = Attribute(names, codes, list(zip(*by_column, strict=True)))
+    named = [own.codes[rows] == own.chosen for own in attributes if own.chosen is not None]
+    sizes = np.bincount(codes) * np.all(named, axis=0)
+    return (
+        replace(combination, chosen=int(sizes.argmax())) if named and sizes.any() else combination
+    )
+
+
+def _by_name(given: Any, option: str, names: list[Any]) -> dict[Any, Any]:
+    """Read an option that is a dict by attribute, or else is for the only attribute."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        if len(names) > 1:
+            raise InputError(
+                f"With the attributes {listed(names)}, {option}={given!r} is ambiguous. Pass a "
+                f"dict, such as {{{names[0]!r}: {given!r}}}."
+            )
+        return {names[0]: given}
+    for name in given:
+        if name not in names:
+            raise InputError(
+                f"{option} names {name!r}, which is none of the attributes. {suggest(name, names)}"
+            )
+    return dict(given)
+
+
+def _position(wanted: Any, attribute: Attribute) -> int:
+    wanted = None if is_missing(wanted) else wanted
+    if wanted not in attribute.groups:
+        raise InputError(
+            f"The reference {wanted!r} is no group of {attribute.name!r}. "
+            + suggest(wanted, attribute.groups)
+        )
+    return attribute.groups.index(wanted)
+
+
+def _bands(name: Any, values: list[Any], edges: Any) -> tuple[IntArray, list[Any]]:
+    """Return the band of each value, and the bands' names. An edge is in the band above it."""
+    cuts = list(edges) if has_rows(edges) else []
+    if not cuts or not all(map(is_real, cuts)) or any(a >= b for a, b in pairwise(cuts)):
+        raise InputError(
+            f"The bins of {name!r} must be a list of rising numbers, such as [25, 40, 62]; "
+            f"got {edges!r}."
+        )
+    if others := [value for value in values if value is not None and kind_of(value) != "number"]:
+        raise InputError(
+            f"bins cuts numbers, but {name!r} holds {listed(others)}. Convert it to numbers."
+        )
+    texts = [f"{cut:.15g}" for cut in cuts]
+    between = [f"{low} to under {high}" for low, high in pairwise(texts)]
+    names = [f"under {texts[0]}", *between, f"{texts[-1]} and over", None]
+    numbers = np.array(values, dtype=float)
+    cuts = [as_stored(float(cut), numbers) for cut in cuts]
+    band = np.where(np.isnan(numbers), len(cuts) + 1, np.searchsorted(cuts, numbers, side="right"))
+    return band, names

@@ -1,0 +1,88 @@
+"""The words and number formats that an audit's sentences and tables share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from skfair_sampling.evaluation._displays.canvas import text_of
+
+
+class MetricWords(NamedTuple):
+    """What a reader calls a metric, and what it means."""
+
+    noun: str
+    meaning: str
+    is_share: bool = True  # shown as a percentage
+
+
+METRICS = {
+    "selection_rate": MetricWords("selection rate", "The share of rows that are selected."),
+    "true_positive_rate": MetricWords(
+        "true positive rate", "The share that is selected, of rows that truly have the outcome."
+    ),
+    "false_positive_rate": MetricWords(
+        "false positive rate", "The share that is selected, of rows that do not have the outcome."
+    ),
+    "precision": MetricWords(
+        "precision", "The share that truly has the outcome, of rows that are selected."
+    ),
+    "error_rate": MetricWords(
+        "error rate", "The share of rows that are wrongly selected or wrongly passed over."
+    ),
+    "roc_auc": MetricWords(
+        "ROC AUC",
+        "The chance that a row with the outcome scores above a row of the same group without "
+        "it. 0.5 is guessing.",
+        is_share=False,
+    ),
+    "calibration_gap": MetricWords(
+        "calibration gap",
+        "The mean score minus the base rate. Above 0, the scores are too high for that group.",
+        is_share=False,
+    ),
+    "base_rate": MetricWords("base rate", "The share of rows that truly have the outcome."),
+}
+
+
+def column_text(name: Any, longest: int = 32) -> str:
+    """Name a sensitive column, which may have only a position."""
+    return f"column {name}" if isinstance(name, int) else text_of(name, longest)
+
+
+def group_text(columns: Sequence[Any], group: Any) -> str:
+    """Name a group as the user would: ``sex=female, race=Black``."""
+    values = group if len(columns) > 1 else [group]
+    names = map(column_text, columns)
+    return ", ".join(f"{n}={text_of(v, 60)}" for n, v in zip(names, values, strict=True))
+
+
+def value_text(metric: str, value: float) -> str:
+    """Write a metric's value. A small share keeps two digits."""
+    if not METRICS[metric].is_share:
+        return f"{value:.3f}"
+    return f"{100 * value:.2g}%" if 0.0001 <= value < 0.01 else f"{value:.1%}"
+
+
+def difference_text(metric: str, value: float) -> str:
+    """Write a difference, of shares in percentage points."""
+    if not METRICS[metric].is_share:
+        return f"{value:+.3f}"
+    return f"{100 * value:+.{2 if abs(value) < 0.01 else 1}f}"
+
+
+def ratio_text(value: float) -> str:
+    """Write a ratio, never rounding it across four fifths."""
+    if math.isinf(value):
+        return "∞"
+    return f"{math.floor(value * 1000) / 1000:.3f}" if 0.795 <= value < 0.8 else f"{value:.2f}"
+
+
+def plural(count: int, noun: str) -> str:
+    """Write a count with its noun."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(texts: Sequence[str], most: int = 6, between: str = ", ") -> str:
+    """List the first few `texts` in a sentence."""
+    shown = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most + 1 else list(texts)
+    return " and ".join(filter(None, [between.join(shown[:-1]), shown[-1]]))

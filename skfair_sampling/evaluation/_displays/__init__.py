@@ -1,0 +1,1 @@
+"""Plots, each of which holds its numbers and draws them on request."""

@@ -1,0 +1,1 @@
+"""Lay results out as one self-contained HTML page."""

@@ -1,0 +1,1 @@
+"""Split, resample and train."""

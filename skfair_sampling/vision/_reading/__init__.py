@@ -1,0 +1,1 @@
+"""Turn files and arrays into batches of pixels."""

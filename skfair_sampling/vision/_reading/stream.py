@@ -1,0 +1,139 @@
+"""Stream batches of images, decoding the next few while the network works."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from joblib import cpu_count
+
+from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
+from skfair_sampling._core.inputs.containers import as_array, column_at, count_rows
+from skfair_sampling._core.inputs.frames import as_series, column_names, is_dataset
+from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.warn import warn
+from skfair_sampling._core.wording import listed
+from skfair_sampling.exceptions import InputError, InputTypeError
+from skfair_sampling.vision._reading.decode import is_path
+from skfair_sampling.vision._reading.images import Reader
+
+_MOST_THREADS = 12
+N_FLIPS = 4  # none, top to bottom, left to right, both
+
+_Loaded = tuple[FloatArray, list[str]]  # a batch, and warnings of what it leaves out
+
+
+class Source(Protocol):
+    """Rows that can be fed to a network."""
+
+    def __len__(self) -> int: ...
+
+    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
+        """Yield the rows at the positions in `order`, each with its flip."""
+
+
+def read_items(X: Any, name: str = "X") -> Any:
+    """Return X as a sequence of images or paths, having checked that files exist."""
+    if is_path(X):
+        raise InputTypeError(
+            f"{name} must be a sequence of images or paths; got the one path {X!r}. "
+            "List the files, in the order of the labels."
+        )
+    if not count_rows(X, name):
+        raise InputError(f"{name} is empty. Pass at least one image.")
+    if (columns := column_names(X)) is not None:
+        if len(columns) != 1:
+            raise InputError(
+                f"{name} has the columns {listed(columns)}. Pass the one with the images or paths."
+            )
+        X = X[columns[0]] if is_dataset(X) else column_at(X, 0)
+    if as_series(X) is not None:
+        X = as_array(X)
+    if isinstance(X, np.ndarray) and X.shape[1:] == (1,):
+        X = X[:, 0]
+    if len(getattr(X, "shape", ())) < 3:
+        missing = [os.fspath(i) for i in X if is_path(i) and not Path(i).is_file()]
+        if missing:
+            raise FileNotFoundError(
+                f"{len(missing)} of the images in {name} do not exist: {listed(missing)}."
+                f" Relative paths start from {Path.cwd()}. Fix them, or drop their rows."
+            )
+    return X
+
+
+@dataclass(frozen=True)
+class Images:
+    """Some rows of a sequence of images or paths."""
+
+    items: Any
+    rows: IntArray
+    reader: Reader
+    batch_size: int
+    warned: list[str] = field(default_factory=list)  # shared by copies, so that X warns once
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
+        """Yield the rows at the positions in `order`, each with its flip."""
+        threads = min(cpu_count(), _MOST_THREADS)
+        ahead: deque[Future[_Loaded]] = deque()
+        pool = ThreadPoolExecutor(threads)
+        try:
+            for part in chunks(len(order), self.batch_size):
+                ahead.append(pool.submit(self._load, order[part], flips[part]))
+                if len(ahead) > threads:
+                    yield self._received(*ahead.popleft().result())
+            while ahead:
+                yield self._received(*ahead.popleft().result())
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _load(self, positions: IntArray, flips: IntArray) -> _Loaded:
+        size, notes = self.reader.image_size, []
+        batch = np.empty((len(positions), size, size, 3), dtype=np.float32)
+        for slot, row, flip in zip(batch, self.rows[positions].tolist(), flips, strict=True):
+            image, note = self.reader.read(self.items[row], row)
+            slot[:] = image[:: -1 if flip & 1 else 1, :: -1 if flip & 2 else 1]
+            if note:
+                notes.append(note)
+        return batch, notes
+
+    def _received(self, batch: FloatArray, notes: list[str]) -> FloatArray:
+        """Warn here, since a worker thread cannot point at the user's line."""
+        if notes and not self.warned:
+            self.warned.append(notes[0])
+            warn(f"{notes[0]} Other images are not named.", UserWarning)
+        return batch
+
+
+@dataclass(frozen=True)
+class Features:
+    """Frozen features, which stand in for their images."""
+
+    by_flip: FloatArray  # (1 or N_FLIPS, n_rows, n_features)
+    batch_size: int
+
+    def __len__(self) -> int:
+        return self.by_flip.shape[1]
+
+    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
+        """Yield the rows at the positions in `order`, each with its flip."""
+        for part in chunks(len(order), self.batch_size):
+            yield self.by_flip[flips[part], order[part]]
+
+
+def all_images(X: Any, reader: Reader, batch_size: int, name: str = "X") -> Images:
+    """Check X, and return a stream of all its rows."""
+    check_number("batch_size", batch_size, 1, integer=True)
+    items = read_items(X, name)
+    return Images(items, np.arange(len(items)), reader, batch_size)
+
+
+def in_order(source: Source, flip: int = 0) -> Iterator[FloatArray]:
+    """Yield every row once."""
+    return source.batches(np.arange(len(source)), np.full(len(source), flip))
