@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from skfair_sampling.cli._terminal.flags import (
+from skfair_sampling.cli._flags.checks import (
     check_flags,
     flags_by_argument,
     in_flags,
     warn_of_repeats,
 )
+from skfair_sampling.cli._flags.parser import make_parser
 from skfair_sampling.cli._terminal.messages import say, until_closed
-from skfair_sampling.cli._terminal.parser import make_parser
 from skfair_sampling.exceptions import InputError, WorkLimitError
 
 _BAD_INPUT = 2

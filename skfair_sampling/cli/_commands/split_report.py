@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling.cli._cells.columns import Input
-from skfair_sampling.cli._terminal.flags import in_flags
+from skfair_sampling.cli._flags.checks import in_flags
 from skfair_sampling.cli._terminal.output import facts_section, write_page
 from skfair_sampling.evaluation._audit.wording import joined, plural
 from skfair_sampling.evaluation._displays.canvas import text_of

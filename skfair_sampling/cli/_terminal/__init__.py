@@ -1,1 +1,1 @@
-"""Flags in, messages and results out."""
+"""Print messages and results."""

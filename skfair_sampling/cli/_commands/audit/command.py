@@ -19,9 +19,9 @@ from skfair_sampling.cli._commands.audit.groups import (
 )
 from skfair_sampling.cli._commands.audit.limits import Measured, Verdict, judge, read_limits
 from skfair_sampling.cli._commands.audit.outcomes import read_outcomes
+from skfair_sampling.cli._flags.checks import in_flags
 from skfair_sampling.cli._formats.source import read_source
 from skfair_sampling.cli._formats.writing import check_destinations
-from skfair_sampling.cli._terminal.flags import in_flags
 from skfair_sampling.cli._terminal.messages import say
 from skfair_sampling.cli._terminal.output import facts_section, present, records, stage, write_page
 from skfair_sampling.evaluation import Audit

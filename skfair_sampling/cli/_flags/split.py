@@ -1,0 +1,46 @@
+"""The flags of the command `split`."""
+
+import argparse
+
+from skfair_sampling.cli._flags.shared import (
+    add_columns,
+    add_drawing,
+    add_files,
+    add_label_sets,
+)
+from skfair_sampling.cli._flags.values import (
+    number,
+)
+
+SUMMARY = "divide the rows into parts that each get their share of every label"
+EXAMPLE = "images.csv --labels findings --group patient --sizes 0.7 0.15 0.15 -o parts.csv"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the command's flags to its parser."""
+    add = parser.add_argument
+    add_label_sets(parser)
+    either = parser.add_mutually_exclusive_group(required=True).add_argument
+    either(
+        "--sizes",
+        nargs="+",
+        type=number,
+        metavar="SIZE",
+        help="the parts' shares, which add up to 1, or their rows",
+    )
+    either("--folds", type=int, metavar="N", help="make N equal parts, numbered from 0")
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="rows with one value of this, such as a patient, stay together",
+    )
+    add_columns(parser, "--sensitive", "also share out each label within the groups of these")
+    add(
+        "--names",
+        nargs="+",
+        metavar="NAME",
+        help="of the parts (default: train test, or train valid test, or else numbers)",
+    )
+    add("--column", default="split", metavar="NAME", help="the new column (default: split)")
+    add_drawing(parser)
+    add_files(parser)
