@@ -53,7 +53,7 @@ def publish(package: str, *parts: type, formerly: Iterable[str] = ()) -> None:
     """
     home = sys.modules[package]
     for item in [*(getattr(home, name) for name in home.__all__), *parts]:
-        if item.__module__.startswith(f"{package}."):
+        if "._" in item.__module__:
             item.__module__ = package
     for name in formerly:
         stand_in = sys.modules[f"{package}.{name}"] = ModuleType(f"{package}.{name}")

@@ -1,15 +1,17 @@
 """Audit decisions, and find out whether sampling helped. Plots and tables need the extra `plot`."""
 
 from skfair_sampling._core.stored import publish
+from skfair_sampling._report.cells_display import CellsDisplay
+from skfair_sampling._report.label_counts_display import LabelCountsDisplay
+from skfair_sampling._report.split_display import SplitDisplay
 from skfair_sampling.evaluation._audit.function import audit
 from skfair_sampling.evaluation._audit.result import Audit
 from skfair_sampling.evaluation._comparing.function import compare
 from skfair_sampling.evaluation._comparing.refit import FairestWithin, fairest_within
 from skfair_sampling.evaluation._comparing.result import Comparison
-from skfair_sampling.evaluation._displays.groups import CellsDisplay, SelectionRateDisplay
-from skfair_sampling.evaluation._displays.labels import AccumulatedF1Display, LabelCountsDisplay
+from skfair_sampling.evaluation._displays.groups import SelectionRateDisplay
+from skfair_sampling.evaluation._displays.labels import AccumulatedF1Display
 from skfair_sampling.evaluation._displays.searches import GridDisplay, TradeOffDisplay
-from skfair_sampling.evaluation._displays.splits import SplitDisplay
 
 __all__ = [
     "AccumulatedF1Display",

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from skfair_sampling._report.glossary import meaning_of
+from skfair_sampling._report.page import Figure, Section
+from skfair_sampling._report.text import group_text, joined, plural, text_of
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Columns, Input, Readers, Where, only
 from skfair_sampling.cli._commands.resample import resample, seed_of
 from skfair_sampling.cli._terminal.output import facts_section, present, write_page
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.evaluation import CellsDisplay
-from skfair_sampling.evaluation._audit.wording import group_text, joined, plural
-from skfair_sampling.evaluation._displays.canvas import text_of
-from skfair_sampling.evaluation._report.glossary import meaning_of
-from skfair_sampling.evaluation._report.page import Figure, Section
 from skfair_sampling.exceptions import InputError
 
 _MOST_CLASSES = 6  # that get a sentence in a report

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skfair_sampling._report.text import text_of
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Columns, Readers, Where, only
 from skfair_sampling.cli._cells.label_sets import label_reader
@@ -13,7 +14,6 @@ from skfair_sampling.cli._commands.resample import resample, seed_of
 from skfair_sampling.cli._commands.select_report import write_selection
 from skfair_sampling.cli._terminal.output import present
 from skfair_sampling.coverage import FairerCoverageSampler
-from skfair_sampling.evaluation._displays.canvas import text_of
 from skfair_sampling.exceptions import InputError
 
 _PASSED_ON = (

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from skfair_sampling._report.glossary import meaning_of
+from skfair_sampling._report.page import Figure, Section
+from skfair_sampling._report.text import group_text, joined, plural, text_of
 from skfair_sampling.cli._cells.columns import Input
 from skfair_sampling.cli._terminal.output import facts_section, write_page
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation import LabelCountsDisplay
-from skfair_sampling.evaluation._audit.wording import group_text, joined, plural
-from skfair_sampling.evaluation._displays.canvas import text_of
-from skfair_sampling.evaluation._report.glossary import meaning_of
-from skfair_sampling.evaluation._report.page import Figure, Section
 
 _AIMS = {
     "unfairness": "to make the label counts as equal as possible (Dantas and others, 2023)",

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from skfair_sampling._report.page import Figure, Section
+from skfair_sampling._report.split_display import SplitDisplay
+from skfair_sampling._report.text import joined, plural, text_of
 from skfair_sampling.cli._cells.columns import Input
 from skfair_sampling.cli._flags.checks import in_flags
 from skfair_sampling.cli._terminal.output import facts_section, write_page
-from skfair_sampling.evaluation._audit.wording import joined, plural
-from skfair_sampling.evaluation._displays.canvas import text_of
-from skfair_sampling.evaluation._displays.splits import SplitDisplay
-from skfair_sampling.evaluation._report.page import Figure, Section
 from skfair_sampling.model_selection import SplitResult
 
 _METHOD = (

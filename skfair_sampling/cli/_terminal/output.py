@@ -5,7 +5,7 @@ import shlex
 import sys
 import textwrap
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from skfair_sampling._report.page import (
+    Section,
+    cell_text,
+    stating_origin,
+    table_rows,
+    write_report,
+)
+from skfair_sampling._report.text import text_of
 from skfair_sampling.cli._formats.rows import jsonable
 from skfair_sampling.cli._terminal.messages import STANDARD_STREAM, until_closed
-from skfair_sampling.evaluation._displays.canvas import text_of
-from skfair_sampling.evaluation._report.page import Section, cell_text, table_rows, write_report
 
 _MOST_ROWS = 60  # on a terminal
 _UNWRAPPED = 10_000
@@ -65,6 +71,23 @@ def records(table: Any) -> list[dict[str, Any]]:
     """Turn a dict of columns, or a data frame, into a dict for each row."""
     columns = [table[name] for name in table]
     return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def save_report(
+    options: Namespace, title: str, to_html: Callable[..., None], seed: int | None = None
+) -> None:
+    """Have a result's ``to_html`` write the page that --report asks for, if it does.
+
+    The page names the input in its title, and ends with the command and its `seed`.
+    """
+    if not options.report:
+        return
+    name = "standard input" if options.input == STANDARD_STREAM else Path(options.input).name
+    origin = [("Command", shlex.join(["skfair-sampling", *options.arguments]))]
+    if seed is not None:
+        origin.append(("Seed", str(seed)))
+    with stating_origin(origin):
+        to_html(options.report, title=f"{title}: {name}")
 
 
 def write_page(

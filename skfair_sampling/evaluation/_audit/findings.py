@@ -6,17 +6,14 @@ from itertools import groupby
 from types import SimpleNamespace
 from typing import Any
 
+from skfair_sampling._report.text import group_text, joined, plural, text_of
 from skfair_sampling.evaluation._audit.tables import TidyTable
 from skfair_sampling.evaluation._audit.wording import (
     METRICS,
     difference_text,
-    group_text,
-    joined,
-    plural,
     ratio_text,
     value_text,
 )
-from skfair_sampling.evaluation._displays.canvas import text_of
 
 FOUR_FIFTHS = 0.8  # the ratio of selection rates below which US hiring guidelines ask why
 

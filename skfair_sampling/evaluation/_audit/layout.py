@@ -4,16 +4,15 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from skfair_sampling._report.page import Figure, Section
+from skfair_sampling._report.text import column_text, group_text
 from skfair_sampling.evaluation._audit.plots import RatePlot
 from skfair_sampling.evaluation._audit.wording import (
     METRICS,
-    column_text,
     difference_text,
-    group_text,
     ratio_text,
     value_text,
 )
-from skfair_sampling.evaluation._report.page import Figure, Section
 
 _SMALLEST_SHOWN_P = 0.0001
 

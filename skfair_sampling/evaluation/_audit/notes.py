@@ -7,10 +7,9 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.factorize import kind_of
+from skfair_sampling._report.text import column_text, group_text, joined, plural, text_of
 from skfair_sampling.evaluation._audit.attributes import Attribute
 from skfair_sampling.evaluation._audit.subject import Subject
-from skfair_sampling.evaluation._audit.wording import column_text, group_text, joined, plural
-from skfair_sampling.evaluation._displays.canvas import text_of
 
 _MOST_NUMBERS = 12  # a numeric attribute with more values than this is better cut into bands
 

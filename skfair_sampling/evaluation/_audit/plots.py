@@ -4,8 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skfair_sampling.evaluation._audit.wording import METRICS
-from skfair_sampling.evaluation._displays.canvas import (
+from skfair_sampling._report.canvas import (
     BLUE,
     COLORS,
     GREY,
@@ -15,8 +14,9 @@ from skfair_sampling.evaluation._displays.canvas import (
     Display,
     legend,
     name_ticks,
-    text_of,
 )
+from skfair_sampling._report.text import text_of
+from skfair_sampling.evaluation._audit.wording import METRICS
 
 _WIDTH = 4.8  # inches; narrow, so that the text stays legible on a phone
 _LONGEST_NAME = 40

@@ -8,6 +8,7 @@ from typing import Any
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._report.page import Section, render_tables, write_report
 from skfair_sampling.evaluation._audit.findings import Findings
 from skfair_sampling.evaluation._audit.layout import (
     method_section,
@@ -17,7 +18,6 @@ from skfair_sampling.evaluation._audit.layout import (
 )
 from skfair_sampling.evaluation._audit.tables import TidyTable
 from skfair_sampling.evaluation._audit.wording import METRICS
-from skfair_sampling.evaluation._report.page import Section, render_tables, write_report
 
 _MOST_OF_A_KIND = 4  # of differences, in a printed summary or a report; `findings` has them all
 _LINE_WIDTH = 96

@@ -1,10 +1,7 @@
 """The words and number formats that an audit's sentences and tables share."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-from skfair_sampling.evaluation._displays.canvas import text_of
+from typing import NamedTuple
 
 
 class MetricWords(NamedTuple):
@@ -44,18 +41,6 @@ METRICS = {
 }
 
 
-def column_text(name: Any, longest: int = 32) -> str:
-    """Name a sensitive column, which may have only a position."""
-    return f"column {name}" if isinstance(name, int) else text_of(name, longest)
-
-
-def group_text(columns: Sequence[Any], group: Any) -> str:
-    """Name a group as the user would: ``sex=female, race=Black``."""
-    values = group if len(columns) > 1 else [group]
-    names = map(column_text, columns)
-    return ", ".join(f"{n}={text_of(v, 60)}" for n, v in zip(names, values, strict=True))
-
-
 def value_text(metric: str, value: float) -> str:
     """Write a metric's value. A small share keeps two digits."""
     if not METRICS[metric].is_share:
@@ -75,14 +60,3 @@ def ratio_text(value: float) -> str:
     if math.isinf(value):
         return "∞"
     return f"{math.floor(value * 1000) / 1000:.3f}" if 0.795 <= value < 0.8 else f"{value:.2f}"
-
-
-def plural(count: int, noun: str) -> str:
-    """Write a count with its noun."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def joined(texts: Sequence[str], most: int = 6, between: str = ", ") -> str:
-    """List the first few `texts` in a sentence."""
-    shown = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most + 1 else list(texts)
-    return " and ".join(filter(None, [between.join(shown[:-1]), shown[-1]]))

@@ -12,12 +12,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.containers import take_rows
 from skfair_sampling._core.outcomes.label_names import with_label_names
+from skfair_sampling._report.canvas import Display, fitted_parts
+from skfair_sampling._report.cells_display import CellsDisplay
+from skfair_sampling._report.label_counts_display import LabelCountsDisplay
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._comparing.entrants import Entrant
 from skfair_sampling.evaluation._comparing.pooling import Predictions
-from skfair_sampling.evaluation._displays.canvas import Display, fitted_parts
-from skfair_sampling.evaluation._displays.groups import CellsDisplay
-from skfair_sampling.evaluation._displays.labels import LabelCountsDisplay
 from skfair_sampling.metrics._scorers import Scorer
 
 

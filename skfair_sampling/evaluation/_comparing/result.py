@@ -6,12 +6,12 @@ from typing import Any
 
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._report.canvas import BLUE, Display, name_ticks
+from skfair_sampling._report.glossary import meaning_of
+from skfair_sampling._report.page import Figure, Section, render_tables, write_report
 from skfair_sampling.evaluation._comparing.intervals import interval
-from skfair_sampling.evaluation._displays.canvas import BLUE, Display, name_ticks
 from skfair_sampling.evaluation._displays.groups import SelectionRateDisplay
 from skfair_sampling.evaluation._displays.labels import AccumulatedF1Display
-from skfair_sampling.evaluation._report.glossary import meaning_of
-from skfair_sampling.evaluation._report.page import Figure, Section, render_tables, write_report
 
 _COLUMNS = ["estimator", "metric", "mean", "std", "low", "high", "splits"]
 

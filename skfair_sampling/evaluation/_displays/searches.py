@@ -8,8 +8,7 @@ import numpy as np
 from skfair_sampling._core.arrays import BoolArray
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.wording import listed, suggest
-from skfair_sampling.evaluation._comparing.refit import mean_scores
-from skfair_sampling.evaluation._displays.canvas import (
+from skfair_sampling._report.canvas import (
     BLUE,
     GREY,
     ORANGE,
@@ -17,8 +16,9 @@ from skfair_sampling.evaluation._displays.canvas import (
     fitted_attribute,
     legend,
     name_ticks,
-    text_of,
 )
+from skfair_sampling._report.text import text_of
+from skfair_sampling.evaluation._comparing.refit import mean_scores
 from skfair_sampling.exceptions import InputError
 
 _MOST_ANNOTATED = 15

@@ -9,6 +9,9 @@ import numpy as np
 from skfair_sampling import metrics
 from skfair_sampling._core.inputs.parameters import check_number
 from skfair_sampling._core.registry import GROUP_METRICS
+from skfair_sampling._report.glossary import meaning_of
+from skfair_sampling._report.page import Section
+from skfair_sampling._report.text import joined
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import only
 from skfair_sampling.cli._commands.audit.groups import (
@@ -29,9 +32,6 @@ from skfair_sampling.evaluation._audit.function import audit_attributes
 from skfair_sampling.evaluation._audit.layout import table_sections
 from skfair_sampling.evaluation._audit.subject import Subject
 from skfair_sampling.evaluation._audit.tables import MAX_CELLS
-from skfair_sampling.evaluation._audit.wording import joined
-from skfair_sampling.evaluation._report.glossary import meaning_of
-from skfair_sampling.evaluation._report.page import Section
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._table import tabulate
 

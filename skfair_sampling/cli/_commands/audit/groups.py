@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.inputs.sensitive import Groups
+from skfair_sampling._report.text import joined, plural, text_of
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Column, places
 from skfair_sampling.cli._cells.names import find_all
 from skfair_sampling.cli._formats.source import Source
 from skfair_sampling.cli._terminal.messages import say
 from skfair_sampling.evaluation._audit.attributes import Attribute, intersect, read_attributes
-from skfair_sampling.evaluation._audit.wording import joined, plural
-from skfair_sampling.evaluation._displays.canvas import text_of
 from skfair_sampling.exceptions import InputError
 
 _THE_REST = "everyone else"

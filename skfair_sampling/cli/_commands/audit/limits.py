@@ -12,9 +12,9 @@ from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.inputs.parameters import check_number
 from skfair_sampling._core.outcomes.predictions import ratio
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
+from skfair_sampling._report.text import group_text, joined, text_of
 from skfair_sampling.cli._commands.audit.groups import Division
-from skfair_sampling.evaluation._audit.wording import METRICS, group_text, joined, value_text
-from skfair_sampling.evaluation._displays.canvas import text_of
+from skfair_sampling.evaluation._audit.wording import METRICS, value_text
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._disparities import as_score, measure
 from skfair_sampling.metrics._table import Table

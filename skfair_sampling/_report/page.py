@@ -5,7 +5,9 @@ import io
 import math
 import platform
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -14,11 +16,12 @@ import numpy as np
 from skfair_sampling import __version__
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.files import PathLike, atomic
-from skfair_sampling.evaluation._displays.canvas import text_of
-from skfair_sampling.evaluation._report.glossary import meaning_of
+from skfair_sampling._report.glossary import meaning_of
+from skfair_sampling._report.text import text_of
 
 _PACKAGES = ("scikit-learn", "imbalanced-learn", "numpy", "scipy", "mip")
 _MOST_ROWS = 2000
+_ORIGIN: ContextVar[Sequence[tuple[str, str]]] = ContextVar("origin", default=())
 
 
 class Figure(NamedTuple):
@@ -37,6 +40,16 @@ class Section(NamedTuple):
     figures: Sequence[Figure] = ()
     points: Sequence[str] = ()  # sentences, shown as a list
     level: int = 2  # of the heading
+
+
+@contextmanager
+def stating_origin(settings: Sequence[tuple[str, str]]) -> Iterator[None]:
+    """Add `settings`, such as the command that is running, to any page that is written."""
+    token = _ORIGIN.set(settings)
+    try:
+        yield
+    finally:
+        _ORIGIN.reset(token)
 
 
 def write_report(
@@ -59,7 +72,7 @@ def write_report(
         title=title,
         sections=sections,
         meanings=list(metrics.items()),
-        settings=[*settings, ("Versions", ", ".join(versions))],
+        settings=[*_ORIGIN.get(), *settings, ("Versions", ", ".join(versions))],
     )
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
@@ -93,7 +106,7 @@ def _template(name: str) -> Any:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("skfair_sampling.evaluation._report", "."),
+        loader=jinja2.PackageLoader("skfair_sampling._report", "."),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skfair_sampling.evaluation._displays.canvas import (
+from skfair_sampling._report.canvas import (
     COLORS,
     MARKERS,
     MOST_NAMED,

@@ -5,6 +5,7 @@ from typing import Any
 
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._report.text import text_of
 from skfair_sampling.exceptions import InputError
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -32,17 +33,6 @@ class Display(Stored):
     def _size(self) -> tuple[float, float]:
         """Return the inches that a figure of its own needs."""
         return 6.4, 4.0
-
-
-def text_of(value: Any, longest: int = 32) -> str:
-    """Write a name, or a group's values, on one short line."""
-    if isinstance(value, tuple):
-        value = ", ".join(text_of(part, longest) for part in value)
-    elif isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = "(missing)" if value is None else str(value)
-    text = "".join(c if c.isprintable() else " " for c in text)
-    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def name_ticks(axis: Any, names: Iterable[Any], longest: int = 32) -> None:

@@ -1,1 +1,0 @@
-"""Lay results out as one self-contained HTML page."""
