@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import as_array, check_rows, count_rows, has_rows
 from skfair_sampling._core.outcomes.label_names import learnt_labels
 from skfair_sampling._core.outcomes.labels import is_label_lists
@@ -84,7 +84,7 @@ class ResampledClassifier(Wrapper):
             check_kernel(self.estimator, X, getattr(self.sampler, "sensitive_columns", None))
         if sample_weight is not None:
             check_rows(sample_weight, "sample_weight", count_rows(X, "X"))
-        warn_of_index_order(X=X, sample_weight=sample_weight)
+        check_index_order(X=X, sample_weight=sample_weight)
         sampler = None if self.sampler is None else clone(self.sampler)
         claimed = [] if sampler is None else sampler_arguments(sampler)
         routed = self._route(sample_weight, params, sampler=set(claimed) - {"sample_weight"})

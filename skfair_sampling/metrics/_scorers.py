@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
 from skfair_sampling._core.borrowed import ScorerInternals
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import count_rows, read_weights
 from skfair_sampling._core.inputs.parameters import check_number
 from skfair_sampling._core.inputs.sensitive import (
@@ -66,7 +66,7 @@ class Scorer(Stored, ScorerInternals):
         sample_weight: Any = None,
     ) -> float:
         """Predict X with `estimator`, and score that against y."""
-        warn_of_index_order(X=X, y=y, sensitive_features=sensitive_features)
+        check_index_order(X=X, y=y, sensitive_features=sensitive_features)
         groups = self.groups_in(X, sensitive_features) if self.by_group else None
         decisions = self.decide(estimator, X, sensitive_features, sample_weight)
         classes = _classes_of(estimator, decisions)

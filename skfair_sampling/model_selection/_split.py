@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray, tally
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import count_rows, is_dask
 from skfair_sampling._core.inputs.parameters import make_rng
 from skfair_sampling._core.inputs.related import read_related
@@ -119,7 +119,7 @@ def rows_in_memory(y: Any, **others: Any) -> int:
             "A split gives the positions of rows, and a Dask collection has none. Call "
             ".compute() on the labels and groups first; X can stay where it is."
         )
-    warn_of_index_order(y=y, **others)
+    check_index_order(y=y, **others)
     return count_rows(y, "y")
 
 

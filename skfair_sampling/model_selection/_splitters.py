@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import check_rows
 from skfair_sampling._core.inputs.parameters import check_number, make_rng
 from skfair_sampling._core.outcomes.labels import Labels, read_labels
@@ -61,7 +61,7 @@ class _Splitter(Stored, BaseCrossValidator):
         n_rows = rows_in_memory(y, groups=groups)
         if X is not None:
             check_rows(X, "X", n_rows, "y")
-            warn_of_index_order(X=X, y=y)
+            check_index_order(X=X, y=y)
         return self._splits(read_labels(y), groups)
 
     def _splits(self, labels: Labels, groups: Any) -> Splits:

@@ -8,7 +8,7 @@ import numpy as np
 from skfair_sampling._core.inputs.containers import check_rows, check_target, is_dask, take_rows
 from skfair_sampling._core.inputs.parameters import check_seed, is_int, is_real, make_rng
 from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.sampling.pipelines import warn_of_pipeline_faults
+from skfair_sampling._core.sampling.pipelines import check_pipeline
 from skfair_sampling._core.sampling.sampler import RowSampler
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
@@ -130,7 +130,7 @@ class HerdingSampler(RowSampler):
                 f"{listed(lost)}. Raise k: {len(present)} rows are always enough.",
                 UncoveredLabelWarning,
             )
-        warn_of_pipeline_faults(self, self.sample_indices_, n_rows)
+        check_pipeline(self, self.sample_indices_, n_rows)
         return self
 
     def fit_resample(self, X: Any, y: Any, *, features: Any = None) -> tuple[Any, Any]:

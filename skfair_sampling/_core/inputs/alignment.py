@@ -8,7 +8,7 @@ from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import AlignmentWarning
 
 
-def warn_of_index_order(**arguments: Any) -> None:
+def check_index_order(**arguments: Any) -> None:
     """Warn if two pandas arguments hold the same index in different orders.
 
     A dict counts as its values. Other arguments, None too, are passed over.

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs import frames
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.frames import column_names
 from skfair_sampling._core.inputs.parameters import is_int
 from skfair_sampling.exceptions import InputError, InputTypeError
@@ -65,7 +65,7 @@ def check_target(X: Any, y: Any, **per_row: Any) -> int:
         raise InputError("fit requires y to be passed, but the target y is None. Pass the labels.")
     n_rows = count_rows(X, "X")
     check_rows(y, "y", n_rows)
-    warn_of_index_order(X=X, y=y, **per_row)
+    check_index_order(X=X, y=y, **per_row)
     return n_rows
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import check_rows, count_rows, read_weights
 from skfair_sampling._core.inputs.factorize import factorize, kind_of
 from skfair_sampling._core.inputs.parameters import is_int
@@ -70,7 +70,7 @@ def read_outcomes(
         raise InputError("y_true is empty. Pass at least one row.")
     check_rows(y_pred, "y_pred", n_rows, "y_true")
     weights = read_weights(sample_weight, n_rows, "y_true")
-    warn_of_index_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, **per_row)
+    check_index_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, **per_row)
     true = read_labels(y_true, "y_true")
     try:
         predicted = read_labels(y_pred, "y_pred")

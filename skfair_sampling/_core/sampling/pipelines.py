@@ -11,7 +11,7 @@ from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import AlignmentWarning
 
 
-def warn_of_pipeline_faults(sampler: Any, rows: IntArray, n_rows: int) -> None:
+def check_pipeline(sampler: Any, rows: IntArray, n_rows: int) -> None:
     """Warn if a pipeline dropped an argument, or will give weights to the wrong rows.
 
     `rows` are the positions that `sampler` chose, of `n_rows`.

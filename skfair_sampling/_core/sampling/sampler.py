@@ -22,7 +22,7 @@ from skfair_sampling._core.inputs.parameters import check_seed, make_rng
 from skfair_sampling._core.inputs.sensitive import find_columns
 from skfair_sampling._core.sampling.cells import Cells, count_cells
 from skfair_sampling._core.sampling.draw import draw_across_weights, draw_by_priority, draw_rows
-from skfair_sampling._core.sampling.pipelines import warn_of_pipeline_faults
+from skfair_sampling._core.sampling.pipelines import check_pipeline
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.exceptions import InputError
 
@@ -135,7 +135,7 @@ class CellSampler(RowSampler):
             return self._run_on_dask(X, y, sensitive_features, per_row)
         n_rows = check_target(X, y, sensitive_features=sensitive_features, **per_row)
         self._select(X, y, sensitive_features, **per_row)
-        warn_of_pipeline_faults(self, self.sample_indices_, n_rows)
+        check_pipeline(self, self.sample_indices_, n_rows)
         if not resample:
             return None
         return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)

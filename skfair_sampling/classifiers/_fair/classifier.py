@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import check_rows, check_target, read_weights
 from skfair_sampling._core.inputs.parameters import make_rng
 from skfair_sampling._core.inputs.sensitive import (
@@ -322,7 +322,7 @@ class FairThresholdClassifier(Wrapper):
         classes = None if self._decider.is_matrix else np.asarray(self.classes_)
         scores = scores_of(estimator, seen, None if classes is None else classes.tolist())
         check_finite(scores)
-        warn_of_index_order(X=X, sensitive_features=sensitive_features)
+        check_index_order(X=X, sensitive_features=sensitive_features)
         group = None
         if self._known:
             keys = find_again(self._located, X) or None

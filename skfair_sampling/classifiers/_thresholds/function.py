@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import as_array, count_rows, read_weights
 from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling._core.wording import listed
@@ -75,7 +75,7 @@ def tune_thresholds(
     n_rows = count_rows(y, "y")
     if not n_rows:
         raise InputError("y is empty. Pass at least one row.")
-    warn_of_index_order(y=y, scores=scores, sample_weight=sample_weight)
+    check_index_order(y=y, scores=scores, sample_weight=sample_weight)
     labels, weights = read_labels(y), read_weights(sample_weight, n_rows, "y")
     names, matrix = labels.names, _read_scores(scores)
     if labels.is_matrix:

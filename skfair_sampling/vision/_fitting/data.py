@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.inputs.alignment import warn_of_index_order
+from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import check_rows, check_target, read_weights
 from skfair_sampling._core.outcomes.labels import Labels, read_labels
 from skfair_sampling._core.wording import listed
@@ -57,7 +57,7 @@ def read_fit_data(
     if X_val is not None:
         given = all_images(X_val, images.reader, images.batch_size, "X_val")
         check_rows(y_val, "y_val", len(given), "X_val")
-        warn_of_index_order(X_val=X_val, y_val=y_val)
+        check_index_order(X_val=X_val, y_val=y_val)
         kind = {"is_matrix": labels.is_matrix, "is_named": labels.is_named}
         truth = aligned(y_val, "y_val", labels.names, **kind)
         validation = Rows(given, truth, np.ones(len(given)))
