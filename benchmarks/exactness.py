@@ -24,7 +24,7 @@ def check(seed):
     objective = "proportional" if seed % 4 == 3 else "unfairness"
     work = (1.0, 1.0, 1e-5)[seed % 3]
     sampler = FairerCoverageSampler(
-        k, share, objective=objective, work_limit=work, random_state=seed
+        k if k > 1 else 1 / len(y), share, objective=objective, work_limit=work, random_state=seed
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)

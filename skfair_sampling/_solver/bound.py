@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._solver.objective import Convex
-from skfair_sampling._solver.problem import Problem, cheapest, dot
+from skfair_sampling._solver.convex import Convex
+from skfair_sampling._solver.problem import ChoiceProblem, cheapest, dot
 
 EPS = float(np.finfo(float).eps)
 _SUM_DEPTH = 200  # NumPy adds vectors pairwise, fewer than this many terms deep
@@ -48,7 +48,7 @@ class Certificate:
 
 
 def certify(
-    problem: Problem, objective: Convex, prices: FloatArray, limit_prices: FloatArray
+    problem: ChoiceProblem, objective: Convex, prices: FloatArray, limit_prices: FloatArray
 ) -> Certificate:
     """Bound the value, given any price for each label and for each limit.
 
@@ -59,7 +59,9 @@ def certify(
     return Certificate(linear.bound + slack, linear.reduced, linear.limit_prices)
 
 
-def certify_linear(problem: Problem, prices: FloatArray, limit_prices: FloatArray) -> Certificate:
+def certify_linear(
+    problem: ChoiceProblem, prices: FloatArray, limit_prices: FloatArray
+) -> Certificate:
     """Bound ``prices @ counts`` plus the costs: no k rows cost less than the k cheapest.
 
     A choice that meets a limit is not made dearer by adding ``price * (total - limit)``,
@@ -85,7 +87,7 @@ def certify_linear(problem: Problem, prices: FloatArray, limit_prices: FloatArra
     return Certificate(bound - 2 * EPS * depth * magnitude, row_costs - dearest_taken, limit_prices)
 
 
-def refutes(problem: Problem, limit_prices: FloatArray) -> bool:
+def refutes(problem: ChoiceProblem, limit_prices: FloatArray) -> bool:
     """Tell whether these prices prove that no choice meets the limits.
 
     With no costs every choice has the value 0, so a bound above 0 leaves none.

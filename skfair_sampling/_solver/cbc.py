@@ -38,7 +38,7 @@ _LEAST_NODE_WORK = 30_000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CbcAnswer:
     """What CBC established. By default, nothing.
 
     Attributes
@@ -68,7 +68,7 @@ def affordable_nodes(n_rows: int, n_coefficients: int, work: float) -> int:
 
 def optimize(
     program: Program, budget: Budget, *, work: float, gap: float, cutoff: float = math.inf
-) -> Outcome:
+) -> CbcAnswer:
     """Look for the best solution that costs at most `cutoff`, to within `gap`.
 
     A program too large for `work` is not started. If the helper fails, this warns once,
@@ -76,7 +76,7 @@ def optimize(
     """
     nodes = affordable_nodes(len(program.rows), program.n_coefficients, work)
     if nodes <= 0 or budget.cbc_failed or budget.expired():
-        return Outcome()
+        return CbcAnswer()
     budget.report("CBC", variables=len(program.variables), rows=len(program.rows), nodes=nodes)
     request = {
         "variables": program.variables,
@@ -98,18 +98,18 @@ def optimize(
             f"and that this package is not inside a zip file. The cause: {error}",
             SolverWarning,
         )
-        return Outcome()
+        return CbcAnswer()
     budget.expired()
     if answer is None:
-        return Outcome()
+        return CbcAnswer()
     _idle[os.getpid()].append(helper)
     status, bound, values = answer
     if status in ("INFEASIBLE", "INT_INFEASIBLE"):
         # CBC also says so when the clock stops it during its first LP.
-        return Outcome() if budget.timed_out else Outcome(True, cutoff)
+        return CbcAnswer() if budget.timed_out else CbcAnswer(True, cutoff)
     known = status != "ERROR" and bound is not None and abs(bound) < 1e20
     bound = min(bound + program.constant, cutoff) if known else -math.inf
-    return Outcome(status == "OPTIMAL", bound, None if values is None else np.array(values))
+    return CbcAnswer(status == "OPTIMAL", bound, None if values is None else np.array(values))
 
 
 def _take_helper() -> "_Helper":

@@ -7,7 +7,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.problem import Problem
+from skfair_sampling._solver.problem import ChoiceProblem
 from skfair_sampling._solver.relaxation import Relaxation, relax
 
 _MOST_STAGES = 40
@@ -21,7 +21,7 @@ _PREFERENCE = 20  # how strongly chance favours the larger fractions
 
 
 def dive(
-    problem: Problem,
+    problem: ChoiceProblem,
     relaxation: Relaxation,
     budget: Budget,
     rng: np.random.Generator,
@@ -60,7 +60,7 @@ def dive(
 
 
 def _choose(
-    problem: Problem, fractions: FloatArray, room: FloatArray, rng: np.random.Generator
+    problem: ChoiceProblem, fractions: FloatArray, room: FloatArray, rng: np.random.Generator
 ) -> IntArray:
     """Choose sets to round up: the larger fractions, as far as their labels have room.
 

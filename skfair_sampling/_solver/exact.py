@@ -6,6 +6,7 @@ small however many rows there are.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.cbc import COST_TOLERANCE, affordable_nodes, optimize
 from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import Problem, cheapest
+from skfair_sampling._solver.problem import ChoiceProblem, cheapest
 from skfair_sampling._solver.program import Program
 from skfair_sampling._solver.relaxation import Relaxation
 
@@ -26,7 +27,7 @@ _POLISH_SETS = 300  # beside those on which the choice and the relaxation differ
 
 
 def prove(
-    problem: Problem,
+    problem: ChoiceProblem,
     objective: Objective,
     take: IntArray,
     root: Relaxation,
@@ -112,7 +113,7 @@ def prove(
 
 
 def polish(
-    problem: Problem,
+    problem: ChoiceProblem,
     objective: Objective,
     take: IntArray,
     guide: Relaxation,
@@ -149,20 +150,22 @@ def polish(
     return _better(problem, objective, take, offsets.read(outcome.values))
 
 
-def value_of(problem: Problem, objective: Objective, take: IntArray) -> float:
+def value_of(problem: ChoiceProblem, objective: Objective, take: IntArray) -> float:
     """Return the objective of the label counts, plus the costs of the rows."""
     return float(objective.value(problem.counts(take))) + problem.cost(take)
 
 
-def _value_if_allowed(problem: Problem, objective: Objective, take: IntArray) -> float:
+def _value_if_allowed(problem: ChoiceProblem, objective: Objective, take: IntArray) -> float:
     return value_of(problem, objective, take) if problem.allows(take) else math.inf
 
 
-def _better(problem: Problem, objective: Objective, take: IntArray, found: IntArray) -> IntArray:
-    return min(take, found, key=lambda own: _value_if_allowed(problem, objective, own))
+def _better(
+    problem: ChoiceProblem, objective: Objective, take: IntArray, found: IntArray
+) -> IntArray:
+    return min(take, found, key=partial(_value_if_allowed, problem, objective))
 
 
-def _nodes(problem: Problem, movable: IntArray, extra: tuple[int, int], work: float) -> int:
+def _nodes(problem: ChoiceProblem, movable: IntArray, extra: tuple[int, int], work: float) -> int:
     """Estimate the nodes that a program affords, before the cost of writing it.
 
     `extra` holds the rows and the coefficients that the objective adds.
@@ -183,7 +186,7 @@ class _Offsets:
     """
 
     def __init__(
-        self, problem: Problem, origin: IntArray, low: IntArray, high: IntArray, scale: float
+        self, problem: ChoiceProblem, origin: IntArray, low: IntArray, high: IntArray, scale: float
     ) -> None:
         self.origin, self.undecided = origin, np.flatnonzero(high > low)
         self.program = program = Program()

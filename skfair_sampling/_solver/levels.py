@@ -17,8 +17,8 @@ from scipy.optimize import isotonic_regression
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.bound import EPS, certify_linear
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.objective import Convex
-from skfair_sampling._solver.problem import Problem, dot
+from skfair_sampling._solver.convex import Convex
+from skfair_sampling._solver.problem import ChoiceProblem, dot
 from skfair_sampling._solver.ranks import TIE, RankedSum, level_slacks, ties
 from skfair_sampling._solver.relaxation import Iterate, Relaxation, relax
 
@@ -30,13 +30,13 @@ _BELOW, _TIED, _ABOVE = range(3)  # the blocks of labels
 
 
 def bound_by_levels(
-    problem: Problem, root: Relaxation, budget: Budget, work: float, cutoff: float
+    problem: ChoiceProblem, root: Relaxation, budget: Budget, work: float, cutoff: float
 ) -> tuple[float, Relaxation]:
     """Return a lower bound, and the relaxation that promises to round best.
 
     Parameters
     ----------
-    problem : Problem
+    problem : ChoiceProblem
     root : Relaxation
         The relaxation of `problem` for unfairness. Its costliest tie is pinned.
     budget : Budget
@@ -91,7 +91,7 @@ def bound_by_levels(
 class _BoundsBySum:
     """For each sum that a tie's counts might have, a bound on the choices with that sum."""
 
-    def __init__(self, problem: Problem, counts: FloatArray, tie: IntArray) -> None:
+    def __init__(self, problem: ChoiceProblem, counts: FloatArray, tie: IntArray) -> None:
         self.problem, self.tie, self.blocks = problem, tie, _Pinned(counts, tie, 0)
         level = math.floor(counts[tie].mean())
         self.sums = np.arange((level - 1) * len(tie), (level + 2) * len(tie) + 1)
@@ -132,7 +132,7 @@ def _split_tie(tie: IntArray, prices: FloatArray) -> tuple[IntArray, IntArray]:
     return (upper, lower) if len(upper) >= len(lower) else (lower, upper)
 
 
-def _by_parity(problem: Problem, bound: float, limit_prices: list[FloatArray]) -> float:
+def _by_parity(problem: ChoiceProblem, bound: float, limit_prices: list[FloatArray]) -> float:
     """Raise `bound`, which rests on these prices, where s decides the parity.
 
     With an even number of labels every weight is odd, so unfairness is even exactly when
@@ -165,9 +165,9 @@ class _Pinned(Convex):
         self.block[tie] = _TIED
         self.across = np.zeros(len(counts))  # each label's weight from pairs across blocks
         self.parts = []
-        for own in np.unique(self.block):
-            labels = np.flatnonzero(self.block == own)
-            self.across[labels] = np.sign(own - self.block).sum()
+        for block in np.unique(self.block):
+            labels = np.flatnonzero(self.block == block)
+            self.across[labels] = np.sign(block - self.block).sum()
             self.parts.append((labels, RankedSum(len(labels))))
         self.block_in_order = np.sort(self.block)
 
@@ -200,7 +200,8 @@ class _Pinned(Convex):
         """Bound the cost of leaving the blocks' permutahedra, and of rounding in `split`."""
         pin_price, within = self.split(prices)
         error = 8 * EPS * dot(abs(prices) + abs(pin_price) + len(prices), ceiling)
-        return sum(part.slack(within[own], ceiling[own]) for own, part in self.parts) - error
+        slacks = (part.slack(within[labels], ceiling[labels]) for labels, part in self.parts)
+        return sum(slacks) - error
 
     def slack(self, prices: FloatArray, ceiling: IntArray) -> float:
         return self.block_slack(prices, ceiling) - self.split(prices)[0] * self.pin

@@ -1,55 +1,24 @@
 """What the solver needs to know of an objective, and the simplest one."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.problem import Problem, cheapest
+from skfair_sampling._solver.convex import Convex
+from skfair_sampling._solver.problem import ChoiceProblem, cheapest
 from skfair_sampling._solver.program import Program
-
-if TYPE_CHECKING:
-    from skfair_sampling._solver.relaxation import Relaxation
+from skfair_sampling._solver.relaxation import Relaxation
 
 PROOF_TOLERANCE = 1e-9  # of the value, for objectives that do not take whole values
 FRACTIONAL_SCALE = 1e6  # lifts that tolerance well above CBC's own
 
 ExactAt = Callable[[IntArray], bool]
-
-
-class Convex(ABC):
-    """A convex function of the label counts: enough to relax and to bound.
-
-    Counts, prices and points all have the shape (n_labels,).
-    """
-
-    @abstractmethod
-    def value(self, counts: NDArray[Any]) -> Any:
-        """Evaluate along the last axis. The counts may be fractions."""
-
-    @abstractmethod
-    def marginals(self, counts: IntArray) -> tuple[FloatArray, FloatArray]:
-        """Return the change if each count alone went up by one, and down by one."""
-
-    @abstractmethod
-    def prox(self, point: FloatArray, step: float) -> FloatArray:
-        """Return the real x that minimises ``step * value(x) + |x - point| ** 2 / 2``."""
-
-    @abstractmethod
-    def slack(self, prices: FloatArray, ceiling: IntArray) -> float:
-        """Bound ``value(x) - prices @ x`` from below, for ints 0 <= x <= ceiling.
-
-        Every bound rests on this, so it must allow for its own rounding errors.
-        """
-
-    @abstractmethod
-    def precision(self, value: float) -> float:
-        """Return how closely the relaxation is worth solving, at about this value."""
 
 
 class Objective(Convex):
@@ -101,7 +70,7 @@ class Objective(Convex):
         """Raise a finite lower bound to the next value that the objective can take."""
         return bound
 
-    def shortcut(self, problem: Problem) -> IntArray | None:
+    def shortcut(self, problem: ChoiceProblem) -> IntArray | None:
         """Return a choice that is optimal if the limits are left aside, or None.
 
         The solver accepts it only if it meets the limits too.
@@ -109,8 +78,8 @@ class Objective(Convex):
         return None
 
     def tighten(
-        self, problem: Problem, root: "Relaxation", budget: Budget, work: float, cutoff: float
-    ) -> tuple[float, "Relaxation"]:
+        self, problem: ChoiceProblem, root: Relaxation, budget: Budget, work: float, cutoff: float
+    ) -> tuple[float, Relaxation]:
         """Return a bound that may beat the relaxation's, and the best relaxation to round.
 
         `root` is the problem's relaxation, `work` the allowance for any further one,
@@ -167,12 +136,12 @@ class CostsAlone(Objective):
         """Raise a lower bound to the next value that the costs can have."""
         return math.ceil(bound) if self.whole else bound
 
-    def shortcut(self, problem: Problem) -> IntArray | None:
+    def shortcut(self, problem: ChoiceProblem) -> IntArray | None:
         """Take the cheapest rows."""
         return cheapest(problem.costs, problem.capacity, problem.k)
 
 
-def most_even(problem: Problem) -> IntArray | None:
+def most_even(problem: ChoiceProblem) -> IntArray | None:
     """Solve the case of one label a row and no costs, by raising the lowest counts first.
 
     No other choice has more even counts, so this minimises every convex objective that

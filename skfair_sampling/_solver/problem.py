@@ -60,7 +60,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ChoiceProblem:
     """Choose whole numbers ``0 <= take <= capacity`` that sum to k and meet the limits.
 
     The *value* of a choice is an objective of its label counts, plus the costs of its rows.
@@ -92,16 +92,18 @@ class Problem:
     base_cost: float = 0.0
 
     @classmethod
-    def of_counts(cls, sets: Any, capacity: IntArray, k: int, limits: Limits) -> "Problem":
+    def of_counts(cls, sets: Any, capacity: IntArray, k: int, limits: Limits) -> "ChoiceProblem":
         """Return a problem whose value depends on the label counts alone."""
         sets = sparse.csr_array(sets, dtype=float)
         base = np.zeros(sets.shape[1], dtype=np.int64)
         return cls(sets, capacity, base, k, limits, np.zeros(len(capacity)))
 
-    def with_costs_alone(self, costs: NDArray[Any]) -> "Problem":
+    def with_costs_alone(self, costs: NDArray[Any]) -> "ChoiceProblem":
         """Return the same choices, valued by `costs` and with no label counts."""
         no_labels = sparse.csr_array((len(costs), 0))
-        return Problem(no_labels, self.capacity, self.base[:0], self.k, self.limits, 1.0 * costs)
+        return ChoiceProblem(
+            no_labels, self.capacity, self.base[:0], self.k, self.limits, 1.0 * costs
+        )
 
     @property
     def n_labels(self) -> int:
@@ -135,7 +137,7 @@ class Problem:
         return np.minimum(sizes.T @ self.capacity, sizes.data.max(initial=0) * self.k)
 
     @cached_property
-    def costless(self) -> "Problem":
+    def costless(self) -> "ChoiceProblem":
         """The same choices, all of value 0."""
         return self.with_costs_alone(np.zeros(len(self.capacity)))
 
@@ -156,7 +158,7 @@ class Problem:
         within = np.all((take >= 0) & (take <= self.capacity))
         return bool(within and take.sum() == self.k and not self.miss(take))
 
-    def between(self, low: IntArray, high: IntArray) -> tuple["Problem", IntArray]:
+    def between(self, low: IntArray, high: IntArray) -> tuple["ChoiceProblem", IntArray]:
         """Confine the choice to ``low <= take <= high``.
 
         Returns the problem of choosing ``take - low`` for the sets that are still

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.bound import EPS
 from skfair_sampling._solver.objective import ExactAt, Objective, most_even
-from skfair_sampling._solver.problem import Problem, cheapest
+from skfair_sampling._solver.problem import ChoiceProblem, cheapest
 from skfair_sampling._solver.program import Program
 
 _REACH = 4  # counts this far from a guess are modelled exactly
@@ -48,7 +48,7 @@ class Proportional(Objective):
         error = (len(terms) + 8) * EPS * np.log1p(ceiling).sum()
         return float(terms.sum() - error)
 
-    def shortcut(self, problem: Problem) -> IntArray | None:
+    def shortcut(self, problem: ChoiceProblem) -> IntArray | None:
         """Solve the cases of one label, and of one label a row."""
         if problem.n_labels == 1 and not problem.costs.any():
             return cheapest(-problem.widths, problem.capacity, problem.k)

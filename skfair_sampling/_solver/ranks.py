@@ -8,7 +8,7 @@ from scipy.optimize import isotonic_regression
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.bound import EPS
-from skfair_sampling._solver.objective import Convex
+from skfair_sampling._solver.convex import Convex
 
 TIE = 0.05  # fractional counts this close are taken to be equal
 _PRECISION = 0.02  # of the number of labels, which is about what one count out of place costs

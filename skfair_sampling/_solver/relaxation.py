@@ -17,8 +17,8 @@ from scipy import sparse
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.bound import Certificate, certify, refutes
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.objective import Convex
-from skfair_sampling._solver.problem import Problem, dot
+from skfair_sampling._solver.convex import Convex
+from skfair_sampling._solver.problem import ChoiceProblem, dot
 
 # Work is counted in matrix entries touched. These are the costs of everything else.
 _STEP_WORK = 35_000
@@ -75,7 +75,7 @@ class Relaxation(NamedTuple):
 
 
 def relax(
-    problem: Problem,
+    problem: ChoiceProblem,
     objective: Convex,
     budget: Budget,
     work: float,
@@ -121,7 +121,7 @@ def relax(
     return Relaxation(objective, iterate, best)
 
 
-def _first_iterate(problem: Problem, objective: Convex) -> Iterate:
+def _first_iterate(problem: ChoiceProblem, objective: Convex) -> Iterate:
     """Start from the same share of every set, priced by the objective's slopes there."""
     take = problem.capacity * (problem.k / problem.capacity.sum())
     counts = problem.base + problem.by_label @ take
@@ -133,13 +133,13 @@ def _first_iterate(problem: Problem, objective: Convex) -> Iterate:
     return Iterate(take, counts, prices, np.zeros(len(problem.limits)), row_price, balance)
 
 
-def _rates(problem: Problem) -> FloatArray:
+def _rates(problem: ChoiceProblem) -> FloatArray:
     """Return each set's relative step: long if it has many rows, short if many labels."""
     entries = problem.widths if problem.n_labels else np.diff(problem.effects.indptr)
     return np.sqrt(problem.capacity) / np.maximum(entries, 1)
 
 
-def _working_set(problem: Problem, take: FloatArray, certificate: Certificate) -> IntArray:
+def _working_set(problem: ChoiceProblem, take: FloatArray, certificate: Certificate) -> IntArray:
     """Return the sets that are part taken or mispriced, and those nearest to it."""
     margins = certificate.margins(take, problem.capacity)
     size = np.count_nonzero(margins <= 0) + _SPARE_SETS + 2 * problem.effects.shape[1]
@@ -158,7 +158,7 @@ class _Run:
     """
 
     def __init__(
-        self, problem: Problem, objective: Convex, working: IntArray, rates: FloatArray
+        self, problem: ChoiceProblem, objective: Convex, working: IntArray, rates: FloatArray
     ) -> None:
         self.problem, self.objective = problem, objective
         self.working, self.rates = working, rates

@@ -3,13 +3,13 @@
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._solver.problem import Problem, cheapest
+from skfair_sampling._solver.problem import ChoiceProblem, cheapest
 
 _BULK_SHARE = 4  # one trade makes up at most a quarter of what a limit is missed by
 
 
 def round_take(
-    problem: Problem, take: FloatArray, reduced: FloatArray, rng: np.random.Generator
+    problem: ChoiceProblem, take: FloatArray, reduced: FloatArray, rng: np.random.Generator
 ) -> IntArray:
     """Return whole numbers near `take` that sum to k and fit the capacities.
 
@@ -18,7 +18,7 @@ def round_take(
 
     Parameters
     ----------
-    problem : Problem
+    problem : ChoiceProblem
     take : ndarray of shape (n_sets,)
         Fractional rows of each set.
     reduced : ndarray of shape (n_sets,)

@@ -11,7 +11,7 @@ from scipy import sparse
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.objective import CostsAlone
-from skfair_sampling._solver.problem import Limits, Problem, dot
+from skfair_sampling._solver.problem import ChoiceProblem, Limits, dot
 from skfair_sampling._solver.relaxation import relax
 from skfair_sampling._solver.solve import Solution, solve
 
@@ -21,7 +21,7 @@ _CENTRE_WORK = 5e7
 _MOST_SOLVES = 3
 
 
-def fewest_rows(problem: Problem, budget: Budget, start: IntArray | None = None) -> Solution:
+def fewest_rows(problem: ChoiceProblem, budget: Budget, start: IntArray | None = None) -> Solution:
     """Meet the limits with as few rows as can be, whatever the problem's k.
 
     The rows that are not needed go to one more set, which has no cost and no effect.
@@ -44,7 +44,7 @@ def fewest_rows(problem: Problem, budget: Budget, start: IntArray | None = None)
     return replace(solution, take=solution.take[:-1])
 
 
-def keep_most(problem: Problem, wanted: IntArray, budget: Budget) -> Solution:
+def keep_most(problem: ChoiceProblem, wanted: IntArray, budget: Budget) -> Solution:
     """Take as many as can be of the `wanted` rows of each set. The value is minus that."""
     wanted = np.minimum(wanted, problem.capacity)
     lengths = np.column_stack([wanted, problem.capacity - wanted])
@@ -64,7 +64,7 @@ class RisingCost(Protocol):
 
 
 def minimise_rising(
-    problem: Problem,
+    problem: ChoiceProblem,
     cost: RisingCost,
     centre: IntArray,
     budget: Budget,
@@ -126,7 +126,7 @@ class _Pieces:
     `lengths` and `costs` have the shape (n_sets, n_pieces), with costs that rise along a row.
     """
 
-    def __init__(self, whole: Problem, lengths: IntArray, costs: FloatArray) -> None:
+    def __init__(self, whole: ChoiceProblem, lengths: IntArray, costs: FloatArray) -> None:
         used = lengths > 0
         self.n_sets, self.owner = len(lengths), np.nonzero(used)[0]
         self.starts = (np.cumsum(lengths, axis=1) - lengths)[used]
@@ -142,6 +142,6 @@ class _Pieces:
         return np.bincount(self.owner, take, self.n_sets).astype(take.dtype)
 
 
-def _of_costs(costs: FloatArray, capacity: IntArray, k: int, limits: Limits) -> Problem:
+def _of_costs(costs: FloatArray, capacity: IntArray, k: int, limits: Limits) -> ChoiceProblem:
     no_labels = sparse.csr_array((len(capacity), 0))
-    return Problem.of_counts(no_labels, capacity, k, limits).with_costs_alone(costs)
+    return ChoiceProblem.of_counts(no_labels, capacity, k, limits).with_costs_alone(costs)

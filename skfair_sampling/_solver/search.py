@@ -16,7 +16,7 @@ from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.bound import Certificate
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import Problem
+from skfair_sampling._solver.problem import ChoiceProblem
 
 _PAIRS = 16_000  # swaps estimated in a step, if that is between these numbers of rows to drop:
 _FEWEST_LEAVING, _MOST_LEAVING = 12, 48
@@ -36,7 +36,7 @@ class Effort(NamedTuple):
 
 
 def improve(
-    problem: Problem,
+    problem: ChoiceProblem,
     objective: Objective,
     take: IntArray,
     certificate: Certificate,
@@ -100,7 +100,7 @@ class _Walk:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: ChoiceProblem,
         objective: Objective,
         take: IntArray,
         limit_prices: FloatArray,

@@ -13,7 +13,7 @@ from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.dive import dive
 from skfair_sampling._solver.exact import polish, prove, value_of
 from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import Problem
+from skfair_sampling._solver.problem import ChoiceProblem
 from skfair_sampling._solver.relaxation import relax
 from skfair_sampling._solver.rounding import round_take
 from skfair_sampling._solver.search import Effort, improve
@@ -78,7 +78,7 @@ class Solution:
 
 
 def solve(
-    problem: Problem, objective: Objective, budget: Budget, start: IntArray | None = None
+    problem: ChoiceProblem, objective: Objective, budget: Budget, start: IntArray | None = None
 ) -> Solution:
     """Minimise the objective of the label counts, plus the costs of the rows.
 
@@ -102,7 +102,7 @@ class _Solver:
     """The best choice and bound so far, and the stages that improve them."""
 
     def __init__(
-        self, problem: Problem, objective: Objective, budget: Budget, start: IntArray | None
+        self, problem: ChoiceProblem, objective: Objective, budget: Budget, start: IntArray | None
     ) -> None:
         self.problem, self.objective, self.budget = problem, objective, budget
         self.effort = budget.work_limit * max(1, problem.effects.nnz / _LARGE)

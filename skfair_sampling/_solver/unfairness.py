@@ -9,7 +9,7 @@ from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.levels import bound_by_levels
 from skfair_sampling._solver.objective import ExactAt, Objective, most_even
-from skfair_sampling._solver.problem import Problem, cheapest
+from skfair_sampling._solver.problem import ChoiceProblem, cheapest
 from skfair_sampling._solver.program import Program
 from skfair_sampling._solver.ranks import RankedSum, rank_weights, ties
 from skfair_sampling._solver.relaxation import Relaxation
@@ -36,7 +36,7 @@ class Unfairness(RankedSum, Objective):
         """Raise a lower bound to the next value that unfairness can take."""
         return self._spacing * math.ceil(bound / self._spacing)
 
-    def shortcut(self, problem: Problem) -> IntArray | None:
+    def shortcut(self, problem: ChoiceProblem) -> IntArray | None:
         """Solve the cases of one label, of one label a row, and of enough unlabelled rows."""
         if problem.costs.any():
             return None
@@ -48,7 +48,7 @@ class Unfairness(RankedSum, Objective):
         return most_even(problem)
 
     def tighten(
-        self, problem: Problem, root: Relaxation, budget: Budget, work: float, cutoff: float
+        self, problem: ChoiceProblem, root: Relaxation, budget: Budget, work: float, cutoff: float
     ) -> tuple[float, Relaxation]:
         """Put a price on ties at fractional levels."""
         return bound_by_levels(problem, root, budget, work, cutoff)

@@ -10,12 +10,13 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs.parameters import is_int
+from skfair_sampling._core.wording import argument, setting
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.problem import Limits, Problem
+from skfair_sampling._solver.problem import ChoiceProblem, Limits
 from skfair_sampling._solver.solve import Solution
-from skfair_sampling.coverage._count_limits import in_short, unlabelled_share
+from skfair_sampling.coverage._count_limits import as_by_label, in_short, unlabelled_share
 from skfair_sampling.coverage._pools import Pools
-from skfair_sampling.coverage._related import Network, RelatedCells
+from skfair_sampling.coverage._related import FlowNetwork, RelatedCells
 from skfair_sampling.coverage._sizes import share_of
 from skfair_sampling.exceptions import InfeasibleCoverageError, WorkLimitError
 
@@ -27,7 +28,7 @@ _SMALL = 1000  # pools times quick solves, up to which more of them are allowed
 class Part(NamedTuple):
     """The solver's problem: to choose further rows of the `undecided` pools, beyond `chosen`."""
 
-    problem: Problem
+    problem: ChoiceProblem
     undecided: IntArray
     chosen: IntArray
     start: IntArray | None  # further rows that are known to be allowed
@@ -54,7 +55,7 @@ class Choices:
         The least and the most that each quota may be.
     limits : Limits
         What the quotas must meet together, as the user set it.
-    network : Network or None
+    network : FlowNetwork or None
         Decides on `max_per_group`, whose limits are added as they come to matter.
     """
 
@@ -65,7 +66,7 @@ class Choices:
         self._names: list[tuple[str, str, str]] = []  # each limit's total, and its two sides
         self.network = None
         if isinstance(pools.cells, RelatedCells):
-            self.network = Network(pools, copies, every_row)
+            self.network = FlowNetwork(pools, copies, every_row)
             self.high = self.network.most_of(sparse.eye_array(len(pools.sizes), format="csr"))
             self._group_limits = self.network.first_limits(pools.widths)
 
@@ -88,13 +89,13 @@ class Choices:
                     for t in np.flatnonzero(missed)
                 ]
                 raise InfeasibleCoverageError(
-                    f"{name} cannot be met: {in_short(found)}. Loosen it for those labels, "
-                    "as a dict by label or as a share of each label's rows."
+                    f"{argument(name)} cannot be met: {in_short(found)}. Loosen it for those "
+                    f"labels, {as_by_label()} or as a share of each label's rows."
                 )
         if np.all(pools.widths == 1):  # a class is one pool, so this is just a tighter range
-            own = pools.targets.indices
-            self.low = np.maximum(self.low, least[own]).astype(np.int64)
-            self.high = np.minimum(self.high, most[own]).astype(np.int64)
+            classes = pools.targets.indices
+            self.low = np.maximum(self.low, least[classes]).astype(np.int64)
+            self.high = np.minimum(self.high, most[classes]).astype(np.int64)
         least = np.where(least > pools.counts(self.low), least, -np.inf)
         most = np.where(most < pools.counts(self.high), most, np.inf)
         targets = np.flatnonzero(np.isfinite(least) | np.isfinite(most))
@@ -116,8 +117,8 @@ class Choices:
         fewest, most = blank @ self.low, self._reach(sparse.csr_array(blank[:, None]))[0]
         if not fewest <= wanted <= most:
             raise InfeasibleCoverageError(
-                f"unlabelled={unlabelled} asks for {wanted:,} rows with no label, but only from "
-                f"{fewest:,} to {most:,} can be chosen. Give a number in that range."
+                f"{setting('unlabelled', unlabelled)} asks for {wanted:,} rows with no label, but "
+                f"only from {fewest:,} to {most:,} can be chosen. Give a number in that range."
             )
         self.limits &= Limits.on(blank, wanted, wanted)
         self._names.append(("rows with no label", "unlabelled", "unlabelled"))
@@ -132,14 +133,18 @@ class Choices:
         every_pool = sparse.csr_array(np.ones((len(self.low), 1)))
         fewest, most = int(self.low.sum()), int(self._reach(every_pool)[0])
         if k > most:
-            name = "max_count" if self.network is None else "max_per_group, with any max_count,"
+            name = argument("max_count")
+            if self.network is not None:
+                name = f"{argument('max_per_group')}, with any {name},"
             raise InfeasibleCoverageError(
-                f"k={k} cannot be met: {name} allows at most {most:,} rows. Lower k, or loosen it."
+                f"{setting('k', k)} cannot be met: {name} allows at most {most:,} rows. Lower "
+                f"{argument('k')}, or loosen it."
             )
         if k < fewest:
             raise InfeasibleCoverageError(
-                f"k={k} cannot be met: min_count, with any kept rows, takes at least {fewest:,} "
-                'rows. Raise k, or set k="min".'
+                f"{setting('k', k)} cannot be met: {argument('min_count')}, with any kept rows, "
+                f"takes at least {fewest:,} rows. Raise {argument('k')}, or set "
+                f"{setting('k', 'min')}."
             )
 
     def best(self, goal: Goal, k: int | None, start: IntArray | None = None) -> Solution:
@@ -157,13 +162,15 @@ class Choices:
         rows = "rows" if k is None else f"{k:,} rows"
         nearest = f"The nearest choice found has {self._misses(solution.take)}."
         if solution.status == "infeasible":
-            other_k = "" if k is None else ', or change k (k="min" finds the fewest rows)'
+            other_k = ""
+            if k is not None:
+                other_k = f", or change {argument('k')} ({setting('k', 'min')} finds the fewest)"
             raise InfeasibleCoverageError(
                 f"No {rows} meet all the limits together. {nearest} Loosen a limit{other_k}."
             )
         raise WorkLimitError(
-            f"The search reached its {self.budget.spent} before it found {rows} that meet all "
-            f"the limits, or ruled them out. {nearest} Raise it, or loosen a limit."
+            f"The search reached its {argument(self.budget.spent)} before it found {rows} that "
+            f"meet all the limits, or ruled them out. {nearest} Raise it, or loosen a limit."
         )
 
     def _solve(self, goal: Goal, k: int | None, high: IntArray, start: IntArray | None) -> Solution:
@@ -171,7 +178,7 @@ class Choices:
         if np.any(self.low > high) or not self.low.sum() <= (k or high.sum()) <= high.sum():
             return Solution("infeasible", high, math.inf, math.inf)
         limits = self.limits & self._group_limits
-        whole = Problem.of_counts(self.pools.targets, high, k or 0, limits)
+        whole = ChoiceProblem.of_counts(self.pools.targets, high, k or 0, limits)
         problem, undecided = whole.between(self.low, high)
         further = None if start is None else (start - self.low)[undecided]
         solution = goal(Part(problem, undecided, self.low, further))
@@ -180,7 +187,7 @@ class Choices:
         return replace(solution, take=quotas)
 
     def _solve_in_groups(
-        self, network: Network, goal: Goal, k: int | None, start: IntArray | None
+        self, network: FlowNetwork, goal: Goal, k: int | None, start: IntArray | None
     ) -> Solution:
         """Solve, add the limits that the answer shows to be missing, and solve again.
 
@@ -230,10 +237,10 @@ class Choices:
             what, *sides = self._names[limit]
             is_over = totals[limit] > limits.high[limit]
             wanted = (limits.high if is_over else limits.low)[limit]
-            said = f"{totals[limit]:,.0f} {what} ({sides[int(is_over)]} is {wanted:,.0f})"
-            found.append(said if sides[0] else what)
+            name = argument(sides[int(is_over)])
+            found.append(f"{totals[limit]:,.0f} {what} ({name} is {wanted:,.0f})" if name else what)
         if self.network is not None and (not found or len(self.network.missed_limits(quotas))):
-            found.append("more than max_per_group rows of some groups")
+            found.append(f"more related rows than {argument('max_per_group')} allows")
         return in_short(found)
 
 

@@ -120,11 +120,11 @@ def _read_family(subsets: Any, colors: Any) -> tuple[Family, tuple[Any, ...], In
     if not flat:
         raise InputError("subsets holds no element, so there is nothing to cover.")
     used, elements = np.unique(flat, return_inverse=True)
-    reached, own = np.unique(np.array(color)[used], return_inverse=True)
+    reached, element_color = np.unique(np.array(color)[used], return_inverse=True)
     if len(reached) > MAX_LABELS:
         raise InputError(
             f"The subsets have {len(reached):,} colours, which is over the limit of "
             f"{MAX_LABELS:,}. Drop or merge the rarest."
         )
     members = sparse.csr_array((np.ones(len(flat), dtype=np.int64), elements, ends))
-    return Family(members, own), tuple(codes), reached
+    return Family(members, element_color), tuple(codes), reached

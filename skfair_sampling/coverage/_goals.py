@@ -18,7 +18,7 @@ def even_counts(objective: Objective, budget: Budget, part: Part) -> Solution:
     return solve(part.problem, objective, budget, part.start)
 
 
-def own_mix(distance: MixDistance, budget: Budget, part: Part) -> Solution:
+def data_mix(distance: MixDistance, budget: Budget, part: Part) -> Solution:
     """Stay near the data's mix of label sets."""
     cost = distance.beyond(part.chosen, part.undecided)
     centre = np.clip(cost.even - cost.chosen, 0, part.problem.capacity)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, IntArray
 from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.cbc import Outcome, affordable_nodes, optimize
+from skfair_sampling._solver.cbc import CbcAnswer, affordable_nodes, optimize
 from skfair_sampling._solver.program import Program
 from skfair_sampling._solver.unfairness import Unfairness
 from skfair_sampling.coverage._result import CoverageResult
@@ -195,7 +195,7 @@ def _prove(
     outcome = optimize(program, budget, work=work, gap=0.25, cutoff=value - 0.5)
     if len(family.color) > _TRUSTED_ELEMENTS:
         budget.past_precision = outcome.finished
-        outcome = Outcome(values=outcome.values)
+        outcome = CbcAnswer(values=outcome.values)
     if outcome.values is None:
         return None, value if outcome.finished else max(outcome.bound - 0.5, 0)
     found = outcome.values[: len(chosen)] > 0.5

@@ -11,6 +11,7 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.parameters import is_int
 from skfair_sampling._core.sampling.cells import Cells
 from skfair_sampling._core.sampling.draw import proportional_quotas, random_quotas
+from skfair_sampling._core.wording import argument, setting
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.problem import cheapest
 from skfair_sampling._solver.proportional import Proportional
@@ -20,7 +21,7 @@ from skfair_sampling.coverage import _goals
 from skfair_sampling.coverage._choices import Choices, Goal
 from skfair_sampling.coverage._count_limits import count_limits
 from skfair_sampling.coverage._pools import Pools
-from skfair_sampling.coverage._related import Network
+from skfair_sampling.coverage._related import FlowNetwork
 from skfair_sampling.coverage._representative import MixDistance
 from skfair_sampling.coverage._result import CoverageResult
 from skfair_sampling.coverage._sizes import is_min, resolve_k, resolve_s, share_of
@@ -60,7 +61,7 @@ class Coverage(NamedTuple):
     result: CoverageResult
     uncovered: list[Any]  # labels that got no row, though they have some and may have had
     pools: Pools
-    network: Network | None  # draws the rows, with max_per_group
+    network: FlowNetwork | None  # draws the rows, with max_per_group
 
 
 def plan_coverage(
@@ -101,8 +102,9 @@ class _Planner:
         k = resolve_k(self.request.k, self.n_rows, self.request.max_copies)
         if self.pools.kept.sum() > k:
             raise InputError(
-                f"keep marks {self.pools.kept.sum()} rows, but only k={k} are chosen, those "
-                "included. Raise k or keep fewer."
+                f"{argument('keep')} marks {self.pools.kept.sum()} rows, but only "
+                f"{setting('k', k)} are chosen, those included. Raise {argument('k')}, or "
+                "keep fewer."
             )
         self._open(k, every_row=k > self.n_rows)
         self.choices.check_k(k)
@@ -121,7 +123,7 @@ class _Planner:
         k = int(solution.value)
         if not k:
             raise InputError(
-                f'k="min" would choose no row, since min_count={self.request.min_count!r} asks '
+                f"{setting('k', 'min')} would choose no row, since {argument('min_count')} asks "
                 "for none. Raise it."
             )
         with self.budget.scaled(_TIE_BREAK_WORK):
@@ -205,7 +207,7 @@ class _Planner:
         name, n_targets = self.request.objective, self.pools.targets.shape[1]
         if name == "representative":
             distance = MixDistance.of(self.pools, k, int(self.rng.integers(self.n_rows)))
-            return partial(_goals.own_mix, distance, self.budget)
+            return partial(_goals.data_mix, distance, self.budget)
         of_counts = {"unfairness": Unfairness(n_targets), "proportional": Proportional()}
         return partial(_goals.even_counts, of_counts[name], self.budget)
 
@@ -223,13 +225,14 @@ def _check_search_sizes(pools: Pools) -> None:
         return
     n_sets, n_targets = pools.targets.shape
     if n_targets > MAX_LABELS:
+        counted = "(label, group) pairs" if pools.cells.groups else "labels"
         raise InputError(
-            f"y has {n_targets:,} {'(label, group) pairs' if pools.cells.groups else 'labels'}, "
-            f"which is over the limit of {MAX_LABELS:,}. Drop or merge the rarest."
+            f"There are {n_targets:,} {counted}, which is over the limit of {MAX_LABELS:,}. "
+            "Drop or merge the rarest."
         )
     if n_sets > MAX_SETS:
         raise InputError(
-            f"y has {n_sets:,} distinct label sets, which is over the limit of "
+            f"There are {n_sets:,} distinct label sets, which is over the limit of "
             f"{MAX_SETS:,}. Use fewer labels, or sample parts of the rows separately."
         )
 

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
-from sklearn.utils import check_array
 from sklearn.utils.extmath import safe_sparse_dot
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
 from skfair_sampling._core.inputs.containers import check_rows
 from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling.exceptions import InputError
+from skfair_sampling.coverage._unit_rows import unit_rows
 
 _POOL = 2048
 
@@ -47,7 +46,7 @@ def typicality(X: Any, y: Any) -> FloatArray:
     >>> FairerCoverageSampler(k=2, priority=typicality).fit(X, y).sample_indices_
     array([1, 3])
     """
-    X = _unit_rows(X, y, "typicality")
+    X = _read_features(X, y, "typicality")
     members = read_labels(y).per_row()
     blank = sparse.csr_array(np.diff(members.indptr)[:, None] == 0)
     members = normalize(sparse.hstack([members, blank], "csr", dtype=float), "l1")
@@ -86,7 +85,7 @@ def herding(X: Any, y: Any) -> FloatArray:
     >>> herding([[1, 0], [1, 0], [1, 0], [0, 1], [0, 1]], ["a"] * 5)
     array([ 0., -2., -4., -1., -3.])
     """
-    X = _unit_rows(X, y, "herding")
+    X = _read_features(X, y, "herding")
     codes = read_labels(y).codes
     scores = np.zeros(len(codes))
     ends = np.cumsum(np.bincount(codes))[:-1]
@@ -111,13 +110,11 @@ def _herd(X: Any) -> IntArray:
     return order
 
 
-def _unit_rows(X: Any, y: Any, name: str) -> Any:
-    try:
-        X = normalize(check_array(X, accept_sparse="csr", dtype=float))
-    except ValueError as error:
-        raise InputError(
-            f"{name} needs a table of finite numbers. For text or images, pass "
-            f"{name}(vectors, y) when fitting, as priority. " + str(error).partition("\n")[0][:200]
-        ) from error
+def _read_features(X: Any, y: Any, name: str) -> Any:
+    refusal = (
+        f"{name} needs a table of finite numbers. For text or images, pass "
+        f"{name}(vectors, y) when fitting, as priority."
+    )
+    X = unit_rows(X, "X", refusal, np.float64)
     check_rows(y, "y", X.shape[0])
     return X

@@ -15,6 +15,7 @@ from scipy.sparse import csgraph
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, total_by
 from skfair_sampling._core.inputs.related import Related
 from skfair_sampling._core.sampling.cells import Cells
+from skfair_sampling._core.wording import argument, setting
 from skfair_sampling._solver.problem import Limits
 from skfair_sampling.coverage._count_limits import in_short
 from skfair_sampling.coverage._pools import Pools
@@ -35,11 +36,11 @@ class RelatedCells(Cells):
     @classmethod
     def of(cls, cells: Cells, codes: IntArray, related: Related, most: int) -> "RelatedCells":
         """Add the rows' groups to `cells`."""
-        own = {field.name: getattr(cells, field.name) for field in fields(cells)}
-        return cls(**own, codes=codes, related=related, max_per_group=most)
+        counted = {field.name: getattr(cells, field.name) for field in fields(cells)}
+        return cls(**counted, codes=codes, related=related, max_per_group=most)
 
 
-class Network:
+class FlowNetwork:
     """The pools and the groups, with an *edge* wherever a group has rows of a pool.
 
     Rows that must be chosen are *forced*: the kept ones or, with `every_row`, all.
@@ -67,10 +68,13 @@ class Network:
             found = [
                 f"{used[g]:,} of {cells.related.names[g]!r}" for g in np.flatnonzero(used > most)
             ]
-            cause = "k is above the number of rows, so it takes" if every_row else "keep marks"
+            cause, advice = f"{argument('keep')} marks", "keep fewer"
+            if every_row:
+                cause = f"{argument('k')} is above the number of rows, so it takes"
+                advice = f"lower {argument('k')}"
             raise InfeasibleCoverageError(
-                f"max_per_group={most} cannot be met: {cause} {in_short(found)}. Raise "
-                f"max_per_group, or {'lower k' if every_row else 'keep fewer'}."
+                f"{setting('max_per_group', most)} cannot be met: {cause} {in_short(found)}. "
+                f"Raise {argument('max_per_group')}, or {advice}."
             )
         self.allowance = most - used
         keys, self.edge_of_row = np.unique(
@@ -200,7 +204,7 @@ class Network:
             (groups, np.full(self.n_groups, sink), unused),
         ]
         tails, heads, room = (np.concatenate(part) for part in zip(*arcs, strict=True))
-        tails, heads, room = (own[room > 0].astype(np.int32) for own in (tails, heads, room))
+        tails, heads, room = (part[room > 0].astype(np.int32) for part in (tails, heads, room))
         return sparse.csr_matrix((room, (tails, heads)), shape=(sink + 2, sink + 2))
 
 

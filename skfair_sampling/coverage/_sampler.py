@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields, replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from skfair_sampling._core.inputs.sensitive import find_columns
 from skfair_sampling._core.sampling.cells import Cells, count_cells
 from skfair_sampling._core.sampling.sampler import CellSampler
 from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.wording import argument, listed, setting, way_out
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._count_limits import check_count, check_unlabelled
 from skfair_sampling.coverage._plan import MAX_SETS, OBJECTIVES, Coverage, Request, plan_coverage
@@ -123,7 +123,7 @@ class FairerCoverageSampler(CellSampler):
     ----------
     .. [1] A. P. S. Dantas, G. B. de Oliveira, D. M. de Oliveira, H. Pedrini, C. C. de
        Souza and Z. Dias, "Algorithmic Fairness Applied to the Multi-Label
-       Classification Problem", VISAPP 2023.
+       Classification ChoiceProblem", VISAPP 2023.
 
     Examples
     --------
@@ -244,23 +244,27 @@ class FairerCoverageSampler(CellSampler):
         return self._run(X, y, sensitive_features, resample=True, **per_row)
 
     def _check_parameters(self) -> None:
-        check_number("max_copies", self.max_copies, 1, integer=True)
+        check_number(argument("max_copies"), self.max_copies, 1, integer=True)
         check_k(self.k, self.max_copies)
         check_s(self.s)
         check_count("min_count", self.min_count, self.max_copies)
         check_count("max_count", self.max_count, self.max_copies)
         check_unlabelled(self.unlabelled)
         if self.max_per_group is not None:
-            check_number("max_per_group", self.max_per_group, 1, integer=True)
+            check_number(argument("max_per_group"), self.max_per_group, 1, integer=True)
         if is_min(self.k) and self.min_count is None:
-            raise InputError('k="min" finds the fewest rows that meet min_count, so set that too.')
+            raise InputError(
+                f"{setting('k', 'min')} finds the fewest rows that meet {argument('min_count')}, "
+                "so set that too."
+            )
         if is_min(self.k) and not is_int(self.s) and not isinstance(self.s, str) and self.s:
             raise InputError(
-                f's={self.s} is a place in a range that depends on k, which k="min" leaves open. '
-                'Give s as a number of labels, or leave it at "auto".'
+                f"{setting('s', self.s)} is a place in a range that depends on the number of rows, "
+                f"which {setting('k', 'min')} leaves open. Give {argument('s')} as a number of "
+                "labels, or leave it out."
             )
         check_choice("objective", self.objective, OBJECTIVES)
-        check_number("random_share", self.random_share, 0, 1)
+        check_number(argument("random_share"), self.random_share, 0, 1)
         Budget(self.work_limit, self.time_limit, self.verbose)
         if self.priority is not None and not callable(self.priority):
             raise InputTypeError(
@@ -302,7 +306,10 @@ class FairerCoverageSampler(CellSampler):
         """Return the rows' groups, if there is a limit on them."""
         if self.max_per_group is None:
             if groups is not None:
-                warn("groups has no effect unless max_per_group is set.", UserWarning)
+                raise InputError(
+                    "groups was given, but the sampler reads it only for max_per_group. Set that, "
+                    "or leave groups out. To take related rows whole, use stratified_split."
+                )
             return None
         if groups is None:
             raise InputError(
@@ -340,8 +347,10 @@ class FairerCoverageSampler(CellSampler):
     ) -> tuple[Any, Any]:
         if self.max_per_group is not None:
             raise InputError(
-                "max_per_group does not work on Dask collections, where a group's rows may be "
-                "in any partition. Leave it out, or compute the data first."
+                f"{argument('max_per_group')} does not work on "
+                f"{way_out('Dask collections', 'a folder')}, where related rows may be in any "
+                "partition. Leave it out, or "
+                f"{way_out('compute the data', 'join the files')} first."
             )
         return super()._run_on_dask(X, y, sensitive_features, per_row)
 
@@ -354,15 +363,17 @@ class FairerCoverageSampler(CellSampler):
         budget = Budget(self.work_limit, self.time_limit, self.verbose)
         plan = plan_coverage(cells, request, budget, rng)
         self.k_, self.s_, self.result_ = int(plan.quotas.sum()), plan.s, plan.result
-        if is_int(self.k) and self.k == 1:
-            warn("The int k=1 chooses a single row. For all rows, write k=1.0.", UserWarning)
         _warn_of_empty_pairs(cells)
         if plan.uncovered:
-            others = ', a higher s, a higher k or objective="proportional"'
+            advice = f"a {argument('min_count')} for them"
+            if self.objective == "unfairness" and not is_min(self.k):
+                advice += (
+                    f", a higher {argument('s')}, a higher {argument('k')} or "
+                    f"{setting('objective', 'proportional')}"
+                )
             warn(
                 f"The {self.k_} chosen rows hold no example of {len(plan.uncovered)} of the "
-                f"labels: {listed(plan.uncovered)}. Try a min_count for them"
-                f"{others if self.objective == 'unfairness' and not is_min(self.k) else ''}.",
+                f"labels: {listed(plan.uncovered)}. Try {advice}.",
                 UncoveredLabelWarning,
             )
         return plan
@@ -401,8 +412,8 @@ def _warn_of_empty_pairs(cells: Cells) -> None:
         return
     empty = (
         (cells.labels[label], group)
-        for own, group in enumerate(cells.groups)
-        for label in np.setdiff1d(present, held.indices[held.indptr[own] : held.indptr[own + 1]])
+        for group, (start, end) in zip(cells.groups, pairwise(held.indptr), strict=True)
+        for label in np.setdiff1d(present, held.indices[start:end])
     )
     named = list(islice(empty, _PAIRS_NAMED))
     others = f" and {n_empty - len(named)} more" if n_empty > len(named) else ""

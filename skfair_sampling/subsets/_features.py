@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
-from sklearn.utils import check_array
 
-from skfair_sampling._core.inputs.containers import as_array
-from skfair_sampling.exceptions import InputError
+from skfair_sampling.coverage._unit_rows import unit_rows
 
 # Herding keeps a dense sum of each feature for each label. Wider sparse features are
 # hashed into fewer, which keeps their cosines on average (Weinberger et al., ICML 2009).
@@ -16,25 +14,19 @@ MOST_SUMS = 2**24
 FEWEST_HASHED = 1024
 
 
-def unit_rows(features: Any, name: str, n_labels: int) -> Any:
+def herding_vectors(features: Any, name: str, n_labels: int) -> Any:
     """Return a float32 copy, dense or CSR, whose rows have length 1 or are all zero."""
-    if np.ma.isMaskedArray(features):  # scikit-learn would read what is under the mask
-        features = as_array(features)
-    try:
-        table = check_array(
-            features, accept_sparse="csr", dtype=[np.float64, np.float32], input_name=name
-        )
-    except ValueError as error:
-        raise InputError(
-            f"HerdingSampler compares rows by {name}, which must be a table of finite numbers. "
-            "For text, paths or categories, put an encoder before the sampler, or pass "
-            "vectors as features=; a pipeline hands those on only after "
-            "sklearn.set_config(enable_metadata_routing=True). "
-            + str(error).partition("\n")[0][:200]
-        ) from error
+    table = unit_rows(
+        features,
+        name,
+        f"HerdingSampler compares rows by {name}, which must be a table of finite numbers. "
+        "For text, paths or categories, put an encoder before the sampler, or pass "
+        "vectors as features=; a pipeline hands those on only after "
+        "sklearn.set_config(enable_metadata_routing=True).",
+    )
     if sparse.issparse(table):
-        table = _narrowed(table, max(MOST_SUMS // (n_labels + 1), FEWEST_HASHED))
-    return normalize(table).astype(np.float32, copy=False)
+        table = normalize(_narrowed(table, max(MOST_SUMS // (n_labels + 1), FEWEST_HASHED)))
+    return table.astype(np.float32, copy=False)
 
 
 def _narrowed(table: Any, most: int) -> sparse.csr_array:

@@ -50,7 +50,7 @@ def herd(
     if k == features.shape[0]:
         return np.arange(k)
     subset = Subset(features, members, counts, k)
-    pools = _Pools(subset, rng)
+    pools = _Candidates(subset, rng)
     while subset.size < k:
         pool = pools.draw()
         subset.extend(pool, min(BATCH, k - subset.size, -(-len(pool) // 2)))
@@ -77,7 +77,7 @@ class Subset:
         self.sums = np.zeros((len(self.targets), features.shape[1]))
         self.counts = np.zeros(len(self.targets))
         squares = row_norms(features, squared=True) + COUNT_WEIGHT
-        self.own_cost = (self.members @ (1 / self.targets)) * squares / 2
+        self.lone_cost = (self.members @ (1 / self.targets)) * squares / 2
 
         # The targets are the sums over all rows, scaled down.
         every = np.arange(n_rows)
@@ -107,7 +107,7 @@ class Subset:
     def extend(self, pool: IntArray, n_rows: int) -> None:
         """Add `n_rows` of `pool`, one at a time. Each is the one that helps most."""
         features, members = self.features[pool], self.members[pool]
-        costs, wanted = self.own_cost[pool] + self._likeness(pool), self.wanted[pool]
+        costs, wanted = self.lone_cost[pool] + self._likeness(pool), self.wanted[pool]
         picked = np.empty(n_rows, dtype=np.intp)
         for step in range(n_rows):
             progress = (self.size + step + 1) / self.k
@@ -119,7 +119,7 @@ class Subset:
 
     def effect(self, rows: IntArray, sign: int) -> FloatArray:
         """Return half the rise in the mismatch if one of `rows` alone came in or went out."""
-        return self.own_cost[rows] + sign * (self._likeness(rows) - self.wanted[rows])
+        return self.lone_cost[rows] + sign * (self._likeness(rows) - self.wanted[rows])
 
     def _likeness(self, rows: IntArray) -> FloatArray:
         """For each row, add up its products with the sums of its labels, each over t(c)."""
@@ -148,7 +148,7 @@ class Subset:
         return list(chunks(len(rows), max(_CHUNK_VALUES // width, 1)))
 
 
-class _Pools:
+class _Candidates:
     """Draws pools of unchosen rows, in which rows of rare labels turn up more often."""
 
     def __init__(self, subset: Subset, rng: np.random.Generator) -> None:

@@ -1,20 +1,23 @@
 """The herding sampler."""
 
-import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from skfair_sampling._core.inputs.containers import check_rows, check_target, is_dask, take_rows
-from skfair_sampling._core.inputs.parameters import check_seed, is_int, is_real, make_rng
+from skfair_sampling._core.inputs.parameters import check_seed, make_rng
 from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.sampling.cells import count_cells
 from skfair_sampling._core.sampling.pipelines import check_pipeline
 from skfair_sampling._core.sampling.sampler import RowSampler
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
-from skfair_sampling.coverage import FairerCoverageSampler
-from skfair_sampling.exceptions import InputError, InputTypeError, UncoveredLabelWarning
-from skfair_sampling.subsets._features import unit_rows
+from skfair_sampling._solver.budget import Budget
+from skfair_sampling.coverage._plan import MAX_SETS, Request, plan_coverage
+from skfair_sampling.coverage._sizes import check_k, resolve_k
+from skfair_sampling.exceptions import InputTypeError, UncoveredLabelWarning
+from skfair_sampling.subsets._features import herding_vectors
 from skfair_sampling.subsets._herding import herd
 
 RANDOM_SHARE = 0.7  # of the planned rows follow the data's own mix; the rest lift rare labels
@@ -89,11 +92,7 @@ class HerdingSampler(RowSampler):
         self
             The fitted sampler.
         """
-        if not (self.k >= 1 if is_int(self.k) else is_real(self.k) and 0 < self.k <= 1):
-            raise InputError(
-                "k must be a number of rows (an int of at least 1) or a share of them (a float "
-                f"above 0 and at most 1.0); got {self.k!r}."
-            )
+        check_k(self.k)
         check_seed(self.random_state)
         if any(map(is_dask, (X, y, features))):
             raise InputTypeError(
@@ -101,24 +100,24 @@ class HerdingSampler(RowSampler):
                 "it first, or use FairerCoverageSampler, which needs only the labels."
             )
         n_rows = check_target(X, y, features=features)
-        if self.k > max(n_rows, 1):
-            raise InputError(
-                f"k={self.k} is more than the {n_rows} rows there are. Lower k, or give it as a "
-                "share such as 0.5, which also fits every cross-validation fold."
-            )
         if features is not None:
             check_rows(features, "features", n_rows)
-        labels = read_labels(y)
+        labels = read_labels(y, "y", MAX_SETS)
         name, given = ("X", X) if features is None else ("features", features)
-        vectors = unit_rows(given, name, len(labels.names))
+        vectors = herding_vectors(given, name, len(labels.names))
         rng = make_rng(self.random_state)
-        self.k_, planned = self._plan(y, n_rows, rng)
+        cells, _ = count_cells(labels, [])
+        cells.check_labelled()
+        self.k_ = resolve_k(self.k, n_rows)
+        request = Request(self.k_, "auto", "proportional", RANDOM_SHARE)
+        # For ranked cells, the random share has each label set in proportion.
+        plan = plan_coverage(replace(cells, ranked=True), request, Budget(PLAN_WORK), rng)
 
         members = labels.per_row()
         available = members.sum(axis=0)
         present = np.flatnonzero(available)
         # One more than planned: a label with a handful of rows would else be let go.
-        counts = np.minimum(planned + 1, available)[present]
+        counts = np.minimum(plan.result.label_counts + 1, available)[present]
         self.sample_indices_ = herd(vectors, members[:, present], counts, self.k_, rng)
 
         chosen = members[self.sample_indices_].sum(axis=0)
@@ -155,21 +154,6 @@ class HerdingSampler(RowSampler):
         """
         rows = self.fit(X, y, features=features).sample_indices_
         return take_rows(X, rows), take_rows(y, rows)
-
-    def _plan(self, y: Any, n_rows: int, rng: np.random.Generator) -> tuple[int, Any]:
-        """Return the number of rows to choose, and how many of them each label should have."""
-        planner = FairerCoverageSampler(
-            self.k,
-            objective="proportional",
-            random_share=RANDOM_SHARE,
-            work_limit=PLAN_WORK,
-            random_state=rng,
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UncoveredLabelWarning)  # `herd` brings them in
-            # With a priority, the random share has each label set in proportion.
-            planner.fit(range(n_rows), y, priority=np.zeros(n_rows))
-        return planner.k_, planner.result_.label_counts
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

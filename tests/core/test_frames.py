@@ -188,7 +188,7 @@ def test_a_column_of_0_1_vectors_is_a_matrix(make):
 )
 def test_bad_lists_are_named(y, message):
     with pytest.raises(ValueError, match=message):
-        FairerCoverageSampler(1).fit([0, 1], y)
+        FairerCoverageSampler(2).fit([0, 1], y)
 
 
 def test_tuples_stay_classes_with_a_hint():

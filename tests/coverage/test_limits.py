@@ -220,8 +220,8 @@ def test_bad_limits_are_named(params, message):
         FairerCoverageSampler(**params).fit(Y, Y)
 
 
-def test_groups_with_no_limit_warn():
-    with pytest.warns(UserWarning, match="groups has no effect unless max_per_group"):
+def test_groups_with_no_limit_are_refused():
+    with pytest.raises(ValueError, match="reads it only for max_per_group"):
         FairerCoverageSampler().fit(Y, Y, groups=range(20))
 
 

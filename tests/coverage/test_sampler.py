@@ -42,8 +42,8 @@ def test_s_is_exact(s, labels):
 def test_the_ints_one_are_caught():
     with pytest.raises(ValueError, match=r"s=1\.0"):
         FairerCoverageSampler(s=1).fit(STEPS, STEPS)
-    with pytest.warns(UserWarning, match=r"k=1\.0"):
-        assert FairerCoverageSampler(k=1).fit(STEPS, STEPS).k_ == 1
+    with pytest.raises(ValueError, match=r"k=1\.0"):
+        FairerCoverageSampler(k=1).fit(STEPS, STEPS)
 
 
 @pytest.mark.parametrize(

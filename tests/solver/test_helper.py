@@ -83,7 +83,7 @@ def test_cbc_stopped_by_the_clock_or_by_its_work_claims_no_proof(endless):
 
 def test_a_program_too_large_for_the_work_is_not_started(endless, monkeypatch):
     monkeypatch.setattr(cbc, "_take_helper", lambda: pytest.fail("it started"))
-    assert cbc.optimize(endless, Budget(), work=1e5, gap=0.5) == cbc.Outcome()
+    assert cbc.optimize(endless, Budget(), work=1e5, gap=0.5) == cbc.CbcAnswer()
 
 
 @posix
@@ -121,6 +121,6 @@ def test_a_helper_killed_in_mid_solve_gives_a_warning_and_no_proof(endless):
     killer.start()
     budget = Budget(1, 100)
     with pytest.warns(SolverWarning, match="python-mip stopped with exit code"):
-        assert cbc.optimize(endless, budget, work=1e15, gap=0.5) == cbc.Outcome()
+        assert cbc.optimize(endless, budget, work=1e15, gap=0.5) == cbc.CbcAnswer()
     killer.join()
     assert budget.stopped_by == "solver_error"

@@ -14,7 +14,7 @@ from skfair_sampling._solver.bound import certify, refutes
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.dive import dive
 from skfair_sampling._solver.objective import CostsAlone
-from skfair_sampling._solver.problem import Limits, Problem, cheapest
+from skfair_sampling._solver.problem import ChoiceProblem, Limits, cheapest
 from skfair_sampling._solver.proportional import Proportional
 from skfair_sampling._solver.relaxation import relax
 from skfair_sampling._solver.rounding import round_take
@@ -44,7 +44,7 @@ class Case:
         high = middle + rng.choice([0, 1, np.inf], n_limits)
         base = rng.integers(3, size=sets.shape[1])
         costs = 2.0 * rng.integers(-2, 3, size=7) * (seed % 3 == 2 or seed % 5 == 0)
-        problem = Problem.of_counts(sets, capacity, k, Limits.on(1 * matrix, low, high))
+        problem = ChoiceProblem.of_counts(sets, capacity, k, Limits.on(1 * matrix, low, high))
         self.problem = replace(problem, base=base, costs=costs)
         self.choices = every[np.all((every @ matrix >= low) & (every @ matrix <= high), axis=1)]
         counts, self.values = base + self.choices @ sets, self.choices @ costs
@@ -130,7 +130,10 @@ def test_a_dive_leaves_few_fractions_and_beats_plain_rounding():
     rng = np.random.default_rng(0)
     sets = rng.random((1200, 40)) < 0.06
     limits = Limits.on(sets.sum(axis=1), low=720)
-    problem, objective = Problem.of_counts(sets, np.ones(1200, int), 300, limits), Unfairness(40)
+    problem, objective = (
+        ChoiceProblem.of_counts(sets, np.ones(1200, int), 300, limits),
+        Unfairness(40),
+    )
     root = relax(problem, objective, Budget(), WORK)
     takes = root.iterate.take, dive(problem, root, Budget(), rng, 2 * WORK)
     assert np.all((takes[1] >= 0) & (takes[1] <= 1 + 1e-9))
@@ -171,7 +174,7 @@ def test_the_whole_solver_equals_enumeration():
 
 
 def test_no_shortcut_is_taken_past_costs_or_limits():
-    classes = Problem.of_counts(np.eye(2), np.array([5, 5]), 4, Limits.none(2))
+    classes = ChoiceProblem.of_counts(np.eye(2), np.array([5, 5]), 4, Limits.none(2))
     costly = replace(classes, costs=np.array([10.0, 0.0]))
     limited = replace(classes, limits=Limits.on(np.array([1, 0]), low=3))
     for objective in (Proportional(), Unfairness(2)):
@@ -192,7 +195,9 @@ def test_the_cheapest_rows_are_the_first_of_a_stable_sort():
 
 def test_the_exact_stage_settles_a_lone_undecided_set_without_cbc(monkeypatch):
     monkeypatch.setattr(exact, "optimize", lambda *_, **__: pytest.fail("CBC was asked"))
-    problem = Problem.of_counts(np.eye(2), np.array([5, 1]), 2, Limits.on(np.array([1, 0]), low=1))
+    problem = ChoiceProblem.of_counts(
+        np.eye(2), np.array([5, 1]), 2, Limits.on(np.array([1, 0]), low=1)
+    )
     problem, objective = problem.with_costs_alone(np.array([1, 9])), CostsAlone(whole=True)
     root = relax(problem, objective, Budget(), work=0)  # its prices rule out the second set
     take, bound = exact.prove(problem, objective, np.array([1, 1]), root, Budget(), 1e9)

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skfair_sampling import FairerCoverageSampler, HerdingSampler
+from skfair_sampling import FairerCoverageSampler, HerdingSampler, herding, typicality
 from skfair_sampling.exceptions import UncoveredLabelWarning
 from skfair_sampling.subsets import _features, _herding
 
@@ -107,12 +107,26 @@ def test_features_stand_in_for_x_and_containers_come_back(tags):
     assert set(chosen(X, y, seed=1)) != set(rows)
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.csr_matrix])
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f4", 2.0**-30), ("f4", 2.0**-90), ("f4", 2.0**90), ("f8", 2.0**-700)]
+)
+def test_the_scale_of_the_features_changes_nothing(tags, container, dtype, scale):
+    X, y = tags[0].astype(dtype), tags[1]
+    X[3] = 0
+    plain, scaled = container(X), container(X * scale)
+    assert_array_equal(chosen(scaled, y), chosen(plain, y))
+    for priority in (herding, typicality):
+        assert_array_equal(priority(scaled, y), priority(plain, y))
+    assert (scaled != container(X * scale)).sum() == 0
+
+
 def test_hashing_wide_features_keeps_their_cosines(monkeypatch):
     monkeypatch.setattr(_features, "MOST_SUMS", 1)
     rng = np.random.default_rng(0)
     X = sparse.csr_array((rng.random((40, 4000)) < 0.05) | (rng.random(4000) < 0.05), dtype=float)
     before = X.copy()
-    hashed = _features.unit_rows(X, "X", 5)
+    hashed = _features.herding_vectors(X, "X", 5)
     assert hashed.shape == (40, _features.FEWEST_HASHED)
     assert_allclose(
         (hashed @ hashed.T).toarray(), (normalize(X) @ normalize(X).T).toarray(), atol=0.1
@@ -143,7 +157,7 @@ def test_features_that_a_pipeline_drops_are_not_lost_in_silence(tags):
         ({"X": ["a.png"] * 6}, "pass vectors as features="),
         ({"features": np.full((6, 2), np.nan)}, "by features, which must be.*NaN"),
         ({"features": np.ones((5, 2))}, "features has 5 rows"),
-        ({"k": 7}, "more than the 6 rows"),
+        ({"k": 1}, r"Write k=1.0"),
         ({"k": "many"}, "k must be"),
         ({"y": [1] * 6}, "only one class"),
         ({"k": 1.5}, r"at most 1.0\); got 1.5"),
