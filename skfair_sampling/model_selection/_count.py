@@ -14,34 +14,64 @@ from skfair_sampling._core.outcomes.labels import Labels
 
 
 class Units(NamedTuple):
-    """The units of a split. `Problem` explains the words, and the order of the columns."""
+    """The units of a split. `_problem.py` explains the words."""
 
     kinds: IntArray  # (n_units,): the kind of each row, or of each group
     amounts: sparse.csr_array  # (n_kinds, n_columns)
     n_extras: int
 
 
-def count_units(labels: Labels, related: Related | None, sensitive: Groups | None) -> Units:
-    """Return the kind of each unit, and what a unit of each kind adds to the columns."""
-    cells, sets = labels.codes, labels.sets
-    blocks = [sets]
+def count_units(
+    labels: Labels,
+    objects: sparse.csr_array | None,
+    related: Related | None,
+    sensitive: Groups | None,
+) -> Units:
+    """Return the kind of each unit, and what a unit of each kind adds to the columns.
+
+    The columns count the rows, each label (its objects, if it has any), and each (label,
+    sensitive group) pair. The extras follow: the rows that have each label of which a row can
+    have several, the rows of each sensitive group, and the groups of related rows.
+
+    Parameters
+    ----------
+    labels : Labels
+        The labels that each row has.
+    objects : sparse matrix of shape (n_rows, n_labels), or None
+        How many of each it has.
+    related, sensitive
+        The related rows and the sensitive groups, if there are any.
+    """
+    factors = [(labels.codes, labels.sets.shape[0])]
+    if objects is not None:
+        object_codes, distinct = _fold(objects)
+        factors.append((object_codes, distinct.shape[0]))
     if sensitive is not None:
-        n_sensitive = len(sensitive.values)
-        cells, n_cells = combine([cells, sensitive.codes], [sets.shape[0], n_sensitive])
-        rows = representatives(cells, n_cells)
-        sets, group = sets[labels.codes[rows]], sensitive.codes[rows].astype(np.int64)
-        blocks = [sets, _pairs(sets, group, n_sensitive), _one_hot(group, n_sensitive)]
-    amounts = _side_by_side(_ones(sets.shape[0]), *blocks)
-    n_extras = 0 if sensitive is None else len(sensitive.values)
+        factors.append((sensitive.codes, len(sensitive.values)))
+    cells, n_cells = combine([codes for codes, _ in factors], [size for _, size in factors])
+    rows = representatives(cells, n_cells)
+
+    sets = labels.sets[labels.codes[rows]]
+    counts = sets if objects is None else objects[rows]
+    stratified, extras = [_ones(n_cells), counts], []
+    if objects is not None:
+        extras.append(sets[:, np.unique(counts.indices[counts.data > 1])])
+    if sensitive is not None:
+        group, n_sensitive = sensitive.codes[rows].astype(np.int64), len(sensitive.values)
+        stratified.append(_pairs(counts, group, n_sensitive))
+        extras.append(_one_hot(group, n_sensitive))
+    amounts = _side_by_side(*stratified, *extras)
+    n_extras = sum(block.shape[1] for block in extras)
     if related is None:
         return Units(cells, amounts, n_extras)
-    n_groups = len(related.names)
-    members = sparse.csr_array(
-        (np.ones(len(cells), dtype=np.int64), (related.codes, cells)),
-        shape=(n_groups, amounts.shape[0]),
-    )
+    members = count_pairs(related.codes, cells, (len(related.names), n_cells))
     kinds, amounts = _fold(members @ amounts)
     return Units(kinds, _side_by_side(amounts, _ones(amounts.shape[0])), n_extras + 1)
+
+
+def count_pairs(first: IntArray, second: IntArray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Count how often each pair of codes occurs."""
+    return sparse.csr_array((np.ones(len(first), dtype=np.int64), (first, second)), shape=shape)
 
 
 def _pairs(sets: sparse.csr_array, group: IntArray, n_groups: int) -> sparse.csr_array:

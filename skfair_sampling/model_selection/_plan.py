@@ -9,7 +9,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.sampling.draw import proportional_quotas
-from skfair_sampling.model_selection._problem import ROWS, Problem
+from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 from skfair_sampling.model_selection._search import improve
 
 MOST_ENUMERATED = 2_000_000  # counts, over all the plans of a problem
@@ -18,11 +18,13 @@ FEW_UNITS = 100
 STARTS = 8
 
 
-def plan_split(problem: Problem, rng: np.random.Generator) -> tuple[IntArray, bool]:
+def plan_split(problem: SplitProblem, rng: np.random.Generator) -> tuple[IntArray, bool]:
     """Return quotas of shape (n_kinds, n_parts), and whether they are proven best.
 
     The proof leaves out the extras.
     """
+    if not len(problem.supply):
+        return np.zeros((0, len(problem.shares)), dtype=np.int64), True
     quotas = _deal(problem, rng)
     faults = problem.faults(problem.counts(quotas))
     if (faults == problem.least_faults).all():
@@ -40,7 +42,7 @@ def plan_split(problem: Problem, rng: np.random.Generator) -> tuple[IntArray, bo
     return best, lowest[:-1] == tuple(problem.least_faults)[:-1]
 
 
-def _deal(problem: Problem, rng: np.random.Generator) -> IntArray:
+def _deal(problem: SplitProblem, rng: np.random.Generator) -> IntArray:
     """Give each part its share of the units, and about that share of each kind.
 
     Parts draw at even steps along the kinds, which lie in order of size and then of
@@ -51,13 +53,22 @@ def _deal(problem: Problem, rng: np.random.Generator) -> IntArray:
     rarest = np.minimum.reduceat(rarity[amounts.indices], amounts.indptr[:-1])
     size_class = np.frexp(amounts.data[amounts.indptr[:-1] + ROWS])[1]
     quotas = np.empty((len(left), len(problem.shares)), dtype=np.int64)
-    for part, n_units in enumerate(_apportion(int(left.sum()), problem.shares)):
+    for part, n_units in enumerate(_units_by_part(problem, rng)):
         order = rng.permutation(np.flatnonzero(left))
         order = order[np.lexsort((rarest[order], size_class[order]))]
         quotas[:, part] = 0
         quotas[order, part] = proportional_quotas(left[order], n_units, rng)
         left -= quotas[:, part]
     return quotas
+
+
+def _units_by_part(problem: SplitProblem, rng: np.random.Generator) -> list[int]:
+    """Divide the number of units between the parts, by the rows that each still needs."""
+    n_units = int(problem.supply.sum())
+    if not problem.fixed.any():
+        return _apportion(n_units, problem.shares)
+    needs = (problem.targets[1] - problem.fixed)[:, ROWS]
+    return proportional_quotas(needs, n_units, rng).tolist()
 
 
 def _apportion(total: int, shares: Sequence[Fraction]) -> list[int]:
@@ -72,7 +83,7 @@ def _apportion(total: int, shares: Sequence[Fraction]) -> list[int]:
     return counts
 
 
-def _can_enumerate(problem: Problem) -> bool:
+def _can_enumerate(problem: SplitProblem) -> bool:
     n_parts = len(problem.shares)
     work = n_parts * (problem.amounts.shape[1] + n_parts)
     for supply in problem.supply.tolist():
@@ -82,11 +93,11 @@ def _can_enumerate(problem: Problem) -> bool:
     return True
 
 
-def _best_of_all(problem: Problem, rng: np.random.Generator) -> IntArray:
+def _best_of_all(problem: SplitProblem, rng: np.random.Generator) -> IntArray:
     """Rate every plan, and return a random one of the best."""
     n_parts = len(problem.shares)
     options = [_divisions(supply, n_parts) for supply in problem.supply.tolist()]
-    counts = np.zeros((1, n_parts, problem.amounts.shape[1]), dtype=np.int64)
+    counts = problem.fixed[None]
     for divisions, amount in zip(options, problem.amounts.toarray(), strict=True):
         counts = (counts[:, None] + divisions[:, :, None] * amount).reshape(-1, *counts.shape[1:])
     best = np.arange(len(counts))

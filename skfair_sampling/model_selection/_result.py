@@ -1,12 +1,15 @@
 """The record of a split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
+from skfair_sampling.model_selection._report import write_split
 
 _LABELS_PRINTED = 20
 _LONGEST_NAME = 32
@@ -23,13 +26,16 @@ class SplitResult(Stored):
     ----------
     indices : tuple of ndarray
         For each part, the ascending positions of its rows.
+    parts : ndarray of shape (n_rows,)
+        Each row's part, from 0, as ``fixed`` takes it.
     label_counts : ndarray of shape (n_parts, n_labels)
-        The rows of each label in each part.
+        The rows of each label in each part, or its objects if y counts them.
     deviation : int
         The sum, over parts and labels, of the rows by which a count is not exact. With
         sensitive groups, the sum is over the (label, sensitive group) pairs too.
     status : {"optimal", "feasible"}
-        ``"optimal"`` only when it is proven that no split is better.
+        ``"optimal"`` only when it is proven that no split with the same fixed rows
+        is better.
     labels : tuple
         The labels or classes, in the order of the counts.
     shares : tuple of float
@@ -37,9 +43,15 @@ class SplitResult(Stored):
     sizes : tuple of int
         The rows that it got.
     n_groups : tuple of int, or None
-        Its groups of related rows. None without ``groups``.
+        Its sets of related rows. None without ``groups``.
     shortfalls : tuple of str
         What could not be done, in the words of the warnings.
+    label_rows : ndarray of shape (n_parts, n_labels), or None
+        If y counts objects, the rows that have each label in each part.
+    n_fixed : int
+        The rows that were fixed, or are related to one that was.
+    sensitive_names : tuple
+        The names of the sensitive columns, with None for one that has no name.
 
     Examples
     --------
@@ -61,6 +73,33 @@ class SplitResult(Stored):
     sizes: tuple[int, ...]
     n_groups: tuple[int, ...] | None
     shortfalls: tuple[str, ...]
+    label_rows: IntArray | None = None
+    n_fixed: int = 0
+    sensitive_names: tuple[Any, ...] = ()
+
+    @property
+    def parts(self) -> IntArray:
+        """Each row's part, from 0."""
+        parts = np.empty(sum(self.sizes), dtype=np.intp)
+        for part, rows in enumerate(self.indices):
+            parts[rows] = part
+        return parts
+
+    def to_html(
+        self, path: PathLike, title: str | None = None, *, names: Sequence[Any] | None = None
+    ) -> None:
+        """Write a report of the split as one page. It needs the extra ``plot``.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        title : str, default=None
+            The page's heading. None is "Split".
+        names : sequence, default=None
+            The names of the parts, such as ``("train", "test")``. None numbers them from 0.
+        """
+        write_split(self, path, "Split" if title is None else title, names)
 
     def __repr__(self) -> str:
         table: list[tuple[str, Any]] = [("part", range(len(self.sizes))), ("rows", self.sizes)]
@@ -69,7 +108,8 @@ class SplitResult(Stored):
         # Of many labels, the rarest are the ones to check.
         rarest = np.argsort(self.label_counts.sum(axis=0), kind="stable")[:_LABELS_PRINTED]
         table += [(_name(self.labels[c]), self.label_counts[:, c]) for c in np.sort(rarest)]
-        left, width = max(len(name) for name, _ in table), len(f"{max(self.sizes):,}") + 2
+        largest = max(*self.sizes, self.label_counts.max(initial=0))
+        left, width = max(len(name) for name, _ in table), len(f"{largest:,}") + 2
         width = max(width, len(f"{len(self.sizes) - 1:,}") + 2)
         lines = [
             f"Split of {sum(self.sizes):,} rows into {len(self.sizes)} parts: "

@@ -17,13 +17,14 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling.model_selection._problem import ROWS, Problem
+from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 
 # The limits count rounds, and not seconds, so that results repeat.
 ROUNDS_PER_PART = 100
 PATIENCE_PER_PART = 40  # rounds with no better plan
 MOST_PARTS_PAID = 30  # further parts add nothing to those two limits
 WRONG_COUNTS_PER_ROUND = 16  # a start with this many more wrong counts gets one more round
+WRONG_ROWS_PER_ROUND = 16  # and so does one that fixed units leave this many rows further off
 
 POOL = 4096  # the kinds of a part that a round looks at
 SHORTLIST = 128  # those of them for which it prices every trade
@@ -36,9 +37,11 @@ GROWTH = 0.2  # of a typical wrong count's weight, in a round that gains nothing
 SIZE_WEIGHT = 1e5  # for single rows, sizes come before counts, whose weights start below 1
 TOLERANCE = 1e-13  # relative: smaller changes in cost are rounding
 
+Move = tuple[int, int, int, int]  # a kind, the part it leaves, the part it joins, and how many
+
 
 def improve(
-    problem: Problem, quotas: IntArray, rng: np.random.Generator, effort: float = 1.0
+    problem: SplitProblem, quotas: IntArray, rng: np.random.Generator, effort: float = 1.0
 ) -> IntArray:
     """Return the best plan found from `quotas`, of shape (n_kinds, n_parts).
 
@@ -46,10 +49,13 @@ def improve(
     """
     search = _Search(problem, quotas, rng)
     best, best_round = tuple(problem.faults(search.counts)), 0
-    since_best: list[tuple[int, int, int]] = []
+    since_best: list[Move] = []
     paid = effort * min(quotas.shape[1], MOST_PARTS_PAID)
     wrong = search.wrong_counts()
-    for this_round in range(int(ROUNDS_PER_PART * paid + wrong.sum() / WRONG_COUNTS_PER_ROUND)):
+    n_rounds = ROUNDS_PER_PART * paid + wrong.sum() / WRONG_COUNTS_PER_ROUND
+    if search.extends:
+        n_rounds += problem.outside(search.counts)[wrong].sum() / WRONG_ROWS_PER_ROUND
+    for this_round in range(int(n_rounds)):
         if not wrong.any() or this_round - best_round > PATIENCE_PER_PART * paid:
             break
         moves, gained = search.trade(*search.aim(wrong))
@@ -60,8 +66,8 @@ def improve(
                 best, best_round, since_best = faults, this_round, []
         if not gained:
             search.stress(wrong)
-    for kind, source, target in since_best:
-        search.quotas[[source, target], kind] += [1, -1]
+    for kind, source, target, times in since_best:
+        search.quotas[[source, target], kind] += [times, -times]
     return search.quotas[:, :-1].T
 
 
@@ -81,7 +87,7 @@ class _Search:
     A last, empty kind is always in stock. To trade a unit for it is to move that unit.
     """
 
-    def __init__(self, problem: Problem, quotas: IntArray, rng: np.random.Generator) -> None:
+    def __init__(self, problem: SplitProblem, quotas: IntArray, rng: np.random.Generator) -> None:
         self.problem, self.rng = problem, rng
         self.counts = problem.counts(quotas)
         n_parts, n_columns = self.counts.shape
@@ -90,8 +96,9 @@ class _Search:
         self.amounts = problem.amounts.astype(float)
         self.amounts.resize(self.empty + 1, n_columns)
         self.by_column = problem.amounts.tocsc()
-        low, high = problem.exact
-        self.middle = (np.maximum(low, problem.reachable * (problem.holders >= n_parts)) + high) / 2
+        self.extends = bool(problem.fixed.any())
+        low, high = problem.targets
+        self.middle = (np.maximum(low, problem.reachable * problem.can_reach_all) + high) / 2
 
         # An error weighs less where chance would make more of it.
         variance = problem.amounts.power(2).T @ problem.supply
@@ -99,7 +106,7 @@ class _Search:
         self.weights = np.tile(weights, (n_parts, 1))
         # Light weights grow faster for their size, so that common labels get their turn.
         self.growth = GROWTH * np.sqrt(weights * np.median(weights))
-        if problem.largest[ROWS] == 1:
+        if not problem.is_grouped:
             self.weights[:, ROWS] = SIZE_WEIGHT
 
         self.importance = np.zeros(self.counts.shape)
@@ -112,6 +119,8 @@ class _Search:
         outside = self.problem.outside(self.counts)
         absent = self.importance * (self.counts == 0)
         inexact = (outside > 0) & (outside.sum(axis=0) > self.problem.least_outside)
+        if self.extends:  # what is fixed cannot be given away
+            inexact &= self.counts != np.maximum(self.problem.fixed, self.problem.exact[0])
         return inexact | ((absent > 0) & (absent.sum(axis=0) > self.least_absent))
 
     def aim(self, wrong: BoolArray) -> tuple[int, int, int]:
@@ -130,10 +139,10 @@ class _Search:
         """Raise the weights of the `wrong` counts."""
         self.weights += self.growth * wrong
 
-    def trade(self, column: int, giver: int, taker: int) -> tuple[list[tuple[int, int, int]], bool]:
+    def trade(self, column: int, giver: int, taker: int) -> tuple[list[Move], bool]:
         """Make trades between two parts, where they cost nothing or less.
 
-        Return the moves as (kind, from, to), and whether they lowered the cost.
+        Return the moves, and whether they lowered the cost.
         """
         holders = self.by_column.indices[slice(*self.by_column.indptr[column : column + 2])]
         given, taken = self._offer(giver, taker, holders), self._offer(taker, giver, holders[:0])
@@ -145,20 +154,30 @@ class _Search:
         moves, gained = [], False
         pair = np.array([[giver], [taker]])
         for row, (out, back) in enumerate(zip(given.kinds[outs], taken.kinds[backs], strict=True)):
-            if not (self.quotas[giver, out] and self.quotas[taker, back]):
+            stock = min(self.quotas[giver, out], self.quotas[taker, back])
+            if not stock:
                 continue
             entries = slice(*changes.indptr[row : row + 2])
             cells = pair, changes.indices[entries]
             step = changes.data[entries] * [[-1], [1]]
-            effect = self._effect(cells, step)
+            # Fixed units can leave the counts thousands of trades away from their targets.
+            times = self._best_repeats(cells, step, stock) if self.extends and stock > 1 else 1
+            effect = self._effect(cells, times * step)
             if effect <= 0:
                 gained |= effect < 0
-                self.counts[cells] += step.astype(np.int64)
+                self.counts[cells] += times * step.astype(np.int64)
                 for kind, source, target in ((out, giver, taker), (back, taker, giver)):
-                    self.quotas[source, kind] -= 1
-                    self.quotas[target, kind] += 1
-                    moves.append((kind, source, target))
+                    self.quotas[source, kind] -= times
+                    self.quotas[target, kind] += times
+                    moves.append((kind, source, target, times))
         return moves, gained
+
+    def _best_repeats(self, cells: tuple[IntArray, IntArray], step: FloatArray, most: int) -> int:
+        """Return how often `cells` should take `step`: up to `most` times, and emptying none."""
+        counts, weighted = self.counts[cells], self.weights[cells] * step
+        cheapest = (weighted * (self.middle[cells] - counts)).sum() / (weighted * step).sum()
+        spare = ((counts - 1) / -step)[step < 0].min()
+        return int(max(min(cheapest, spare, most), 1))
 
     def _effect(self, cells: tuple[IntArray, IntArray], step: FloatArray) -> float:
         """Return a number with the sign of the change in cost, if `cells` take `step`."""
@@ -203,10 +222,9 @@ class _Search:
         self, kinds: IntArray, source: int, target: int, slope: FloatArray, curve: FloatArray
     ) -> FloatArray:
         """Guess what each kind would cost in a trade with a good partner."""
-        amounts = squares = self.amounts[kinds]
-        if self.problem.largest[ROWS] > 1:
-            squares = _with(amounts, amounts.data**2)
-        else:  # any partner cancels a single row's effect on the sizes
+        amounts = self.amounts[kinds]
+        squares = _with(amounts, amounts.data**2)
+        if not self.problem.is_grouped:  # any partner cancels a single row's effect on the sizes
             curve = np.where(np.arange(len(curve)) == ROWS, 0, curve)
         left_over = (1 - OVERLAP) * self.rng.normal(1, JITTER, len(kinds))
         promise = amounts @ slope + left_over * (squares @ curve)

@@ -6,23 +6,29 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray, tally
-from skfair_sampling._core.inputs.related import Related
-from skfair_sampling._core.wording import listed
-from skfair_sampling.model_selection._problem import ROWS, Problem
+from skfair_sampling._core.inputs.related import Related, row_name
+from skfair_sampling._core.wording import argument, listed, way_out
+from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 
 SIZE_TOLERANCE = 0.05  # whole groups seldom add up exactly, so a smaller miss is no news
 
 
-def absent_labels(problem: Problem, counts: IntArray, names: list[Any], unit: str) -> Iterator[str]:
-    """Name the labels that some part lacks. `unit` is "rows" or "groups"."""
+def absent_labels(
+    problem: SplitProblem, counts: IntArray, names: list[Any], unit: str
+) -> Iterator[str]:
+    """Name the labels that some part lacks. `unit` is what to call the units."""
     present = counts[problem.importance > 0, problem.labels] > 0
     n_parts = len(present)
-    too_rare = problem.holders[problem.labels] < n_parts
+    is_fixed = problem.fixed[problem.importance > 0, problem.labels] > 0
+    too_rare = problem.holders[problem.labels] < (~is_fixed).sum(axis=0)
     if too_rare.any():
+        cause = f"being in fewer than {n_parts} {unit}"
+        if problem.fixed.any():
+            cause = f"being in too few of the {unit} that are not fixed"
         yield (
-            f"{too_rare.sum():,} of the labels cannot reach all {n_parts} parts, being in "
-            f"fewer than {n_parts} {unit}: {_named(names, too_rare)}. A part that lacks a "
-            "label cannot score it. Drop or merge such labels, or use fewer parts."
+            f"{too_rare.sum():,} of the labels cannot reach all {n_parts} parts, {cause}: "
+            f"{_named(names, too_rare)}. A part that lacks a label cannot score it. Add such "
+            "rows, drop or merge such labels, or use fewer parts."
         )
     missed = ~present.all(axis=0) & ~too_rare
     if missed.any():
@@ -33,7 +39,16 @@ def absent_labels(problem: Problem, counts: IntArray, names: list[Any], unit: st
         )
 
 
-def large_groups(problem: Problem, related: Related, part_of_group: IntArray) -> Iterator[str]:
+def no_repeats() -> str:
+    """Say that the ids relate no rows, which is what the wrong column does."""
+    return (
+        f"No value of {argument('groups')} repeats, so no rows are kept together. If the id is "
+        "part of a longer value, such as a path, "
+        + way_out("take it out first, as pandas' str.extract does.", "pass --group-pattern.")
+    )
+
+
+def large_groups(problem: SplitProblem, related: Related, part_of_group: IntArray) -> Iterator[str]:
     """Name the groups that alone have more rows than their part should."""
     sizes = tally(related.codes, len(related.names))
     room = problem.exact[1][part_of_group, ROWS]
@@ -41,25 +56,32 @@ def large_groups(problem: Problem, related: Related, part_of_group: IntArray) ->
     if len(too_large):
         worst, *others = too_large[np.argsort((room - sizes)[too_large], kind="stable")]
         also = f" Also too large: {listed([related.names[g] for g in others])}." if others else ""
+        first = int(np.argmax(related.codes == worst))
         yield (
-            f"Group {related.names[worst]!r} is too large for its part: it has "
-            f"{sizes[worst]:,} rows, and part {part_of_group[worst]} should have "
+            f"The set of related rows {related.names[worst]!r} is too large for its part: it has "
+            f"{sizes[worst]:,} rows, beginning with {row_name(first)}, and the part should have "
             f"{room[worst]:,}.{also} Use fewer or larger parts, or drop some of its rows."
         )
 
 
-def wrong_sizes(problem: Problem, counts: IntArray) -> Iterator[str]:
+def wrong_sizes(problem: SplitProblem, counts: IntArray) -> Iterator[str]:
     """Give the parts' sizes, if they are not those asked for."""
     ideal = np.array([float(share) for share in problem.shares]) * problem.totals[ROWS]
-    grouped = problem.largest[ROWS] > 1
-    if (problem.outside(counts)[:, ROWS] > grouped * SIZE_TOLERANCE * ideal).any():
-        first = "keeping groups whole and " if grouped else ""
-        yield (
-            f"The parts have {listed(counts[:, ROWS].tolist())} rows, where about "
-            f"{listed([round(size) for size in ideal])} were asked for, because {first}"
-            "bringing each label to every part comes first. Use fewer parts or more equal "
-            "ones, or drop the rarest labels."
+    tolerance = SIZE_TOLERANCE * ideal if problem.is_grouped else 0
+    if not (problem.outside(counts)[:, ROWS] > tolerance).any():
+        return
+    if (problem.fixed > problem.exact[1])[:, ROWS].any():
+        cause = "a part has more fixed rows than that. Add rows, or ask for other sizes."
+    else:
+        first = "keeping related rows together and " if problem.is_grouped else ""
+        cause = (
+            f"{first}bringing each label to every part comes first. Use fewer parts or more "
+            "equal ones, or drop the rarest labels."
         )
+    yield (
+        f"The parts have {listed(counts[:, ROWS].tolist())} rows, where about "
+        f"{listed([round(size) for size in ideal])} were asked for, because {cause}"
+    )
 
 
 def _named(names: list[Any], marked: Any) -> str:

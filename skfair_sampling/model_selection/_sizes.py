@@ -8,7 +8,7 @@ import numpy as np
 
 from skfair_sampling._core.inputs.containers import has_rows
 from skfair_sampling._core.inputs.parameters import is_int, is_real
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.wording import argument, listed, way_out
 from skfair_sampling.exceptions import InputError
 
 DEFAULT_TEST_SHARE = 0.1  # as in scikit-learn's StratifiedShuffleSplit
@@ -22,33 +22,34 @@ def as_fraction(share: float) -> Fraction:
 
 def read_sizes(sizes: Any, n_rows: int) -> list[Fraction]:
     """Return each part's share, given the shares or the numbers of rows."""
+    name = argument("sizes")
     values = (
         list(np.asarray(sizes) if hasattr(sizes, "dtype") else sizes) if has_rows(sizes) else []
     )
     if len(values) < 2:
         raise InputError(
-            "sizes must list a size for each of at least two parts, such as (0.8, 0.2); "
-            f"got {sizes!r}."
+            f"{name} must list a size for each of at least two parts, such as "
+            f"{way_out('(0.8, 0.2)', '0.8 0.2')}; got {listed(values) or repr(sizes)}."
         )
     if not all(is_real(value) and value > 0 for value in values):
         raise InputError(
-            f"Each of sizes must be a number above 0; got {listed(values)}. Leave out a "
+            f"Each of {name} must be a number above 0; got {listed(values)}. Leave out a "
             "part that is to get no rows."
         )
     if all(map(is_int, values)):
         total = sum(map(int, values))
         if total != n_rows:
             raise InputError(
-                f"sizes {listed(values)} are numbers of rows that add up to {total:,}, but "
-                f"y has {n_rows:,}. Add a part for the rest, or give shares that add up to "
-                "1, such as (0.7, 0.15, 0.15)."
+                f"{name} {listed(values)} are numbers of rows that add up to {total:,}, but "
+                f"there are {n_rows:,}. Add a part for the rest, or give shares that add up to "
+                "1, such as 0.8 and 0.2."
             )
         return [Fraction(int(value), n_rows) for value in values]
     shares = [as_fraction(value) for value in values]
     whole = sum(shares)
     if abs(float(whole) - 1) > _ROUNDING:
         raise InputError(
-            f"sizes {listed(values)} are shares that add up to {float(whole):.7g}, not to 1. "
+            f"{name} {listed(values)} are shares that add up to {float(whole):.7g}, not to 1. "
             "Give a share for every part, or give them all as ints, for numbers of rows."
         )
     return [share / whole for share in shares]

@@ -1,7 +1,8 @@
 """The stratified split as scikit-learn's cross-validators."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,20 +12,24 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import check_rows
 from skfair_sampling._core.inputs.parameters import check_number, make_rng
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
+from skfair_sampling.model_selection._objects import read_objects
+from skfair_sampling.model_selection._result import SplitResult
 from skfair_sampling.model_selection._sizes import check_size, train_and_test_rows
 from skfair_sampling.model_selection._split import ranks_by_size, rows_in_memory, split_labels
 
 Splits = Iterator[tuple[IntArray, IntArray]]
+Split = Callable[..., SplitResult]  # `split_labels`, with the data filled in
 
 _UNSHUFFLED_SEED = 0
 
 
 class _Splitter(Stored, BaseCrossValidator):
     n_splits: int
+
+    __metadata_request__split: ClassVar = {"groups": True}
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of splits.
@@ -49,22 +54,27 @@ class _Splitter(Stored, BaseCrossValidator):
         X : array, sparse matrix, frame or list of n_rows rows
             Only its length is read.
         y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
-            A 0/1 matrix of labels, a list of labels for each row, or a vector of classes.
+            The labels, in any form that :func:`stratified_split` takes.
         groups : array-like of shape (n_rows,), default=None
-            Rows with the same value are related, as one patient's images are.
+            Rows with the same value, such as one patient's images, stay on one side.
 
         Returns
         -------
         iterator of (train, test)
             Two arrays of ascending positions.
         """
+        self._check_groups(groups)
         n_rows = rows_in_memory(y, groups=groups)
         if X is not None:
             check_rows(X, "X", n_rows, "y")
             check_index_order(X=X, y=y)
-        return self._splits(read_labels(y), groups)
+        labels, objects = read_objects(y)
+        return self._splits(partial(split_labels, labels, groups=groups, objects=objects), n_rows)
 
-    def _splits(self, labels: Labels, groups: Any) -> Splits:
+    def _check_groups(self, groups: Any) -> None:
+        """Refuse the absence of `groups`, if this splitter needs them."""
+
+    def _splits(self, split: Split, n_rows: int) -> Splits:
         raise NotImplementedError
 
 
@@ -84,21 +94,21 @@ class _Folds(_Splitter):
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def _splits(self, labels: Labels, groups: Any) -> Splits:
+    def _splits(self, split: Split, n_rows: int) -> Splits:
         rng = make_rng(self.random_state if self.shuffle else _UNSHUFFLED_SEED)
         shares = [Fraction(1, int(self.n_splits))] * self.n_splits
-        result = split_labels(labels, shares, rng, groups)
+        result = split(shares, rng)
         for shortfall in result.shortfalls:
             warn(shortfall, SplitWarning)
-        rows = np.arange(len(labels.codes))
+        rows = np.arange(n_rows)
         return ((np.delete(rows, test), test) for test in result.indices)
 
 
 class MultilabelStratifiedKFold(_Folds):
     """K folds that each get their share of every label.
 
-    The folds are the parts of :func:`stratified_split`, with equal sizes. For related
-    rows, use :class:`MultilabelStratifiedGroupKFold`.
+    The folds are the parts of :func:`stratified_split`, with equal sizes. If ``groups`` are
+    passed, related rows stay together. :class:`MultilabelStratifiedGroupKFold` insists on them.
 
     Parameters
     ----------
@@ -118,15 +128,6 @@ class MultilabelStratifiedKFold(_Folds):
     >>> [y[test].sum(axis=0) for _, test in MultilabelStratifiedKFold(2).split(y, y)]
     [array([4, 3]), array([4, 3])]
     """
-
-    def _splits(self, labels: Labels, groups: Any) -> Splits:
-        if groups is not None:
-            warn(
-                "MultilabelStratifiedKFold ignores groups, so related rows will be on both "
-                "sides of a split. Use MultilabelStratifiedGroupKFold.",
-                SplitWarning,
-            )
-        return super()._splits(labels, None)
 
 
 class MultilabelStratifiedGroupKFold(_Folds):
@@ -156,16 +157,13 @@ class MultilabelStratifiedGroupKFold(_Folds):
     [[1, 1, 2, 2], [3, 3, 4, 4]]
     """
 
-    __metadata_request__split: ClassVar = {"groups": True}
-
-    def _splits(self, labels: Labels, groups: Any) -> Splits:
+    def _check_groups(self, groups: Any) -> None:
         if groups is None:
             raise InputError(
                 "MultilabelStratifiedGroupKFold needs groups, and got None. Pass groups= "
                 "to fit or cross_validate; with metadata routing on, cross_validate takes "
                 'params={"groups": ...}. For unrelated rows, use MultilabelStratifiedKFold.'
             )
-        return super()._splits(labels, groups)
 
 
 class MultilabelStratifiedShuffleSplit(_Splitter):
@@ -194,8 +192,6 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
     [array([4, 2]), array([4, 2])]
     """
 
-    __metadata_request__split: ClassVar = {"groups": True}
-
     def __init__(
         self,
         n_splits: int = 10,
@@ -212,8 +208,7 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
         self.train_size = train_size
         self.random_state = random_state
 
-    def _splits(self, labels: Labels, groups: Any) -> Splits:
-        n_rows = len(labels.codes)
+    def _splits(self, split: Split, n_rows: int) -> Splits:
         sizes = list(train_and_test_rows(self.train_size, self.test_size, n_rows))
         ranks = ranks_by_size(sizes)
         if sum(sizes) < n_rows:
@@ -223,7 +218,7 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
         rng = make_rng(self.random_state)
         tests_seen, said = set(), set()
         for _ in range(self.n_splits):
-            result = split_labels(labels, shares, rng, groups, ranks=ranks)
+            result = split(shares, rng, ranks=ranks)
             train, test = result.indices[:2]
             shortfalls = list(result.shortfalls)
             if (fingerprint := hash(test.tobytes())) in tests_seen:

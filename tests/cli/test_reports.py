@@ -45,4 +45,4 @@ def test_split_states_how_exact_it_is(findings):
     assert "its share of every label, to the row" in text
     text = findings("split a.csv --labels tags --folds 2 --group patient")
     assert "8 rows away from their shares" in text
-    assert "2 values of patient" in text
+    assert "2 sets of related rows" in text

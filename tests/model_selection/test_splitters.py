@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit, cross_validate
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skfair_sampling.exceptions import SplitWarning
@@ -25,6 +26,7 @@ def rows_tested(cv, y, groups=None):
     ("cv", "groups"),
     [
         (MultilabelStratifiedKFold(4), None),
+        (MultilabelStratifiedKFold(4), PATIENT),
         (MultilabelStratifiedGroupKFold(4), PATIENT),
         (MultilabelStratifiedShuffleSplit(4, test_size=0.25, random_state=0), None),
         (MultilabelStratifiedShuffleSplit(4, test_size=0.25, random_state=0), PATIENT),
@@ -83,10 +85,20 @@ def test_repeated_splits_are_reported():
 
 def test_groups_are_never_dropped_in_silence(tags):
     _, y = tags
-    with pytest.warns(SplitWarning, match="ignores groups"):
-        rows_tested(MultilabelStratifiedKFold(), y, PATIENT)
+    by_patient = rows_tested(MultilabelStratifiedGroupKFold(), y, PATIENT)
+    assert rows_tested(MultilabelStratifiedKFold(), y, PATIENT) == by_patient
     with pytest.raises(ValueError, match="needs groups"):
         rows_tested(MultilabelStratifiedGroupKFold(), y)
+
+
+def test_a_model_that_memorises_patients_gains_nothing():
+    rng = np.random.default_rng(0)
+    patient = rng.permutation(np.repeat(np.arange(300), 6))
+    X = rng.normal(size=(300, 10))[patient] + 0.2 * rng.normal(size=(1800, 10))
+    y, model = rng.integers(2, size=300)[patient], KNeighborsClassifier(3)
+    cv = MultilabelStratifiedKFold()
+    assert cross_validate(model, X, y, groups=patient, cv=cv)["test_score"].mean() < 0.6
+    assert cross_validate(model, X, y, cv=cv)["test_score"].mean() > 0.95
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,9 @@ def patients(seed, n_rows=1500, n_labels=8):
     return y.astype(int), patient
 
 
+@pytest.mark.parametrize("extends", [False, True])
 @pytest.mark.parametrize("enumerates", [True, False])
-def test_optimal_agrees_with_enumeration(enumerates, monkeypatch):
+def test_optimal_agrees_with_enumeration(enumerates, extends, monkeypatch):
     if not enumerates:
         monkeypatch.setattr(_plan, "MOST_ENUMERATED", 0)
         monkeypatch.setattr("skfair_sampling.model_selection._search.PATIENCE_PER_PART", 12)
@@ -65,15 +66,21 @@ def test_optimal_agrees_with_enumeration(enumerates, monkeypatch):
     for seed in range(60):
         rng = np.random.default_rng(seed)
         sizes = [(0.5, 0.5), (0.8, 0.2), THREE, (0.5, 0.3, 0.2), (0.4, 0.4, 0.2)][seed % 5]
-        n_units, grouped = rng.integers(3, 8), seed % 2
+        n_free, n_fixed, grouped = rng.integers(3, 8), extends * rng.integers(1, 7), seed % 2
+        n_units = n_free + n_fixed
         unit = np.repeat(np.arange(n_units), rng.integers(1, 5, n_units) if grouped else 1)
         y = (rng.random((len(unit), 4)) < rng.uniform(0.1, 0.7, 4)).astype(int)
-        split = quietly(y, sizes, groups=unit if grouped else None, random_state=seed)
-        ours = np.empty(len(y), dtype=int)
-        for part, rows in enumerate(split.indices):
-            ours[rows] = part
-        every = np.array(list(itertools.product(range(len(sizes)), repeat=n_units)))[:, unit]
-        rank, *others = ranks(np.vstack([ours, every]), y, sizes, len(unit) > n_units)
+        if seed % 3 == 0:  # objects
+            y *= rng.integers(1, 4, y.shape)
+        placed = rng.choice(len(sizes), n_fixed, p=sizes if seed % 4 < 2 else None)
+        fixed = np.append(placed, [-1] * n_free)[unit]
+        fixed[1:][unit[1:] == unit[:-1]] = -1  # a group's later rows are new
+        options = {"groups": unit if grouped else None, "fixed": fixed if extends else None}
+        split = quietly(y, sizes, random_state=seed, **options)
+        every = [[*placed, *new] for new in itertools.product(range(len(sizes)), repeat=n_free)]
+        every = np.array(every)[:, unit]
+        assert (every == split.parts).all(axis=1).any()
+        rank, *others = ranks(np.vstack([split.parts, every]), y, sizes, len(unit) > n_units)
         assert split.deviation == outside(counted(y, split), sizes)
         assert split.status == "feasible" or rank == min(others)
         proven += split.status == "optimal"
@@ -168,7 +175,7 @@ def test_a_seed_gives_the_same_rows_in_any_container():
 def test_lists_of_labels_are_split_and_a_shuffled_index_is_noticed():
     y = pd.Series([["a", "b"], ["a"], [], ["b", "a"]] * 4)
     with pytest.warns(AlignmentWarning):
-        split = stratified_split(y, (0.5, 0.5), groups=pd.Series(range(16))[::-1])
+        split = stratified_split(y, (0.5, 0.5), groups=pd.Series(range(16))[::-1] // 4)
     assert (split.labels, split.label_counts.tolist()) == (("a", "b"), [[6, 4], [6, 4]])
 
 
@@ -221,17 +228,34 @@ def test_a_patient_too_large_for_a_part_is_named():
     [
         ({"sizes": 0.2}, "at least two parts"),
         ({"sizes": (0.7, 0.2)}, "add up to 0.9, not to 1"),
-        ({"sizes": (70, 30)}, "add up to 100, but y has 6"),
+        ({"sizes": (70, 30)}, "add up to 100, but there are 6"),
         ({"sizes": (4, 0.5)}, "add up to 4.5"),
         ({"sizes": (1.0, 0.0)}, "above 0"),
         ({"sizes": (0.5, np.nan)}, "above 0"),
         ({"sizes": (0.125,) * 8}, "at least 8 rows, but the data has 6"),
-        ({"groups": [1] * 6}, "at least 2 groups, but the data has 1"),
+        ({"groups": [1] * 6}, "at least 2 sets of related rows, but the data has 1"),
         ({"groups": [1, 1, None, 2, 2, None]}, "missing value in 2 of its rows, first in row 2"),
         ({"groups": np.array([1, 1, 2, 2, 3, np.nan])}, "missing value"),
         ({"groups": [1, 2]}, "groups has 2 rows but y has 6"),
         ({"groups": np.ones((6, 2))}, "one value for each row"),
         ({"sensitive_features": [1, 2]}, "sensitive_features has 2 rows"),
+        ({"groups": ["a", "a", " ", "b", "b", "c"]}, "missing value in 1 of its rows"),
+        ({"groups": ["a", "a", "A", "b", "b", "c"]}, "'A' beside 'a'"),
+        ({"fixed": [0, 1]}, "fixed has 2 rows but y has 6"),
+        ({"fixed": [0, 1, 2, -1, -1, -1]}, "from 0 to 1, or -1 .* found 2"),
+        ({"fixed": [0, 1, None, -1, -1, -1]}, "found None"),
+        ({"fixed": np.array([0, 1, np.nan, 0, 0, 0])}, "found nan"),
+        ({"fixed": ["train"] * 6}, "found 'train'"),
+        ({"fixed": [True, False] * 3}, "got bool"),
+        ({"fixed": [0] * 6}, "leave 1 of the 2 parts empty"),
+        (
+            {"fixed": [0, -1, 1, 1, 0, -1], "groups": list("aaabcc")},
+            "row 0 and row 2 are in different parts, though groups has 'a'",
+        ),
+        ({"y": [[0, 2], [1, 3]] * 3}, "counts or labels"),
+        ({"y": np.array([[1, 2], [2, 1]] * 3)}, "1 and 2 but no 0"),
+        ({"y": np.array([[0, 2], [-1, 1]] * 3)}, "only 0 and 1"),
+        ({"y": np.array([[0, 2], [1e9, 1]] * 3)}, "over the limit"),
         ({"y": None}, "y is None"),
         ({"y": np.linspace(0, 1, 6)}, "continuous"),
         ({"y": np.zeros((0, 3))}, "the data has 0"),
@@ -265,3 +289,81 @@ def test_a_hold_out_trains_on_a_label_of_one_patient_and_does_not_warn(share):
     assert 7 in patient[train]
     assert not set(patient[train]) & set(patient[held])
     assert len(held) == round(share * 300)
+
+
+@pytest.mark.parametrize("spelling", [str, float, " {}".format, "{}.0".format, "{:05}".format])
+def test_an_id_is_the_same_in_any_type_or_spelling(spelling):
+    ids = pd.Series([*range(100), *map(spelling, range(100))], dtype=object)
+    split = stratified_split([0, 1] * 100, (0.5, 0.5), groups=ids, random_state=0)
+    assert split.n_groups == (50, 50)
+    assert (split.parts[:100] == split.parts[100:]).all()
+
+
+def test_ids_that_never_repeat_get_a_warning():
+    with pytest.warns(SplitWarning, match="No value of groups repeats"):
+        split = stratified_split([0, 1] * 2, (0.5, 0.5), groups=["1.1", "1.10", "1-1", "11"])
+    assert split.n_groups == (2, 2)
+
+
+def test_a_split_grows_and_no_row_moves():
+    y, patient = patients(5, n_rows=3000)
+    order = np.random.default_rng(0).permutation(3000)  # old patients come back
+    y, patient, parts = y[order], patient[order], np.arange(0)
+    for n_rows in (600, 601, 1200, 1200, 1800, 2400, 3000):
+        fixed = np.append(parts, np.full(n_rows - len(parts), -1))
+        split = quietly(y[:n_rows], THREE, groups=patient[:n_rows], fixed=fixed, random_state=0)
+        assert (split.parts[: len(parts)] == parts).all()
+        parts = split.parts
+        assert pd.Series(parts).groupby(patient[:n_rows]).nunique().max() == 1
+    assert split.deviation == outside(counted(y, split), THREE) < 20
+
+
+def test_new_rows_make_up_for_fixed_ones_that_are_far_off():
+    y = np.tile([0, 1], 50_000)
+    fixed = np.full(100_000, -1)
+    fixed[:20_000] = y[:20_000]  # the test part has 10,000 rows of one class, and none of the other
+    split = stratified_split(y, (0.8, 0.2), fixed=fixed, random_state=0)
+    assert (split.sizes, split.deviation, split.status) == ((80_000, 20_000), 0, "optimal")
+    assert split.n_fixed == 20_000
+
+
+def test_an_overfull_part_is_named_and_the_others_go_short_in_proportion():
+    fixed = np.repeat([2, -1], [280, 720])
+    with pytest.warns(SplitWarning, match="more fixed rows than that"):
+        split = stratified_split([0, 1] * 500, (0.8, 0.1, 0.1), fixed=fixed, random_state=0)
+    assert (split.sizes, split.status) == ((640, 80, 280), "optimal")
+
+
+def test_a_label_that_is_fixed_in_one_part_is_named():
+    with pytest.warns(SplitWarning, match="too few of the rows that are not fixed: 'b'"):
+        stratified_split(list("bbaaaa"), (0.5, 0.5), fixed=[0, 0, -1, -1, -1, -1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_objects_are_shared_out_in_any_container(seed):
+    birds = np.array([0] * 80 + [1] * 15 + [20] * 5)
+    counts = np.column_stack([birds, np.ones(100, int)])
+    frame = pd.DataFrame(counts, columns=["bird", "car"])
+    lists = [["car"] + ["bird"] * n for n in birds]
+    first = stratified_split(pd.Series(lists), (0.8, 0.2), random_state=seed)
+    assert first.label_counts.tolist() == counted(counts, first).tolist() == [[92, 80], [23, 20]]
+    assert first.label_rows.tolist() == [[16, 80], [4, 20]]
+    assert (first.deviation, first.status) == (0, "optimal")
+    for y in (lists, pa.array(lists), counts, sparse.csr_array(counts), frame.astype("Int64")):
+        assert (stratified_split(y, (0.8, 0.2), random_state=seed).parts == first.parts).all()
+    assert stratified_split(pa.table(frame), (0.8, 0.2)).labels == ("bird", "car")
+
+
+def test_a_split_writes_its_report(tmp_path):
+    y = pd.Series([["<b>"] * 2, ["elm"]] * 10)
+    fixed, sex = [0] + [-1] * 19, {"sex": list("ffmm" * 5)}
+    split = stratified_split(y, (0.8, 0.2), sensitive_features=sex, fixed=fixed, random_state=0)
+    split.to_html(tmp_path / "a.html", "Trees", names=("train", "test"))
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert "<h1>Trees</h1>" in page
+    assert "divided into train (16, or 80.0%) and test (4, or 20.0%)" in page
+    assert "to the object, also within each group of sex" in page
+    assert "The parts of 1 row were fixed" in page
+    assert "<b>" not in page
+    with pytest.raises(ValueError, match="2 different names"):
+        split.to_html(tmp_path / "a.html", names=["train"])

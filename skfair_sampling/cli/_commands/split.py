@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,11 +13,10 @@ from skfair_sampling._core.files import atomic
 from skfair_sampling._core.inputs.parameters import check_number
 from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._cells import values as _values
-from skfair_sampling.cli._cells.columns import Input, only
+from skfair_sampling.cli._cells.columns import only
 from skfair_sampling.cli._cells.label_sets import label_reader
 from skfair_sampling.cli._cells.names import tidy
 from skfair_sampling.cli._commands.resample import seed_of
-from skfair_sampling.cli._commands.split_report import write_split
 from skfair_sampling.cli._formats.folder import Piece
 from skfair_sampling.cli._formats.rows import Rows
 from skfair_sampling.cli._formats.source import Source, read_source
@@ -27,7 +27,7 @@ from skfair_sampling.cli._formats.writing import (
     write_rows,
     writes_folder,
 )
-from skfair_sampling.cli._terminal.output import present, stage
+from skfair_sampling.cli._terminal.output import present, save_report, stage
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection import SplitResult, stratified_split
 
@@ -63,9 +63,7 @@ def run(options: Namespace) -> int:
     facts = {"rows": len(source.table), "deviation": result.deviation, "status": result.status}
     facts["seed"] = seed
     tables = {"labels": labels, "parts": parts}
-    if options.report:
-        given = Input.of(len(source.table), source.table.column_names, source.found)
-        write_split(options, given, result, tables, facts)
+    save_report(options, "Split", partial(result.to_html, names=names), seed)
     present(options, facts, tables, more={"shortfalls": result.shortfalls})
     return 0
 

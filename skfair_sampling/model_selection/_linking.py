@@ -1,0 +1,182 @@
+"""Find the rows that are related through any of several ids, or through pairs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import get_pandas
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.inputs.alignment import check_index_order
+from skfair_sampling._core.inputs.containers import (
+    as_array,
+    as_table,
+    check_rows,
+    column_at,
+    count_columns,
+    count_rows,
+)
+from skfair_sampling._core.inputs.factorize import factorize
+from skfair_sampling._core.inputs.frames import is_pandas
+from skfair_sampling._core.inputs.related import plain_ids, row_name
+from skfair_sampling._core.warn import warn
+from skfair_sampling._core.wording import argument
+from skfair_sampling.exceptions import InputError, SplitWarning
+from skfair_sampling.model_selection._shortfalls import no_repeats
+
+# Chains get a warning if they join more than this share of the rows, and this many rows.
+LARGE_SHARE = 0.1
+LARGE_ROWS = 10
+
+
+def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
+    """Give rows that are related, directly or through others, one value for ``groups``.
+
+    Two rows are related if they share a value in one of `ids`, or are one of the `pairs`.
+    So are the relatives of their relatives, and so on.
+
+    Parameters
+    ----------
+    *ids : array-like of shape (n_rows,) or (n_rows, n_columns)
+        Columns such as the patient, the family, or the text itself. Each column is compared
+        only with itself. A missing or blank value links nothing. Letter case, outer spaces and
+        the way that a whole number is written (7, 7.0, ``"007"``) make no difference.
+    pairs : array-like of shape (n_pairs, 2), default=None
+        The positions of rows that are related, as a finder of near duplicates gives them. If
+        the rows have no id, pass ``range(n_rows)`` as one.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        For each row, the position of the first of its related rows, itself included.
+
+    Warns
+    -----
+    SplitWarning
+        If no two rows are related, or if chains join over a tenth of the rows.
+
+    See Also
+    --------
+    stratified_split : Keeps the related rows together.
+
+    Examples
+    --------
+    >>> from skfair_sampling.model_selection import related_rows
+    >>> patient = ["ann", "bob", "ann", "cat", "dan", "eve"]
+    >>> family = [None, "lee", "lee", None, None, None]
+    >>> related_rows(patient, family, pairs=[(5, 3)])
+    array([0, 0, 0, 3, 4, 3])
+    """
+    columns = list(_columns(ids))
+    if not columns:
+        raise InputError(
+            "related_rows needs at least one column of ids, which also tells it how many rows "
+            "there are. With only pairs, call related_rows(range(n_rows), pairs=pairs)."
+        )
+    n_rows = count_rows(columns[0], "ids")
+    links = _read_pairs(pairs, n_rows)
+    if not n_rows:
+        return np.arange(0)
+    codes = [_codes(column) for column in columns]
+    component = _components(codes, links)
+
+    first_row = np.full(component.max() + 1, n_rows)
+    np.minimum.at(first_row, component, np.arange(n_rows))
+    sizes = np.bincount(component)
+    largest = sizes.max()
+    if largest == 1:
+        warn(no_repeats(), SplitWarning)
+    elif largest > max(LARGE_SHARE * n_rows, LARGE_ROWS) and all(
+        np.bincount(column).max() < largest for column in codes
+    ):
+        warn(
+            f"Chains of related rows join {largest:,} rows, or {largest / n_rows:.0%} of all, "
+            f"beginning with {row_name(first_row[sizes.argmax()])}. A split must keep them in one "
+            "part. Look for an id that stands for 'unknown' and blank it, or leave a loose "
+            f"link out of {argument('ids')}.",
+            SplitWarning,
+        )
+    return first_row[component]
+
+
+def _columns(ids: tuple[Any, ...]) -> Iterator[Any]:
+    """Check that the `ids` have the same rows, and yield their columns."""
+    named = {f"ids[{position}]": given for position, given in enumerate(ids)}
+    for name, given in named.items():
+        check_rows(given, name, count_rows(ids[0], "ids[0]"), "ids[0]")
+    check_index_order(**named)
+    for table in map(as_table, ids):
+        width = count_columns(table)
+        yield from [table] if width is None else (column_at(table, i) for i in range(width))
+
+
+def _read_pairs(pairs: Any, n_rows: int) -> IntArray:
+    """Return the positions as an array of shape (n_pairs, 2)."""
+    links = as_array(list(pairs) if isinstance(pairs, set | Iterator) else pairs)
+    if pairs is None or not links.size:
+        return np.empty((0, 2), dtype=np.intp)
+    if links.dtype == object and links.ndim == 2:
+        links = np.array(links.tolist())
+    if links.shape[1:] != (2,) or links.dtype.kind not in "iu":
+        raise InputError(
+            "pairs must list two positions of rows for each pair, as in [(0, 5), (2, 3)]; got "
+            f"{links.dtype} values of shape {links.shape}. Look names up first, as with "
+            "pandas.Index(names).get_indexer, and turn a matrix of links into "
+            "numpy.transpose(matrix.nonzero())."
+        )
+    if len(outside := links[(links < 0) | (links >= n_rows)]):
+        raise InputError(
+            f"pairs holds the position {outside[0]}, but there are {n_rows:,} rows. Use 0 to "
+            f"{n_rows - 1}, and drop the pairs whose rows are not in the data."
+        )
+    return links
+
+
+def _codes(column: Any) -> IntArray:
+    """Give a number to each id. Every row whose id is missing gets a new one."""
+    codes, values = _distinct(column)
+    if values.dtype.kind not in "biufmM":
+        texts = list(map(str.casefold, plain_ids(values.tolist())))
+        if "" in texts or len(set(texts)) < len(texts):
+            first = {"": -1}
+            same_as = [first.setdefault(text, code) for code, text in enumerate(texts)]
+            codes = np.array([*same_as, -1])[codes]
+    missing = np.flatnonzero(codes < 0)
+    codes[missing] = len(values) + np.arange(len(missing))
+    return codes
+
+
+def _distinct(column: Any) -> tuple[IntArray, Any]:
+    """Return each row's position in the distinct values, or -1 if it has none, and the values."""
+    if (pandas := get_pandas()) is not None:
+        # pandas hashes the values. `factorize` also sorts them, which is slow for millions.
+        with suppress(TypeError, NotImplementedError):  # `factorize` explains these
+            codes, values = pandas.factorize(column if is_pandas(column) else as_array(column))
+            return codes, np.asarray(values)
+    codes, found = factorize(column)
+    return codes.astype(np.intp), np.fromiter(("" if v is None else v for v in found), object)
+
+
+def _components(codes: list[IntArray], pairs: IntArray) -> IntArray:
+    """Return, for each row, the number of its set of related rows.
+
+    The sets are the connected components of a graph with a node for each id of each column. A
+    row joins its id in the first column to each of its others. A pair joins two of the first.
+    """
+    main, *others = codes
+    n_main = n_nodes = int(main.max()) + 1
+    starts, ends = [main[pairs[:, 0]]], [main[pairs[:, 1]]]
+    for other in others:
+        # A patient's rows mostly name the same family, and one edge does for all of those.
+        usual = np.full(n_main, -1)
+        usual[main] = other
+        present, unusual = np.flatnonzero(usual >= 0), np.flatnonzero(usual[main] != other)
+        starts += [present, main[unusual]]
+        ends += [n_nodes + usual[present], n_nodes + other[unusual]]
+        n_nodes += int(other.max()) + 1
+    start, end = np.concatenate(starts), np.concatenate(ends)
+    graph = sparse.csr_matrix((np.ones(len(start)), (start, end)), shape=(n_nodes, n_nodes))
+    return connected_components(graph, directed=False)[1][main]

@@ -1,0 +1,91 @@
+"""Read a y that counts objects, such as the cars and birds in each image."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skfair_sampling._core.arrays import tally
+from skfair_sampling._core.inputs.containers import as_array, as_table, column_at, count_columns
+from skfair_sampling._core.inputs.frames import column_names, is_pandas
+from skfair_sampling._core.outcomes.labels import Labels, read_labels
+from skfair_sampling.exceptions import InputError
+
+MOST_OBJECTS = 1_000_000  # of one label in one row
+
+
+def read_objects(y: Any) -> tuple[Labels, sparse.csr_array | None]:
+    """Return the labels that each row has, and how many of each, if that is ever above 1.
+
+    The counts have the shape (n_rows, n_labels).
+    """
+    try:
+        labels = read_labels(y)
+    except InputError:
+        counts = _count_matrix(y)
+        if counts is None:
+            raise
+    else:
+        return labels, _repeats_in_lists(y, labels) if labels.is_lists else None
+    _check_counts(y, counts)
+    labels = read_labels(counts.sign())
+    counts.data = np.nan_to_num(counts.data)
+    counts.eliminate_zeros()
+    return replace(labels, names=column_names(y) or labels.names), counts.astype(np.int64)
+
+
+def _count_matrix(y: Any) -> sparse.csr_array | None:
+    """Return y as a sparse matrix if it holds whole numbers from 0 up, some of them above 1."""
+    table = as_table(y)
+    if (count_columns(table) or 0) < 2:
+        return None
+    if is_pandas(table) and all(getattr(kind, "fill_value", 1) == 0 for kind in table.dtypes):
+        table = table.sparse.to_coo()
+    elif is_pandas(table):
+        table = table.astype(object).where(table.notna(), None)  # float(pandas.NA) fails
+    try:
+        numbers = table if sparse.issparse(table) else as_array(table).astype(float)
+        matrix = sparse.csr_array(numbers, dtype=float, copy=True)
+    except (TypeError, ValueError):
+        return None
+    matrix.sum_duplicates()
+    known = matrix.data[~np.isnan(matrix.data)]
+    are_counts = (known >= 0).all() and (known == np.floor(known)).all() and (known > 1).any()
+    return matrix if are_counts else None
+
+
+def _check_counts(y: Any, counts: sparse.csr_array) -> None:
+    """Refuse whole numbers that may well mean something else."""
+    largest = np.nanmax(counts.data)
+    if isinstance(y, list | tuple):
+        raise InputError(
+            f"y is a list of equally long rows with numbers up to {largest:g}, which could be "
+            "counts or labels. If they count objects, pass numpy.array(y). If each row lists "
+            "its labels, pass [set(row) for row in y]."
+        )
+    if largest > MOST_OBJECTS:
+        raise InputError(
+            f"y holds {largest:g}, which is over the limit of {MOST_OBJECTS:,} objects of one "
+            "label in a row. Pass only columns of labels or counts."
+        )
+    if largest == 2 and counts.count_nonzero() == np.prod(counts.shape):
+        raise InputError(
+            "y holds 1 and 2 but no 0, so these are codes, and no counts of objects. Write 1 "
+            "where a row has the label, and 0 where it has not."
+        )
+
+
+def _repeats_in_lists(y: Any, labels: Labels) -> sparse.csr_array | None:
+    """Count the labels in each row's list. Return None if no list repeats one."""
+    table = as_table(y)
+    cells = as_array(column_at(table, 0) if count_columns(table) else table)
+    starts = np.cumsum([0, *map(len, cells)])
+    if starts[-1] == tally(labels.codes, labels.sets.shape[0]) @ np.diff(labels.sets.indptr):
+        return None
+    position = {name: column for column, name in enumerate(labels.names)}
+    columns = [position[name] for name in chain.from_iterable(cells)]
+    counts = sparse.csr_array((np.ones(len(columns), np.int64), columns, starts), labels.shape)
+    counts.sum_duplicates()
+    return counts
