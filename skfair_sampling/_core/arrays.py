@@ -39,9 +39,20 @@ def sum_by(codes: IntArray, amounts: FloatArray, n_codes: int = 0) -> FloatArray
     return np.bincount(codes, amounts, n_codes).astype(float, copy=False)
 
 
-def representatives(codes: IntArray, n_codes: int) -> IntArray:
-    """Return the position of one row of each code."""
-    found = np.zeros(n_codes, dtype=np.intp)
+def look_up(table: NDArray[Any], codes: IntArray) -> NDArray[Any]:
+    """Do as ``table[codes]``, without the full-length int64 copy of narrow codes."""
+    found = np.empty(len(codes), dtype=table.dtype)
     for rows in chunks(len(codes)):
-        found[codes[rows]] = np.arange(rows.start, rows.stop)
+        # With "clip", NumPy writes straight to `out`. No code is out of range.
+        table.take(codes[rows], out=found[rows], mode="clip")
     return found
+
+
+def representatives(codes: IntArray, n_codes: int) -> IntArray:
+    """Return the position of one row of each code, or 0 for a code that no row has."""
+    found = np.full(n_codes, -1, dtype=np.intp)
+    for rows in chunks(len(codes), max(CHUNK_ROWS, n_codes)):
+        found[codes[rows].astype(np.intp, copy=False)] = np.arange(rows.start, rows.stop)
+        if found.min() >= 0:
+            break
+    return np.maximum(found, 0)

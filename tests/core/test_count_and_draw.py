@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse, stats
 
+from skfair_sampling._core.arrays import representatives
 from skfair_sampling._core.files import atomic
 from skfair_sampling._core.inputs.factorize import factorize, factorize_array
 from skfair_sampling._core.outcomes.labels import read_labels
@@ -53,8 +54,9 @@ def test_every_kind_of_missing_is_one_value_and_types_stay_apart():
     assert (codes.tolist(), values) == ([0, 1, 2, 2, 0], [1, "1", None])
 
 
-def test_draw_is_uniform_across_chunks(monkeypatch):
-    monkeypatch.setattr(draw, "CHUNK_ROWS", 1)
+@pytest.mark.parametrize("rows_per_key", [8, 1, 0])
+def test_draw_is_uniform_with_any_number_of_keys(monkeypatch, rows_per_key):
+    monkeypatch.setattr(draw, "_ROWS_PER_KEY", rows_per_key)
     codes = np.array([0] * 9 + [1] * 5 + [0] * 6)
     rng, hits = np.random.default_rng(0), np.zeros(20)
     for _ in range(1500):
@@ -66,6 +68,31 @@ def test_draw_is_uniform_across_chunks(monkeypatch):
         hits += times
     assert stats.chisquare(hits[codes == 0]).pvalue > 0.01
     assert stats.chisquare(hits[codes == 1] - 3000).pvalue > 0.01
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_draw_fills_each_quota_over_many_chunks(most):
+    rng = np.random.default_rng(0)
+    codes = np.minimum(rng.geometric(0.3, 200_000) - 1, 39).astype(np.uint8)
+    sizes = np.bincount(codes, minlength=40)
+    quotas = rng.integers(most * sizes + 1)
+    quotas[1:3] = 0, sizes[2]
+    rows = draw.draw_rows(codes, sizes, quotas, rng)
+    assert_array_equal(np.bincount(codes[rows], minlength=40), quotas)
+    times = np.bincount(rows, minlength=len(codes))
+    assert np.all(np.abs(times - quotas[codes] / sizes[codes]) < 1)
+    assert np.all(np.diff(rows) >= 0)
+    assert rows.mean() == pytest.approx(100_000, rel=0.01)
+
+
+@pytest.mark.parametrize("late", [2, 7, 256, 0.5, -1, np.nan, np.inf])
+def test_factorize_sees_a_value_that_only_the_last_row_has(late):
+    values = np.append(np.arange(70_000) % 2, late)
+    distinct, codes = np.unique(values, return_inverse=True)
+    found = factorize_array(values)
+    assert_array_equal(found[0], codes)
+    assert_array_equal(found[1], distinct, strict=True)
+    assert_array_equal(codes[representatives(found[0], 3)], range(3))
 
 
 @pytest.mark.parametrize("scale", [1, 10**9])

@@ -12,7 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from skfair_sampling._core.arrays import CHUNK_ROWS, IntArray, chunks
+from skfair_sampling._core.arrays import CHUNK_ROWS, IntArray, chunks, look_up
 from skfair_sampling._core.inputs.containers import as_array
 from skfair_sampling._core.inputs.frames import as_series, is_pandas
 from skfair_sampling.exceptions import InputTypeError
@@ -73,6 +73,9 @@ def _factorize_values(values: NDArray[Any]) -> tuple[IntArray, list[Any]]:
 def factorize_array(values: NDArray[Any]) -> tuple[IntArray, NDArray[Any]]:
     """Do as ``np.unique(return_inverse=True)``, in a fraction of its time and space."""
     n = len(values)
+    if n and values.dtype.kind in "iuf" and (small := _as_bytes(values)) is not None:
+        codes, distinct = _by_table(small, int(small.max()) + 1)
+        return codes, distinct.astype(values.dtype)
     if n and values.dtype.kind in "biu":
         low, high = int(values.min()), int(values.max())
         if low >= 0 and high < max(n, CHUNK_ROWS):
@@ -103,17 +106,31 @@ def _code_type(n_codes: int) -> Any:
     return np.min_scalar_type(n_codes) if n_codes < 2**32 else np.dtype(np.int64)
 
 
+def _as_bytes(values: NDArray[Any]) -> NDArray[np.uint8] | None:
+    """Return `values` as bytes if they are all whole numbers from 0 to 255, as most codes are."""
+    if values.dtype == np.uint8:
+        return values
+    small = np.empty(len(values), dtype=np.uint8)
+    for rows in chunks(len(values)):
+        block = np.ascontiguousarray(values[rows])
+        with np.errstate(invalid="ignore"):
+            small[rows] = block
+        if not np.array_equal(small[rows], block):
+            return None
+    return small
+
+
 def _by_table(values: NDArray[Any], size: int) -> tuple[IntArray, NDArray[Any]]:
+    """Factorize whole numbers from 0 to ``size - 1``."""
     present = np.zeros(size, dtype=bool)
     for rows in chunks(len(values)):
         present[values[rows].astype(np.intp, copy=False)] = True
+        if size <= CHUNK_ROWS and present.all():  # the values are their own codes
+            return values.astype(_code_type(size)), np.arange(size).astype(values.dtype)
     distinct = np.flatnonzero(present)
     table = np.zeros(size, dtype=_code_type(len(distinct)))
     table[distinct] = np.arange(len(distinct))
-    codes = np.empty(len(values), dtype=_code_type(len(distinct)))
-    for rows in chunks(len(values)):
-        codes[rows] = table.take(values[rows].astype(np.intp, copy=False))
-    return codes, distinct.astype(values.dtype)
+    return look_up(table, values), distinct.astype(values.dtype)
 
 
 def is_missing(value: Any) -> bool:

@@ -4,9 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from skfair_sampling._core.arrays import CHUNK_ROWS, BoolArray, FloatArray, IntArray, chunks
+from skfair_sampling._core.arrays import (
+    CHUNK_ROWS,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    chunks,
+    look_up,
+)
 
 _HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's
+_ROWS_PER_KEY = 8  # in an average cell, so that the table of keys is smaller than the rows
 
 
 def split_quotas(
@@ -17,7 +25,13 @@ def split_quotas(
 ) -> Iterator[IntArray]:
     """Share the quotas between parts of the data, as one uniform draw would.
 
-    Each part is given as its cells and their sizes in it, and gets a quota for each.
+    Parameters
+    ----------
+    quotas, sizes : ndarray of shape (n_cells,)
+        The rows that each cell gives, and has, in all.
+    parts : iterable of (cells, sizes)
+        The cells that each part has, and their rows in it. It gets a quota for each.
+    rng : Generator
     """
     copies, wanted = np.divmod(quotas, sizes)
     later = sizes.copy()
@@ -68,21 +82,47 @@ def draw_rows(
 ) -> IntArray:
     """Return the ascending positions of a uniform draw of each cell's quota.
 
-    A quota above its cell's size takes every row, in numbers of copies that differ by
-    at most one. The rows go by in chunks, which keeps the shuffles in cache.
+    Each row gets a random key, and a cell gives its rows with the lowest keys. Keys are single
+    bytes, so they can be counted in place of being sorted. Only the rows that share a cell's
+    last key need a shuffle.
+
+    Parameters
+    ----------
+    codes : ndarray of shape (n_rows,)
+        The cell of each row.
+    sizes, quotas : ndarray of shape (n_cells,)
+        The rows that each cell has, and gives. A quota above the size takes every row, in
+        numbers of copies that differ by at most one.
+    rng : Generator
     """
-    n_cells = len(sizes)
-    blocks = list(chunks(len(codes), max(CHUNK_ROWS, 4 * n_cells)))
-    local = [np.bincount(codes[rows], minlength=n_cells) for rows in blocks]
-    every = np.arange(n_cells)
-    shares = split_quotas(quotas, sizes, ((every, here) for here in local), rng)
-    drawn = np.empty(quotas.sum(), dtype=np.intp)
-    end = 0
-    for rows, here, share in zip(blocks, local, shares, strict=True):
-        copies, extra = np.divmod(share, np.maximum(here, 1))
-        block = codes[rows]
-        times = _first_of_each(block, rng.permutation(len(block)), here, extra)
-        picked = np.repeat(np.arange(rows.start, rows.stop), copies.take(block) + times)
+    n_rows, n_cells = len(codes), len(sizes)
+    copies = np.maximum(quotas - 1, 0) // np.maximum(sizes, 1)
+    wanted = quotas - copies * sizes
+    n_keys = 2 ** (min(max(n_rows // (_ROWS_PER_KEY * n_cells + 1), 1), 256).bit_length() - 1)
+    keys = rng.integers(n_keys, size=n_rows, dtype=np.uint8)
+    counts = np.zeros(n_cells * n_keys, dtype=np.int64)
+    for rows in chunks(n_rows, max(CHUNK_ROWS, len(counts))):
+        pairs = np.multiply(codes[rows], n_keys, dtype=np.intp)
+        pairs += keys[rows]
+        counts += np.bincount(pairs, minlength=len(counts))
+    by_key = counts.reshape(n_cells, n_keys)
+    is_below = by_key.cumsum(axis=1) < wanted[:, None]
+    last_key = is_below.sum(axis=1)
+
+    last_of_row = look_up(last_key.astype(np.uint8), codes)
+    chosen, tied = keys < last_of_row, np.flatnonzero(keys == last_of_row)
+    del keys, last_of_row
+    chosen[tied] = _first_of_each(
+        codes[tied],
+        rng.permutation(len(tied)),
+        by_key[np.arange(n_cells), last_key],
+        wanted - (by_key * is_below).sum(axis=1),
+    )
+    if not copies.any():
+        return np.flatnonzero(chosen)
+    drawn, end = np.empty(quotas.sum(), dtype=np.intp), 0
+    for rows in chunks(n_rows):
+        picked = np.arange(rows.start, rows.stop).repeat(copies.take(codes[rows]) + chosen[rows])
         drawn[end : end + len(picked)] = picked
         end += len(picked)
     return drawn
@@ -97,7 +137,8 @@ def draw_by_priority(
 ) -> IntArray:
     """Fill each cell's quota from its highest priority, breaking ties at random.
 
-    A quota above its cell's size takes every row, and the highest once more.
+    A quota above its cell's size takes every row, and the highest once more. `priority` has a
+    number for each row, and the other arguments are as in `draw_rows`.
     """
     copies, extra = np.divmod(quotas, sizes)
     chosen = _first_of_each(codes, _ranking(-priority, rng), sizes, extra)
@@ -114,6 +155,7 @@ def draw_across_weights(
     """Draw each cell's quota at even steps through its rows, from lightest to heaviest.
 
     Each row is as likely as in `draw_rows`, but the drawn rows' total weight varies far less.
+    `weights` has a number for each row, and the other arguments are as there.
     """
     by_weight = _ranking(weights, rng)
     order = by_weight[np.argsort(codes[by_weight], kind="stable")]
