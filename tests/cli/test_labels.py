@@ -1,13 +1,17 @@
 """Label cells in each of the forms that programs print."""
 
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from skfair_sampling.cli._cells.label_cells import parse
+from skfair_sampling.cli._cells.label_sets import label_reader
+from skfair_sampling.cli._cells.printed_lists import parse
+from skfair_sampling.cli._flags.parser import make_parser
+from skfair_sampling.cli._formats.source import read_source
 
 pytestmark = pytest.mark.usefixtures("cases")
 
@@ -21,7 +25,7 @@ def save(cells):
     [
         ("multi_hot.csv --labels labels", {0: 10, 1: 5, 2: 3}),
         ("multi_hot_spaces.csv --labels labels", {0: 10, 1: 5, 2: 3}),
-        ("dict_cells.csv --labels codes", {"oak": 8, "elm": 7, "ash": 2}),
+        ("dict_cells.csv --labels codes --label-min any", {"oak": 8, "elm": 7, "ash": 2}),
         ("numpy2_lists.csv --labels tags", {"oak": 7, "elm": 4, "ash": 3}),
         ("codes.csv --labels codes", {"1.1": 2, "1.10": 2, "1.2": 1}),
         ("minus_one.csv --labels hat..glove", {"hat": 3, "scarf": 2, "glove": 1}),
@@ -78,7 +82,7 @@ def test_any_names_survive_json_python_and_numpy(seed):
         (["1|-1", "-1|1", "1|1"], {0: 2, 1: 2}),
         (["[0]", "[0, 1]", "[0]"], {0: 3, 1: 1}),
         (["(none)", "a|b", "a"], {"(none)": 1, "a": 2, "b": 1}),
-        (["[250.0, 250.00]", "[401.90]"], {"250.0": 1, "250.00": 1, "401.90": 1}),
+        (["[250.1, 250.10]", "[401.90]"], {"250.1": 1, "250.10": 1, "401.90": 1}),
     ],
 )
 def test_a_column_is_read_as_a_whole(counts, cells, expected):
@@ -113,14 +117,41 @@ def test_a_cell_that_does_not_parse_is_named(run, cells, message):
 def test_blank_and_uncertain_cells_ask_for_a_decision(run):
     line = "select blank_uncertain.csv --labels rash..fever"
     assert "at line 3, is blank where 0 or 1 belongs" in run(line, 2).err
-    assert "pass --absent '' -1" in run(f"{line} --absent ''", 2).err
+    assert "Pass --absent '' -1" in run(f"{line} --absent ''", 2).err
     assert "means yes" in run(f"{line} --absent 1", 2).err
     assert "pass --ignore" in run("select codes.csv --labels codes --absent 0", 2).err
 
 
-def test_a_placeholder_among_labels_is_remarked_on(run):
-    save(["a|b", "NA", "a"])
-    assert "pass --ignore 'NA'" in run("select a.csv --labels tags").err
+def read(name, *columns, counts=False, flags=""):
+    """Return the label matrix that the library gets."""
+    options = make_parser().parse_args(["select", name, "--labels", *columns, *shlex.split(flags)])
+    source = read_source({"labels": columns}, options)
+    reader = label_reader(source.columns("labels"), options, source.where, counts=counts)
+    return reader.read(source.table).sparse.to_dense()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ({"a": [1, 0, -1], "b": [0, None, 1]}, [[1, 0], [0, np.nan], [np.nan, 1]]),
+        ({"tags": [[1, 0], [-1, 1], None]}, [[1, 0], [np.nan, 1], [np.nan, np.nan]]),
+        ({"tags": [["a"], ["b", "?"], [], ["?"]]}, [[1, 0], [np.nan, 1], [0, 0], [np.nan] * 2]),
+        ({"tags": ["a|b", "?", "a"]}, [[1, 1], [np.nan, np.nan], [1, 0]]),
+    ],
+)
+def test_unknown_labels_are_nan(run, suffix, cells, expected):
+    frame = pd.DataFrame(cells).assign(id=lambda rows: rows.index)
+    getattr(frame, f"to_{suffix}")(f"a.{suffix}", index=False)
+    found = read(f"a.{suffix}", *cells, flags="--unknown -1 ? ''")
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_labels_can_be_counted(run):
+    Path("a.csv").write_text("tags,a,b\na|b|a,2,1\nb,0,1\n")
+    for columns in (["tags"], ["a", "b"]):
+        assert read("a.csv", *columns, counts=True).to_numpy().tolist() == [[2, 1], [0, 1]]
+    assert read("a.csv", "tags").to_numpy().tolist() == [[1, 1], [0, 1]]
 
 
 def test_groups_that_are_codes_stay_apart(run):

@@ -118,7 +118,7 @@ def test_groups_are_not_merged_as_numbers_or_gaps(run):
     Path("a.csv").write_text(
         "g,y\n" + "".join(f"{g},{y}\n" for g in ("01", "1", "NA", "") for y in (0, 1))
     )
-    groups = run("audit a.csv --label y --sensitive g --json").json["groups"]
+    groups = run("audit a.csv --label y --sensitive g --case keep --json").json["groups"]
     assert [row["group"] for row in groups] == ["01", "1", "NA", None]
 
 

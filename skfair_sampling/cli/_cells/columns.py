@@ -1,7 +1,8 @@
 """What is known of a column before its values are given a meaning."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,12 @@ import pyarrow.compute as pc
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling.cli._cells.names import Found, tidy
+from skfair_sampling.cli._cells.spellings import key_of, shell_words
 from skfair_sampling.cli._formats.rows import as_typed
 from skfair_sampling.exceptions import InputError
+
+# What a spreadsheet shows in place of a formula's result, and writes into CSV.
+_ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 
 @dataclass(frozen=True)
@@ -22,11 +27,21 @@ class Column:
     name: str
     distinct: list[Any]  # of a list column, its distinct items
     lengths: frozenset[int] | None = None  # of a list column, those of its lists that have items
+    unknown: Sequence[str] = ()  # the values of --unknown
 
     @property
     def is_list(self) -> bool:
         """Tell whether each cell is a list."""
         return self.lengths is not None
+
+    @cached_property
+    def known(self) -> list[Any]:
+        """The distinct values, with None for those that --unknown names."""
+        return [None if self.is_unknown(value) else value for value in self.distinct]
+
+    def is_unknown(self, value: Any) -> bool:
+        """Tell whether --unknown names a value."""
+        return bool(self.unknown) and key_of(value) in map(key_of, self.unknown)
 
 
 class Input(NamedTuple):
@@ -83,6 +98,17 @@ def joined(parts: list[Column]) -> Column:
     distinct = dict.fromkeys(value for part in parts for value in part.distinct)
     lengths = frozenset(n for part in parts for n in part.lengths or ()) if first.is_list else None
     return Column(first.position, first.name, list(distinct), lengths)
+
+
+def with_unknown(column: Column, unknown: Sequence[str], where: Where) -> Column:
+    """Apply --unknown, and refuse a spreadsheet's error that it does not name."""
+    column = replace(column, unknown=unknown)
+    if errors := [value for value in column.known if value in _ERRORS]:
+        raise InputError(
+            f"{where(column, errors[0])} has the spreadsheet error {errors[0]}. Fix the cell, or "
+            f"if its value is not known, pass --unknown {shell_words([*unknown, *errors])}."
+        )
+    return column
 
 
 def places(cells: Any, distinct: list[Any]) -> IntArray:

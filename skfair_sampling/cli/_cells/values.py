@@ -1,14 +1,11 @@
-"""Give cells a meaning: as classes, groups, flags or numbers.
+"""Give a column a meaning: as classes, groups, ids, yes and no, or numbers.
 
 A meaning is settled from a column's distinct values, and then applied to its rows. A
 folder's pieces are therefore all read alike, and as one file would be.
 """
 
 import math
-import re
-import shlex
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -17,80 +14,15 @@ import numpy as np
 import pandas as pd
 
 from skfair_sampling._core.inputs.factorize import factorize
-from skfair_sampling._core.wording import suggest
 from skfair_sampling.cli._cells.columns import Column, Where, places
-from skfair_sampling.cli._cells.names import tidy
-from skfair_sampling.cli._terminal.messages import say
+from skfair_sampling.cli._cells.spellings import (
+    PLACEHOLDERS,
+    as_number,
+    key_of,
+    meanings,
+    shell_words,
+)
 from skfair_sampling.exceptions import InputError
-
-_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)?((?<=\d)\.\d*|\.\d+|(?<=\d))([eE][+-]\d+)?", re.ASCII)
-_MOST_DIGITS = 4000  # Python refuses to read an int of many more
-_BOOLEANS = {"true": True, "false": False}
-_ANSWERS = {"yes": True, "no": False}
-PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # for no value
-
-
-def meanings(
-    values: Iterable[Any], case: str | None, what: str, are_codes: bool = False
-) -> list[Any]:
-    """Read values that belong together. An empty one is None.
-
-    They are numbers, or true and false, only if all are; 01000 is always text. Numbers with
-    decimals stay text if they `are_codes`, or if two such as 1.1 and 1.10 would become one.
-    """
-    values = [tidy(v) or None if isinstance(v, str) else v if v == v else None for v in values]
-    texts = sorted({value for value in values if isinstance(value, str)})
-    read: dict[Any, Any]
-    if all(map(_NUMBER.fullmatch, texts)):
-        read = {text: _number(text) for text in texts}
-        fractions = [number for number in read.values() if isinstance(number, float)]
-        if fractions and (are_codes or len(set(fractions)) < len(fractions)):
-            read = {text: text for text in texts}
-    elif all(text.lower() in _BOOLEANS for text in texts):
-        read = {text: _BOOLEANS[text.lower()] for text in texts}
-    else:
-        read = _spellings(texts, case, what)
-    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-    return [read[value] if isinstance(value, str) else value for value in whole]
-
-
-def typed(text: str, known: list[Any], flag: str) -> Any:
-    """Return the value among `known` that the user means by `text`."""
-    (value,) = meanings([text], "keep", flag)
-    known = [v for v in dict.fromkeys(known) if v is not None]
-    matches = [v for v in known if v in (value, tidy(text))]
-    matches += [v for v in known if str(v).casefold() == tidy(text).casefold()]
-    if not matches:
-        raise InputError(f"{flag} {text!r} is not in its column. {suggest(text, known)}")
-    return matches[0]
-
-
-def as_number(value: Any) -> float | None:
-    """Read a number, or true and false as 1 and 0. Anything else is None."""
-    text = str(value).strip().lower()
-    return _BOOLEANS.get(text, _number(text) if _NUMBER.fullmatch(text) else None)
-
-
-def _number(text: str) -> float:
-    whole, _, rest = text.partition(".")
-    if whole.lstrip("+-").isdigit() and not rest.strip("0") and len(whole) < _MOST_DIGITS:
-        return int(whole)
-    return float(text)
-
-
-def _spellings(texts: list[str], case: str | None, what: str) -> dict[str, str]:
-    """Find values that differ only in letter case, letter width, spacing or a full stop."""
-    first: dict[str, str] = {}
-    merged = {}
-    for text in texts:
-        key = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-        merged[text] = text if case == "keep" else first.setdefault(key, text)
-        if merged[text] != text and case is None:
-            raise InputError(
-                f"{what} has {merged[text]!r} beside {text!r}. Pass --case merge if they are "
-                "the same, or --case keep if they differ."
-            )
-    return merged
 
 
 @dataclass(frozen=True)
@@ -113,125 +45,19 @@ class Meaning:
         return np.array(self.values)[places(table[self.column.position], self.column.distinct)]
 
 
-def read_together(columns: list[Column], case: str | None) -> list[Meaning]:
-    """Read columns that share their values, such as labels and predictions."""
-    for column in columns:
-        _check_plain(column)
-    what = "Column " + " with ".join(repr(column.name) for column in columns)
-    read = iter(meanings((v for column in columns for v in column.distinct), case, what))
-    return [Meaning(column, [next(read) for _ in column.distinct]) for column in columns]
-
-
 def gaps(column: Column) -> list[bool]:
-    """Mark the distinct values that stand for no value.
+    """Mark the distinct values that stand for no value, those of --unknown among them.
 
     Beside numbers NA is a gap. Beside other words it may be a class or a group.
     """
-    texts = ["" if v is None or v != v else str(v).strip().lower() for v in column.distinct]
+    texts = ["" if v is None or v != v else str(v).strip().lower() for v in column.known]
     is_numeric = all(not t or t in PLACEHOLDERS or as_number(t) is not None for t in texts)
     return [not text or (is_numeric and text in PLACEHOLDERS) for text in texts]
 
 
-def _check_filled(column: Column, noun: str, way_out: str, where: Where) -> None:
-    _check_plain(column)
-    for raw in compress(column.distinct, gaps(column)):
-        instead = f" but {raw!r}" if isinstance(raw, str) and raw.strip() else ""
-        raise InputError(f"{where(column, raw)} has no {noun}{instead}. {way_out}")
-
-
-def read_classes(
-    columns: list[Column], case: str | None, where: Where, if_blank: str = "", if_score: str = ""
-) -> list[Meaning]:
-    """Read class columns, in which no row may be without a class.
-
-    `if_blank` and `if_score` are the ways out that a command adds to those messages.
-    """
-    for column in columns:
-        _check_filled(column, "class", f"Fill it in, or delete the row.{if_blank}", where)
-        numbers = list(map(as_number, column.distinct))
-        all_numbers = None not in numbers
-        for raw, number in zip(column.distinct, numbers, strict=True):
-            if number is not None and number % 1 and all_numbers:
-                raise InputError(
-                    f"{where(column, raw)} has {raw}, which is no class. Turn scores "
-                    f"into classes first.{if_score}"
-                )
-    return read_together(columns, case)
-
-
-def read_related(column: Column, case: str | None, where: Where) -> Meaning:
-    """Read the ids that mark related rows."""
-    _check_filled(column, "id", "Give each such row an id of its own.", where)
-    return read_together([column], case)[0]
-
-
-def flag_meanings(
-    columns: list[list[Any]], absent: list[str] | None, where: Callable[[int, Any], str]
-) -> list[list[bool]]:
-    """Read the distinct values of columns of 0 and 1, -1 and 1, true and false, or yes and no.
-
-    The values in `absent` also mean no; None says that the command has no such option.
-    `where` says where the column with a given number has a value.
-    """
-    keys = [list(map(_flag_key, values)) for values in columns]
-    seen = {key for own in keys for key in own}
-    # Beside 0 or a blank, -1 may mean "uncertain", and only the user can say what that is.
-    means = {1: True, -1 if seen <= {1, -1} else 0: False}
-    for text in absent or ():
-        if _flag_key(text) == 1:
-            raise InputError(f"--absent takes values that mean no, and {text!r} means yes.")
-        if _flag_key(text) not in seen:
-            say("note", f"No label cell has the value {text!r}, which --absent names.")
-        means[_flag_key(text)] = False
-    for number, (values, own) in enumerate(zip(columns, keys, strict=True)):
-        for raw, key in zip(values, own, strict=True):
-            if key not in means:
-                way_out = "Fix the cell, or name only columns of 0 and 1."
-                if absent is not None and not (isinstance(key, float) and key % 1):
-                    way_out += f" If it means no, pass --absent {_shell_words([*absent, key])}."
-                found = "is blank" if key == "" else f"has {raw!r}"
-                raise InputError(f"{where(number, raw)} {found} where 0 or 1 belongs. {way_out}")
-    return [[means[key] for key in own] for own in keys]
-
-
-def _flag_key(value: Any) -> Any:
-    """Give one key to the spellings of a value, such as -1 and -1.0, or a blank and a null."""
-    text = "" if value is None or value != value else str(value).strip().casefold()
-    number = _ANSWERS.get(text, as_number(text))
-    return text if number is None else number
-
-
-def _shell_words(values: list[Any]) -> str:
-    return " ".join(shlex.quote(str(value)[:40]) for value in values)
-
-
-def read_flags(column: Column, where: Where) -> Meaning:
-    """Read one column of 0 and 1, true and false, or yes and no."""
-    _check_plain(column)
-    (flags,) = flag_meanings([column.distinct], None, lambda _, value: where(column, value))
-    return Meaning(column, flags)
-
-
-def _check_plain(column: Column) -> None:
-    if column.is_list:
-        raise InputError(f"Column {column.name!r} holds lists. Use one with one value a row.")
-
-
-def read_scores(column: Column, where: Where) -> Meaning:
-    """Read a column of numbers."""
-    _check_plain(column)
-    values = []
-    for raw in column.distinct:
-        try:
-            values.append(float(raw))
-        except (TypeError, ValueError):
-            values.append(math.nan)
-        if math.isnan(values[-1]):
-            raise InputError(
-                f"{where(column, raw)} has {raw!r} where a number belongs. Write numbers "
-                "with a decimal point, as in 0.5."
-            )
-    return Meaning(column, values)
+def read_sensitive(columns: list[Column], case: str | None) -> list[Meaning]:
+    """Read sensitive columns, each by itself. A blank or unknown value is None."""
+    return [_read_together([column], case)[0] for column in columns]
 
 
 def group_frame(groups: list[Meaning], table: Any) -> pd.DataFrame:
@@ -239,6 +65,156 @@ def group_frame(groups: list[Meaning], table: Any) -> pd.DataFrame:
     return pd.concat([meaning.categories(table) for meaning in groups], axis=1)
 
 
-def read_sensitive(columns: list[Column], case: str | None) -> list[Meaning]:
-    """Read sensitive columns, each by itself."""
-    return [read_together([column], case)[0] for column in columns]
+def read_classes(
+    columns: list[Column],
+    case: str | None,
+    where: Where,
+    if_blank: str = "",
+    if_score: str = "",
+    allow_unknown: bool = False,
+) -> list[Meaning]:
+    """Read columns that share their classes, such as labels and predictions.
+
+    Parameters
+    ----------
+    columns, case, where
+        The columns, the value of --case, and the function that finds a value in the input.
+    if_blank, if_score : str
+        The ways out that a command adds, for a row with no class and for a fraction.
+    allow_unknown : bool
+        Whether the first column may have the values of --unknown, which are read as None.
+    """
+    for column in columns:
+        may_be_unknown = allow_unknown and column is columns[0]
+        _check_filled(column, "class", f"or delete the row.{if_blank}", where, may_be_unknown)
+        numbers = {value: as_number(value) for value in column.known if value is not None}
+        fractions = [value for value, number in numbers.items() if number and number % 1]
+        if fractions and None not in numbers.values():
+            raise InputError(
+                f"{where(column, fractions[0])} has {fractions[0]}, which is no class. Turn "
+                f"scores into classes first.{if_score}"
+            )
+    return _read_together(columns, case)
+
+
+def read_related(column: Column, case: str | None, where: Where) -> Meaning:
+    """Read the ids that mark related rows."""
+    _check_filled(column, "id", "with an id of its own if need be.", where, False)
+    return _read_together([column], case)[0]
+
+
+def read_scores(column: Column, where: Where, allow_missing: bool = False) -> Meaning:
+    """Read a column of numbers. With `allow_missing`, a gap or an unknown value is NaN."""
+    _check_plain(column)
+    texts = [str(value).strip() for value in column.known]
+    has_decimal_commas = not any("." in text for text in texts) and any(
+        "," in text and as_number(text) is not None for text in texts
+    )
+    numbers = [_float(text.replace(",", ".") if has_decimal_commas else text) for text in texts]
+    is_odd = np.isnan(numbers)
+    if allow_missing and is_odd.any():
+        is_odd &= ~np.array(gaps(column))
+    if odd := list(compress(column.distinct, is_odd)):
+        way_out = "Write a number there, with a decimal point and no mark between thousands."
+        if allow_missing and not any(map(str.isdigit, str(odd[0]))):
+            way_out = f"Write a number there.{_if_unknown(column, odd)}"
+        raise InputError(
+            f"{where(column, odd[0])} {_has(odd[0])} where a number belongs. {way_out}"
+        )
+    return Meaning(column, numbers)
+
+
+def read_flags(column: Column, where: Where) -> Meaning:
+    """Read one column of 0 and 1, true and false, or yes and no."""
+    _check_plain(column)
+    (marks,) = read_marks([column.distinct], lambda _, value: where(column, value))
+    return Meaning(column, list(map(bool, marks)))
+
+
+def read_marks(
+    columns: list[list[Any]],
+    where: Callable[[int, Any], str],
+    absent: Sequence[str] | None = None,
+    unknown: Sequence[str] = (),
+    counts: bool = False,
+) -> list[list[float]]:
+    """Read the distinct values of columns of 0 and 1, -1 and 1, true and false, or yes and no.
+
+    Parameters
+    ----------
+    columns : list of lists
+        The distinct values of each column.
+    where : callable
+        Says where the column with a given number has a value.
+    absent, unknown : sequence of str
+        The values to read as 0, and as NaN. `absent` is None where these flags do not apply.
+    counts : bool
+        Whether a whole number above 1 stands for itself.
+    """
+    for text in absent or ():
+        if key_of(text) in (1, *map(key_of, unknown)):
+            meaning = "yes" if key_of(text) == 1 else "unknown"
+            raise InputError(f"--absent takes values that mean no, and {text!r} means {meaning}.")
+    keys = [list(map(key_of, values)) for values in columns]
+    seen = {key for column in keys for key in column}
+    # Beside 0 or a blank, -1 may mean "uncertain", and only the user can say what that is.
+    marks: dict[Any, float] = {1: 1, -1 if seen - set(map(key_of, unknown)) <= {1, -1} else 0: 0}
+    marks |= {key: key for key in seen if counts and isinstance(key, int) and key > 1}
+    marks |= dict.fromkeys(map(key_of, absent or ()), 0)
+    marks |= dict.fromkeys(map(key_of, unknown), math.nan)
+    odd = [
+        (number, value)
+        for number, values in enumerate(columns)
+        for value, key in zip(values, keys[number], strict=True)
+        if key not in marks
+    ]
+    if odd:
+        way_out = "Fix the cell."
+        if absent is not None and not any(isinstance(key_of(v), float) for _, v in odd):
+            more = [value for _, value in odd]
+            way_out = (
+                f"Pass --absent {shell_words([*absent, *more])} for what means no, or "
+                f"--unknown {shell_words([*unknown, *more])} for what is not known."
+            )
+        raise InputError(f"{where(*odd[0])} {_has(odd[0][1])} where 0 or 1 belongs. {way_out}")
+    return [[marks[key] for key in column] for column in keys]
+
+
+def _read_together(columns: list[Column], case: str | None) -> list[Meaning]:
+    for column in columns:
+        _check_plain(column)
+    what = "Column " + " with ".join(repr(column.name) for column in columns)
+    read = iter(meanings((value for column in columns for value in column.known), case, what))
+    return [Meaning(column, [next(read) for _ in column.distinct]) for column in columns]
+
+
+def _check_plain(column: Column) -> None:
+    if column.is_list:
+        raise InputError(f"Column {column.name!r} holds lists. Use one with one value a row.")
+
+
+def _check_filled(column: Column, noun: str, way_out: str, where: Where, allowed: bool) -> None:
+    """Refuse a gap, unless --unknown names it and that is `allowed`."""
+    _check_plain(column)
+    blanks = list(compress(column.distinct, gaps(column)))
+    if blanks := [value for value in blanks if not (allowed and column.is_unknown(value))]:
+        instead = "" if key_of(blanks[0]) == "" else f" but {blanks[0]!r}"
+        raise InputError(
+            f"{where(column, blanks[0])} has no {noun}{instead}. Fill it in, {way_out}"
+            + (_if_unknown(column, blanks) if allowed else "")
+        )
+
+
+def _if_unknown(column: Column, values: list[Any]) -> str:
+    return f" If it is not known, pass --unknown {shell_words([*column.unknown, *values[:8]])}."
+
+
+def _has(value: Any) -> str:
+    return "is blank" if key_of(value) == "" else f"has {value!r}"
+
+
+def _float(text: str) -> float:
+    try:
+        return float({"True": 1, "False": 0}.get(text.title(), text))
+    except ValueError:
+        return math.nan

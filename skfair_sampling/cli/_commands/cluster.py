@@ -17,7 +17,14 @@ from dask.delayed import delayed
 from distributed import Client, KilledWorker
 
 from skfair_sampling._core.files import atomic
-from skfair_sampling.cli._cells.columns import Column, Input, Interpret, describe, joined
+from skfair_sampling.cli._cells.columns import (
+    Column,
+    Input,
+    Interpret,
+    describe,
+    joined,
+    with_unknown,
+)
 from skfair_sampling.cli._cells.names import Wanted, find_all
 from skfair_sampling.cli._formats.content import PARQUET
 from skfair_sampling.cli._formats.folder import Piece, open_folder
@@ -51,8 +58,8 @@ def resample_folder(
     with _connected(options.scheduler):
         with stage(f"Reading {len(pieces):,} pieces"):
             readers = interpret(
-                lambda option: [_describe(pieces, i) for i in found[option]],
-                lambda column, _: f"Column {column.name!r}",
+                lambda option: [_describe(pieces, i, options.unknown) for i in found[option]],
+                _where,
             )
         empty = schema.empty_table()
         arguments = {name: _lazy(read, pieces, read(empty)) for name, read in readers.items()}
@@ -90,10 +97,14 @@ def _describe_piece(position: int, piece: Piece) -> Column:
     return describe(position, piece.schema.field(position), piece[position])
 
 
-def _describe(pieces: list[Piece], position: int) -> Column:
+def _where(column: Column, value: Any) -> str:
+    return f"Column {column.name!r}"
+
+
+def _describe(pieces: list[Piece], position: int, unknown: list[str]) -> Column:
     """Collect a column's distinct values from every piece."""
     parts = compute(*(delayed(partial(_describe_piece, position, p))() for p in pieces))
-    return joined(list(parts))
+    return with_unknown(joined(list(parts)), unknown, _where)
 
 
 def _positions(piece: Piece) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._report.text import text_of
+from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Columns, Readers, Where, only
 from skfair_sampling.cli._cells.label_sets import label_reader
@@ -78,7 +79,7 @@ def _counts(options: Namespace, name: str, labels: list[Any] | None) -> Any:
     flag = f"--{name.replace('_', '-')}"
     limits: dict[Any, float] = {}
     for label, count in vars(options)[name]:
-        key = label if label is None or labels is None else _values.typed(label, labels, flag)
+        key = label if label is None or labels is None else spellings.typed(label, labels, flag)
         if limits.setdefault(key, count) != count:
             what = "all labels" if key is None else repr(key)
             raise InputError(f"{flag} gives {what} both {limits[key]} and {count}. Choose one.")

@@ -8,7 +8,7 @@ from typing import Any
 from skfair_sampling.cli._terminal.messages import say
 from skfair_sampling.exceptions import InputError
 
-_MAY_BE_EMPTY = ("--label-sep", "--absent")
+_MAY_BE_EMPTY = ("--label-sep", "--absent", "--unknown")
 # These say what to measure. A second value is likelier meant as "both" than as a correction.
 _ONLY_ONCE = ("--label", "--prediction", "--group", "--pos-label", "--priority", "--keep")
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from skfair_sampling.cli._flags.values import line_number
+from skfair_sampling.cli._flags.values import any_or_number, line_number
 
 LABEL_FORMS = "one column of joined or listed labels, or several of 0 and 1"
 SEVERAL = "Name several with spaces or commas, or a run of them as FIRST..LAST."
@@ -23,7 +23,24 @@ def add_label_sets(parser: argparse.ArgumentParser) -> None:
 def add_label_forms(parser: Any) -> None:
     """Add the flags that say how labels are written."""
     add = parser.add_argument
-    add("--label-sep", metavar="TEXT", help="what joins labels (default: | or spaces)")
+    add(
+        "--label-sep",
+        metavar="TEXT",
+        help="what joins labels (default: |, or spaces between numbers)",
+    )
+    add(
+        "--label-min",
+        type=any_or_number,
+        metavar="X",
+        help="a key of a dict is a label if its value is X or more; 'any' takes every key",
+    )
+    add(
+        "--literal",
+        nargs="+",
+        default=[],
+        metavar="LABEL",
+        help="words such as NA or none that are real labels",
+    )
     add(
         "--ignore",
         nargs="+",
@@ -36,7 +53,7 @@ def add_label_forms(parser: Any) -> None:
         nargs="+",
         default=[],
         metavar="VALUE",
-        help="cells of 0/1 columns that also mean no, such as '' or -1",
+        help="cells of 0/1 columns that also mean no, such as ''",
     )
 
 
@@ -99,6 +116,13 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         "--case",
         choices=["merge", "keep"],
         help="whether values such as Male and male are one or two (default: stop and ask)",
+    )
+    add(
+        "--unknown",
+        nargs="+",
+        default=[],
+        metavar="VALUE",
+        help="cells of the named columns whose value is not known, such as -1, '?' or ''",
     )
     add("--json", action="store_true", help="print the result as JSON")
     add("--report", metavar="FILE.html", help="also write a report with plots")

@@ -25,6 +25,11 @@ def auto_or_number(text: str) -> float | str:
     return "auto" if text.strip().lower() == "auto" else number(text)
 
 
+def any_or_number(text: str) -> float | str:
+    """Read "any" or a float."""
+    return "any" if text.strip().lower() == "any" else float(text)
+
+
 def min_or_number(text: str) -> float | str:
     """Read "min", an int or a float."""
     return "min" if text.strip().lower() == "min" else number(text)

@@ -50,8 +50,13 @@ class Rows:
             first += len(batch)
 
     def with_column(self, name: str, cells: pa.Array) -> "Rows":
-        """Return the rows with one more column, as the last."""
-        return replace(self, table=self.table.append_column(name, cells))
+        """Return the rows with these cells as the column `name`, which is the last if it is new."""
+        if (position := self.table.schema.get_field_index(name)) < 0:
+            return replace(self, table=self.table.append_column(name, cells))
+        originals = {i: values for i, values in self.originals.items() if i != position}
+        return replace(
+            self, table=self.table.set_column(position, name, cells), originals=originals
+        )
 
     def values(self) -> Iterator[tuple[Any, ...]]:
         """Yield each row as Python values."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.extras import require
-from skfair_sampling.cli._cells.columns import Column, describe, plain
+from skfair_sampling.cli._cells.columns import Column, describe, plain, with_unknown
 from skfair_sampling.cli._cells.names import Found, Wanted, find_all
 from skfair_sampling.cli._formats import arrow, content, delimited, json_lines
 from skfair_sampling.cli._formats.folder import Folder, open_folder
@@ -37,6 +37,8 @@ class Source:
     rows: Rows
     found: Found
     format: str
+    header: list[str]  # of the input, also where only some of its columns are read
+    unknown: list[str]  # the values of --unknown
     folder: Folder | None = None  # if the rows are only the wanted columns of one
     positions: IntArray | None = None  # in the input, if these are only some of its rows
 
@@ -47,7 +49,8 @@ class Source:
 
     def columns(self, option: str) -> list[Column]:
         """Describe the columns that an option names."""
-        return [describe(i, self.table.field(i), self.table[i]) for i in self.found[option]]
+        columns = (describe(i, self.table.field(i), self.table[i]) for i in self.found[option])
+        return [with_unknown(column, self.unknown, self.where) for column in columns]
 
     def where(self, column: Column, value: Any) -> str:
         """Say where a value first stands."""
@@ -87,7 +90,9 @@ def read_source(wanted: Wanted, options: Namespace) -> Source:
         used = sorted({i for positions in found.values() for i in positions})
         table = pa.concat_tables(part for piece in folder.pieces for part in piece.batches(used))
         found = {option: list(map(used.index, own)) for option, own in found.items()}
-        return Source(Rows(table), found, content.PARQUET, folder)
+        return Source(
+            Rows(table), found, content.PARQUET, folder.schema.names, options.unknown, folder
+        )
 
     given = content.read_content(options.input)
     warn_of_idle_flags(options, given.format)
@@ -96,7 +101,7 @@ def read_source(wanted: Wanted, options: Namespace) -> Source:
     found = find_all(wanted, table.column_names, lambda i, j: table[i].equals(table[j]))
     if len(found.get("labels", ())) == table.num_columns and given.format != content.JSON_LINES:
         _warn_of_empty_rows(rows)
-    return Source(rows, found, given.format)
+    return Source(rows, found, given.format, table.column_names, options.unknown)
 
 
 def _warn_of_empty_rows(rows: Rows) -> None:

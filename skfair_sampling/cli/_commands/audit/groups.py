@@ -8,6 +8,7 @@ import numpy as np
 
 from skfair_sampling._core.inputs.sensitive import Groups
 from skfair_sampling._report.text import joined, plural, text_of
+from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Column, places
 from skfair_sampling.cli._cells.names import find_all
@@ -81,7 +82,7 @@ def read_divisions(source: Source, options: Namespace) -> list[Division]:
     ]
     for meaning in meanings if options.missing == "exclude" else ():
         for value in meaning.values:
-            if isinstance(value, str) and value.lower() in _values.PLACEHOLDERS:
+            if isinstance(value, str) and value.lower() in spellings.PLACEHOLDERS:
                 say(
                     "note",
                     f"{value!r} in {meaning.column.name!r} is a group. Blank it to exclude it.",
@@ -92,7 +93,7 @@ def read_divisions(source: Source, options: Namespace) -> list[Division]:
         if len(set(texts)) > 1:
             raise InputError(f"--reference names {len(texts)} groups of {name!r}. Choose one.")
         own = each[names.index(name)]
-        chosen = own.groups.index(_values.typed(texts[0], own.groups, "--reference"))
+        chosen = own.groups.index(spellings.typed(texts[0], own.groups, "--reference"))
         each[names.index(name)] = replace(own, chosen=chosen)
 
     whole = Division(each[0] if len(each) == 1 else intersect(each))
@@ -100,7 +101,7 @@ def read_divisions(source: Source, options: Namespace) -> list[Division]:
         conditions = {}
         for name, texts in _by_column(options.unprivileged, names, "--unprivileged").items():
             known = each[names.index(name)].groups
-            values = (_values.typed(text, known, "--unprivileged") for text in texts)
+            values = (spellings.typed(text, known, "--unprivileged") for text in texts)
             conditions[name] = list(dict.fromkeys(values))
         whole = replace(whole, unprivileged=conditions, pooled=_pooled(whole, conditions))
     return [whole, *map(Division, each if options.each and len(each) > 1 else ())]

@@ -10,6 +10,7 @@ from scipy import sparse
 from skfair_sampling._core.outcomes.classes import check_same_classes
 from skfair_sampling._core.outcomes.label_names import stems
 from skfair_sampling._core.wording import listed
+from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import only
 from skfair_sampling.cli._cells.label_sets import kept_labels, label_frame, label_reader
@@ -26,7 +27,7 @@ def read_outcomes(source: Source, options: Namespace) -> tuple[Subject, Any, tup
     """Return what the library audits, the class that --pos-label names, and y_true and y_pred."""
     read = _label_sets if options.labels else _classes
     y_true, y_pred, labels, known = read(source, options)
-    pos_label = options.pos_label and _values.typed(options.pos_label, known, "--pos-label")
+    pos_label = options.pos_label and spellings.typed(options.pos_label, known, "--pos-label")
     scores, threshold = None, options.threshold and options.threshold[0]
     if options.score:
         columns = source.columns("score")
@@ -85,7 +86,7 @@ def _label_sets(source: Source, options: Namespace) -> tuple[Any, Any, list[Any]
 
     # A label is the same one in both, however each spells it.
     spelled = [str(name) for frame in frames for name in frame]
-    shared = _values.meanings(spelled, options.case, "--labels with --prediction", are_codes=True)
+    shared = spellings.meanings(spelled, options.case, "--labels with --prediction", are_codes=True)
     true, predicted = shared[: frames[0].shape[1]], shared[frames[0].shape[1] :]
     if predicted and set(true).isdisjoint(predicted):
         raise InputError(
