@@ -167,7 +167,7 @@ def test_output_never_replaces_the_input_and_another_file_only_by_force(run, peo
     [
         ("select nothing.csv --labels Label", "no file nothing.csv"),
         ("select people.csv --labels Lable", "Did you mean 'Label'"),
-        ("select people.csv --labels Label --k 121", "k=121 is more than the 120 rows"),
+        ("select people.csv --labels Label --k 121", "--k 121 is more than the 120 rows"),
         ("select people.csv --labels Label --ignore 7", "no label '7'"),
         ("select people.csv --labels hired sex", "'sex', at line 2, has 'male' where 0 or 1"),
         ("select people.csv --labels Label --priority sex", "where a number belongs"),
