@@ -4,11 +4,12 @@ import warnings
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 from iterstrat import ml_stratifiers
 from sklearn import model_selection
 
 from benchmarks import datasets, harness
-from skfair_sampling.model_selection import stratified_split
+from skfair_sampling.model_selection import related_rows, stratified_split
 
 SEED = 2027
 SETS = ("yeast", "enron", "hpa", "tmc2007", "bibtex", "coco", "delicious")
@@ -160,8 +161,92 @@ def many_rows(folder, quick):
     harness.show("Many rows, five folds", rows)
 
 
+def growth(folder, quick):
+    """Begin with a tenth of ChestX-ray14's patients, and add the others in batches of 200."""
+    kept = slice(3000 if quick else None)
+    y = datasets.label_matrix(folder, "chestxray14")[kept]
+    patient = np.unique(datasets.chest_patients(folder)[0][kept], return_inverse=True)[1]
+    n_patients, sizes, rows = patient.max() + 1, (0.8, 0.1, 0.1), []
+    ends = [*range(n_patients // 10, n_patients, 200), n_patients]
+
+    def extend(arrived, parts, seed):
+        split = stratified_split(
+            y[arrived], sizes, groups=patient[arrived], fixed=parts[arrived], random_state=seed
+        )
+        return arrived, split.parts
+
+    def batch_alone(arrived, parts, seed):
+        new = arrived & (parts < 0)
+        return new, stratified_split(y[new], sizes, groups=patient[new], random_state=seed).parts
+
+    def afresh(arrived, parts, seed):
+        return extend(arrived, np.full(len(y), -1), seed)
+
+    def grow(step, arrival, ends, seed):
+        parts, moved, worst = np.full(len(y), -1), [], []
+        for end in ends:
+            arrived, before = arrival[patient] < end, parts.copy()
+            placed, new_parts = step(arrived, parts, seed)
+            parts[placed] = new_parts
+            if (old := before >= 0).any():
+                moved.append(np.mean(parts[old] != before[old]))
+            counts = np.array([y[parts == part].sum(axis=0) for part in range(len(sizes))])
+            worst.append(np.abs(counts - np.outer(sizes, counts.sum(axis=0))).max())
+        return {
+            "old rows moved by a batch": f"{np.mean(moved):.0%}",
+            "furthest label at the end": worst[-1],
+            "furthest at any time": max(worst),
+        }
+
+    for seed in range(SEED, SEED + (1 if quick else 3)):
+        # The first run takes the patients in the order of their ids.
+        arrival = np.random.default_rng(seed).permutation(n_patients)
+        if seed == SEED:
+            arrival = np.arange(n_patients)
+        # Splitting afresh forgets the past, so the last few batches tell as much as all.
+        for step, own_ends in ((extend, ends), (batch_alone, ends), (afresh, ends[-4:])):
+            figures, seconds = harness.cpu_timed(grow, step, arrival, own_ends, seed)
+            rows.append({"seed": seed, "method": step.__name__, **figures})
+            rows[-1]["seconds a batch"] = seconds / len(own_ends)
+    harness.show("ChestX-ray14 by patient, 80/10/10, as it grows", rows)
+
+
+def linking(folder, quick):
+    """Link rows by a patient, who has about 3.5, and a family, which a tenth of them lack."""
+    rng, rows = np.random.default_rng(SEED), []
+    for n_rows in [10**4] if quick else [10**6, 10**7]:
+        n_patients = n_rows * 3 // 10
+        patient = rng.integers(n_patients, size=n_rows)
+        family = rng.integers(n_patients // 3, size=n_patients)[patient]
+        moved = rng.random(n_rows) < 0.001  # these make chains
+        family[moved] = rng.integers(n_patients // 3, size=moved.sum())
+        numbers = pd.DataFrame({"patient": patient, "family": family}, dtype="Int64")
+        numbers.loc[rng.random(n_rows) < 0.1, "family"] = None
+        texts = numbers.convert_dtypes(dtype_backend="pyarrow").astype("string[pyarrow]")
+        for kind, ids in (("numbers", numbers), ("text", "P" + texts)):
+            seconds = harness.cpu_seconds(related_rows, ids["patient"], ids["family"])
+            baseline = sum(harness.cpu_seconds(pd.factorize, ids[name]) for name in ids)
+            rows.append({"rows": n_rows, "ids": kind, "seconds": seconds})
+            rows[-1] |= {"pandas.factorize": baseline, "ratio": seconds / baseline}
+    harness.show("related_rows with two ids", rows)
+
+
+def objects(folder, quick):
+    """Give each label of COCO's images a made-up, long-tailed number of objects."""
+    present = datasets.label_matrix(folder, "coco")[: 2000 if quick else None]
+    rng, shares, rows = np.random.default_rng(SEED), LAYOUTS["70/15/15"], []
+    counts = present.astype(int)
+    counts[present > 0] = np.minimum(rng.zipf(2.2, np.count_nonzero(present)), 50)
+    for method, y in (("counts", counts), ("0 and 1", present)):
+        parts, seconds = harness.cpu_timed(ours, y, shares)
+        rows.append({"y": method, "deviation of objects": deviation(counts, parts, shares)})
+        rows[-1] |= {"of images": deviation(present, parts, shares), "seconds": seconds}
+    harness.show("Objects, 70/15/15", rows)
+
+
 def main():
-    arguments, parts = harness.choose(harness.parser(__doc__), [by_rows, by_patients, many_rows])
+    every = [by_rows, by_patients, many_rows, growth, linking, objects]
+    arguments, parts = harness.choose(harness.parser(__doc__), every)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the tables count the absent labels
         for part in parts:

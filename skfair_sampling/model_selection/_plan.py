@@ -9,6 +9,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.sampling.draw import proportional_quotas
+from skfair_sampling.model_selection._integer_program import is_small, solve_near
 from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 from skfair_sampling.model_selection._search import improve
 
@@ -31,15 +32,23 @@ def plan_split(problem: SplitProblem, rng: np.random.Generator) -> tuple[IntArra
         return quotas, True
     if _can_enumerate(problem):
         return _best_of_all(problem, rng), True
-    n_starts = STARTS if problem.supply.sum() <= FEW_UNITS else 1
-    best, lowest = quotas, tuple(faults)
+    plans = [quotas]
+    least = tuple(problem.least_faults)
+
+    def rating(plan: IntArray) -> tuple[int, ...]:
+        return tuple(problem.faults(problem.counts(plan)))
+
+    extends = problem.fixed.any() and is_small(problem)
+    n_starts = STARTS if problem.supply.sum() <= FEW_UNITS and not extends else 1
     for start in range(n_starts):
-        quotas = improve(problem, _deal(problem, rng) if start else quotas, rng, 1 / n_starts)
-        if (found := tuple(problem.faults(problem.counts(quotas)))) < lowest:
-            best, lowest = quotas, found
-        if lowest == tuple(problem.least_faults):
+        plans.append(improve(problem, _deal(problem, rng) if start else quotas, rng, 1 / n_starts))
+        if rating(plans[-1]) == least:
             break
-    return best, lowest[:-1] == tuple(problem.least_faults)[:-1]
+    if extends and rating(plans[-1])[:-1] > least[:-1]:
+        # The program leaves the extras out, so a short search follows it.
+        plans.append(improve(problem, solve_near(problem, plans[-1]), rng, 1 / STARTS))
+    best = min(plans, key=rating)
+    return best, rating(best)[:-1] == least[:-1]
 
 
 def _deal(problem: SplitProblem, rng: np.random.Generator) -> IntArray:
