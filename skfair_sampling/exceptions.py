@@ -1,7 +1,6 @@
 """Warnings and errors that can be filtered or caught by class."""
 
 __all__ = [
-    "AlignmentWarning",
     "EmptyCellWarning",
     "InfeasibleCoverageError",
     "InputError",
@@ -34,10 +33,6 @@ class UntunedThresholdWarning(UserWarning):
 
 class ParityWarning(UserWarning):
     """Tuning stopped short of parity, or of the target that was set."""
-
-
-class AlignmentWarning(UserWarning):
-    """The rows of two arguments may not belong together."""
 
 
 class SolverWarning(UserWarning):

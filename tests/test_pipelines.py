@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks import datasets
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling.exceptions import AlignmentWarning
+from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 
 SAMPLERS = [FairerCoverageSampler(random_state=0), DEMVSampler(0, random_state=0)]
@@ -58,7 +58,7 @@ def test_samplers_work_in_balanced_bagging(sampler, hiring):
 def test_groups_that_a_pipeline_drops_are_missed_aloud(hiring):
     X, y = hiring
     pipeline = Pipeline([("demv", DEMVSampler()), ("model", LogisticRegression())])
-    with pytest.raises(ValueError, match="sensitive_columns.*sensitive_features.*enable_metadata"):
+    with pytest.raises(ValueError, match="did not pass sensitive_features.*enable_metadata"):
         pipeline.fit(X, y, demv__sensitive_features=X[:, 0])
 
 
@@ -97,26 +97,25 @@ def test_the_sampler_goes_before_the_encoder_and_columns_can_be_hidden(hiring):
 
 
 @pytest.mark.parametrize("routed", [False, True])
-def test_weights_on_the_wrong_rows_warn_at_the_users_line(hiring, routed):
+def test_weights_on_the_wrong_rows_are_refused(hiring, routed):
     X, y = hiring
     with config_context(enable_metadata_routing=routed):
         model = LogisticRegression()
         model = model.set_fit_request(sample_weight=True) if routed else model
         pipeline = Pipeline([("demv", DEMVSampler(0, random_state=0)), ("model", model)])
         name = "sample_weight" if routed else "model__sample_weight"
-        with pytest.warns(AlignmentWarning, match="'model'.*ResampledClassifier") as caught:
+        with pytest.raises(InputError, match="'model'.*ResampledClassifier"):
             pipeline.fit(X, y, **{name: 1 + X[:, 2]})
-        assert caught[0].filename == __file__
         pipeline.fit(X, y, **{name: np.full(600, 2.0)})  # these are right on any rows
 
 
-def test_weights_for_a_step_before_the_sampler_do_not_warn(hiring):
+def test_weights_for_a_step_before_the_sampler_pass(hiring):
     X, y = hiring
     pipeline = make_pipeline(StandardScaler(), DEMVSampler(0), LogisticRegression())
     assert pipeline.fit(X, y, standardscaler__sample_weight=1 + X[:, 2]).score(X, y) > 0.7
 
 
-def test_an_argument_that_a_pipeline_drops_warns(hiring):
+def test_an_argument_that_a_pipeline_drops_is_refused(hiring):
     pipeline = Pipeline([("sampler", FairerCoverageSampler(20)), ("model", LogisticRegression())])
-    with pytest.warns(UserWarning, match="did not pass keep to FairerCoverageSampler"):
+    with pytest.raises(InputError, match="did not pass keep to FairerCoverageSampler"):
         pipeline.fit(*hiring, sampler__keep=np.arange(600) < 3)

@@ -56,3 +56,9 @@ def representatives(codes: IntArray, n_codes: int) -> IntArray:
         if found.min() >= 0:
             break
     return np.maximum(found, 0)
+
+
+def ratio(top: Any, bottom: Any) -> FloatArray:
+    """Divide quietly: 0/0 is NaN, and anything else over 0 is infinite."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return top / bottom

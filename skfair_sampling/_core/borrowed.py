@@ -4,7 +4,7 @@ When one of them changes, this is the module to mend.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, ClassVar, NamedTuple
 
@@ -55,29 +55,73 @@ def empty_partition(collection: Any) -> Any:
     return collection._meta
 
 
-class PipelineArguments(NamedTuple):
-    """The fit arguments of a running pipeline, as one of its samplers sees them."""
+class Surroundings(NamedTuple):
+    """The running pipeline, as one of its samplers sees it."""
 
-    dropped: list[str]  # given for the sampler, and not passed to it
-    later: dict[str, dict[str, Any]]  # those of each step after it
+    dropped: list[str]  # fit arguments that were given for the sampler, and not passed to it
+    later: list[tuple[str, Any, dict[str, Any]]]  # each later step's name, object and arguments
 
 
-def pipeline_arguments(sampler: Any) -> PipelineArguments:
-    """Look up the call stack for the pipeline that is fitting `sampler`.
+class Resampled(NamedTuple):
+    """What the samplers of a running pipeline have done so far."""
 
-    A pipeline tells its steps nothing of this, so there is no public way to find out.
-    If its code changes, nothing is found, and a test fails.
+    samplers: list[Any]  # fitted, in order
+    X: Any  # as the pipeline got it
+    y: Any
+    steps: list[Any]  # all that have run, the samplers among them
+    y_now: Any  # what the step that is being fitted got as y
+
+
+def _running_pipelines() -> Iterator[dict[str, Any]]:
+    """Yield the variables of each pipeline that is being fitted, the innermost first.
+
+    A pipeline tells its steps nothing of each other, so there is no public way to find out but
+    to look up the call stack. If its code changes, nothing is found, and a test fails.
     """
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code is not Pipeline._fit.__code__:
+    while frame is not None:
+        if frame.f_globals.get("__name__") == Pipeline.__module__:
+            seen = frame.f_locals
+            if "cloned_transformer" in seen:  # one of the steps before the last is running
+                yield {**seen, "step": seen["cloned_transformer"], "y_now": seen["y"]}
+            elif "yt" in seen:
+                name, step = seen["self"].steps[-1]
+                method = frame.f_code.co_name
+                yield {**seen, "name": name, "step": step, "y_now": seen["yt"], "method": method}
         frame = frame.f_back
-    seen = {} if frame is None else frame.f_locals
-    routed, step = seen.get("routed_params"), seen.get("name")
-    if not routed or seen.get("cloned_transformer") is not sampler:
-        return PipelineArguments([], {})
-    steps = [name for name, _ in seen["self"].steps]
-    given, passed = (routed[step].get(method, {}) for method in ("fit", "fit_resample"))
-    return PipelineArguments(
-        [name for name, value in given.items() if name not in passed and value is not None],
-        {name: routed.get(name, {}).get("fit", {}) for name in steps[steps.index(step) + 1 :]},
+
+
+def pipeline_around(sampler: Any) -> Surroundings:
+    """Return the surroundings of `sampler` in the pipeline that is fitting it, if there is one."""
+    seen = next(_running_pipelines(), None)
+    if seen is None or seen["step"] is not sampler:
+        return Surroundings([], [])
+    routed, steps = seen["routed_params"] or {}, seen["self"].steps
+
+    def arguments(step: str, *methods: str) -> dict[str, Any]:
+        given = [item for m in methods for item in routed.get(step, {}).get(m, {}).items()]
+        return {name: value for name, value in given if value is not None}
+
+    passed = arguments(seen["name"], seen.get("method", "fit_resample"))
+    position = [name for name, _ in steps].index(seen["name"])
+    return Surroundings(
+        [name for name in arguments(seen["name"], "fit") if name not in passed],
+        [
+            (name, step, arguments(name, "fit", "fit_resample"))
+            for name, step in steps[position + 1 :]
+        ],
     )
+
+
+def resampled_before() -> Resampled | None:
+    """Tell an estimator that is being fitted whether a pipeline around it has resampled its rows.
+
+    The estimator may be that pipeline's last step, or inside that step. It is the step itself
+    if its y is ``y_now``.
+    """
+    for seen in _running_pipelines():
+        steps = [step for _, step in seen["self"].steps[:-1]]
+        samplers = [step for step in steps if hasattr(step, "fit_resample")]
+        if samplers and "yt" in seen:
+            return Resampled(samplers, seen["X"], seen["y"], steps, seen["y_now"])
+    return None

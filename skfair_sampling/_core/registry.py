@@ -1,7 +1,7 @@
 """Every metric that compares groups, declared once.
 
-The functions, the scorers, the command line's limits and the reports' glossary all read
-this list. It imports nothing, so that ``--help`` stays quick.
+The functions, the scorers, the fair classifiers, the audit's limits and the reports' glossary all
+read this list. It imports nothing, so that ``--help`` stays quick.
 """
 
 from typing import NamedTuple
@@ -11,12 +11,20 @@ class GroupMetric(NamedTuple):
     """A comparison of one or more rates between the sensitive groups."""
 
     name: str
-    rates: tuple[str, ...]  # properties of the per-group table; of several, the worst counts
+    rates: tuple[str, ...]  # keys of `rates.RATES`; of several, the worst counts
     meaning: str  # in plain words, for reports
     is_ratio: bool = False  # a ratio, with parity at 1; else a difference, with parity at 0
     undefined_if: str = ""  # why a rate can be undefined; {} is the class
     needs_truth: bool = True  # whether it sets predictions against true labels
     by_class: bool = True  # whether it has a favourable class and an unprivileged group
+
+    def needs_class(self, n_classes: int) -> bool:
+        """Tell whether the metric needs ``pos_label``, for classes that are not plain binary.
+
+        Of two classes, a ratio or a true positive rate depends on which is counted. Of more, the
+        worst one is a fair summary of gaps, but one rare class could set a ratio to 0.
+        """
+        return self.is_ratio or (n_classes == 2 and self.rates == ("true_positive_rate",))
 
     @property
     def scorer(self) -> str:

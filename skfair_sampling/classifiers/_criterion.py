@@ -3,23 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import chi2_contingency
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.inputs.parameters import check_choice, check_number
-from skfair_sampling._core.outcomes.predictions import Outcomes
+from skfair_sampling._core.registry import GROUP_METRICS
 
 NOISE = 0.01  # the p-value above which a difference between groups is put down to chance
 NEGLIGIBLE = 0.01  # a disparity, or a gain in it, that is too small to pursue
 ROUNDING = 1e-12
 
-_COMPARED = {
-    "statistical_parity": ("selection_rate",),
-    "disparate_impact": ("selection_rate",),
-    "equal_opportunity": ("true_positive_rate",),
-    "equalized_odds": ("true_positive_rate", "false_positive_rate"),
-}
+_CRITERIA = [name for name, metric in GROUP_METRICS.items() if metric.by_class]
 
 
 class Criterion(NamedTuple):
@@ -31,12 +25,12 @@ class Criterion(NamedTuple):
     @property
     def rates(self) -> tuple[str, ...]:
         """The names of the rates that should be the same in every group."""
-        return _COMPARED[self.name]
+        return GROUP_METRICS[self.name].rates
 
     @property
     def is_ratio(self) -> bool:
         """Whether rates are compared by dividing, and not by subtracting."""
-        return self.name == "disparate_impact"
+        return GROUP_METRICS[self.name].is_ratio
 
     @property
     def limit(self) -> float:
@@ -64,18 +58,12 @@ class Criterion(NamedTuple):
 
 def read_criterion(fairness: Any, target: Any, selection_rate: Any) -> Criterion:
     """Check the three parameters that say what to aim at."""
-    check_choice("fairness", fairness, _COMPARED)
+    check_choice("fairness", fairness, _CRITERIA)
     if target is not None:
         check_number("target", target, 0, 1)
     if selection_rate is not None:
         check_number("selection_rate", selection_rate, 0, 1, exclusive=True)
     return Criterion(fairness, target)
-
-
-def favourable_columns(names: list[Any], is_matrix: bool, pos_label: Any) -> list[int]:
-    """Return the positions of the classes or labels that the metrics would compare."""
-    no_rows = sparse.csr_array((0, len(names)))
-    return Outcomes(no_rows, no_rows, np.empty(0), names, is_matrix).favourable(pos_label)
 
 
 def differ_beyond_noise(rates: FloatArray, sizes: FloatArray) -> bool:

@@ -7,8 +7,9 @@ from sklearn.base import clone
 
 from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import as_array, check_rows, count_rows, has_rows
-from skfair_sampling._core.outcomes.label_names import learnt_labels
+from skfair_sampling._core.inputs.frames import given_names
 from skfair_sampling._core.outcomes.labels import is_label_lists
+from skfair_sampling._core.outcomes.models import learnt_labels
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.fit_arguments import (
     check_sampler,
@@ -16,7 +17,6 @@ from skfair_sampling.classifiers._wrapping.fit_arguments import (
     sampler_arguments,
 )
 from skfair_sampling.classifiers._wrapping.kernels import check_kernel
-from skfair_sampling.classifiers._wrapping.scores import named_labels
 
 
 class ResampledClassifier(Wrapper):
@@ -110,5 +110,5 @@ class ResampledClassifier(Wrapper):
 
 def _label_names(y: Any) -> list[str] | None:
     """Name the columns of y, if they are labels and not several outputs of other classes."""
-    names = named_labels(y)
-    return names if names and np.isin(as_array(y), (0, 1)).all() else None
+    names = given_names(y)
+    return names if names and len(names) > 1 and np.isin(as_array(y), (0, 1)).all() else None

@@ -334,7 +334,7 @@ class FairerCoverageSampler(CellSampler):
         cells, codes = count_cells(y, columns, keep, self._max_label_sets)
         cells.check_labelled()
         cells = replace(cells, ranked=priority is not None)
-        rng = make_rng(self.random_state)
+        rng = make_rng(self.random_state, type(self).__name__)
         plan = self._cover(RelatedCells.of(cells, codes, related, self.max_per_group or 0), rng)
         assert plan.network is not None
         self.sample_indices_ = plan.network.draw(plan.pools.total(plan.quotas), priority, rng)

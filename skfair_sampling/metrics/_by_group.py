@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from skfair_sampling.metrics._disparities import measure
 from skfair_sampling.metrics._table import tabulate
 
+_TABLE_RATES = ("base_rate", "selection_rate", "true_positive_rate", "false_positive_rate")
+
 
 def statistical_parity(
     y_true: Any,
@@ -23,12 +25,14 @@ def statistical_parity(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label: the row counts in that label's selection rate, and in no other rate.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         The values whose combinations form the groups.
     pos_label : class, or name or position of a column, default=None
-        The favourable outcome. None means 1 for 0/1, -1/1 or boolean labels, and
-        otherwise the class or column with the worst disparity.
+        The outcome that is counted; the classes in a list count as one. None means 1 for 0/1,
+        -1/1 or boolean classes, and otherwise the class or column with the worst disparity.
+        For other classes, `unprivileged` needs it, since it decides the sign.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
         each column, or the value of the only column. A list in place of a value pools
@@ -72,13 +76,13 @@ def disparate_impact(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label: the row counts in that label's selection rate, and in no other rate.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         The values whose combinations form the groups.
     pos_label : class, or name or position of a column, default=None
-        The favourable outcome. None means 1 for 0/1, -1/1 or boolean labels, and
-        otherwise the class or column with the worst disparity. With more than two
-        classes it is required, since one rare class could set the ratio to 0.
+        The outcome that is counted; the classes in a list count as one. None means 1 for 0/1,
+        -1/1 or boolean classes, and the worst column of a matrix. Other classes need it.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
         each column, or the value of the only column. A list in place of a value pools
@@ -120,12 +124,14 @@ def equal_opportunity(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label: the row counts in that label's selection rate, and in no other rate.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         The values whose combinations form the groups.
     pos_label : class, or name or position of a column, default=None
-        The favourable outcome. None means 1 for 0/1, -1/1 or boolean labels, and
-        otherwise the class or column with the worst disparity.
+        The outcome that is counted; the classes in a list count as one. None means 1 for 0/1,
+        -1/1 or boolean classes, and otherwise the class or column with the worst disparity.
+        For two other classes, or with `unprivileged`, it is required.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
         each column, or the value of the only column. A list in place of a value pools
@@ -168,12 +174,13 @@ def equalized_odds(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label: the row counts in that label's selection rate, and in no other rate.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         The values whose combinations form the groups.
     pos_label : class, or name or position of a column, default=None
-        The favourable outcome. None means 1 for 0/1, -1/1 or boolean labels, and
-        otherwise the class or column with the worst disparity.
+        The outcome that is counted; the classes in a list count as one. None means 1 for 0/1,
+        -1/1 or boolean classes, and otherwise the class or column with the worst disparity.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
         each column, or the value of the only column. A list in place of a value pools
@@ -212,7 +219,8 @@ def zero_one_loss_difference(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label: the row counts in that label's selection rate, and in no other rate.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         The values whose combinations form the groups.
     sample_weight : array-like of shape (n_rows,), default=None
@@ -250,12 +258,13 @@ def group_table(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label: the row counts in that label's selection rate, and in no other rate.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         The values whose combinations form the groups.
     pos_label : class, or name or position of a column, default=None
-        The favourable outcome. None means 1 for 0/1, -1/1 or boolean labels, and
-        otherwise gives each group an entry for every class.
+        The outcome that is counted; the classes in a list count as one. None means 1 for 0/1,
+        -1/1 or boolean classes, and otherwise gives each group an entry for every class.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
 
@@ -281,11 +290,8 @@ def group_table(
         "group": np.fromiter(table.groups, object)[:, None],
         "class": np.fromiter(table.classes, object),
         "size": table.size.astype(np.int64) if sample_weight is None else table.size,
-        "base_rate": table.positives / table.size,
-        "selection_rate": table.selection_rate,
-        "true_positive_rate": table.true_positive_rate,
-        "false_positive_rate": table.false_positive_rate,
-        "error_rate": table.label_error_rate if table.is_matrix else table.error_rate,
+        **{name: table.counts.rate(name) for name in _TABLE_RATES},
+        "error_rate": (table.counts if table.is_matrix else table).rate("error_rate"),
     }
-    shape = table.selected.shape
+    shape = len(table.groups), len(table.classes)
     return {name: np.broadcast_to(v, shape).flatten() for name, v in columns.items()}

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.arrays import FloatArray, IntArray, ratio
 from skfair_sampling._core.outcomes.classes import check_same_classes
-from skfair_sampling._core.outcomes.label_names import match_labels
 from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.predictions import Outcomes, ratio, read_outcomes
+from skfair_sampling._core.outcomes.names import match_labels
+from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
 from skfair_sampling._core.stored import Stored
 
 
@@ -22,7 +22,8 @@ def macro_f1(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label, and each label is scored on its known rows.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
 
@@ -83,7 +84,8 @@ def label_report(
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
-        True and predicted classes, or 0/1 matrices of labels.
+        True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
+        unknown label, and each label is scored on its known rows.
     y_train : array-like, default=None
         The labels of the training rows before any resampling, which say how rare each
         label is. None uses `y_true`.
@@ -110,8 +112,8 @@ def label_report(
 def report_outcomes(outcomes: Outcomes, counts: IntArray | None = None) -> LabelReport:
     """Build the report, given how many rows each label has; by default, in the truth."""
     if counts is None:
-        counts = np.bincount(outcomes.true.indices, minlength=len(outcomes.labels))
-    true, predicted = outcomes.true.T, outcomes.predicted.T
+        counts = np.bincount(outcomes.true.indices, minlength=len(outcomes.names))
+    true, predicted = outcomes.true.T, outcomes.predicted_where_known.T
     weights = outcomes.weights
     f1 = ratio(2 * (true.multiply(predicted) @ weights), true @ weights + predicted @ weights)
     order = np.argsort(counts, kind="stable")
@@ -120,7 +122,7 @@ def report_outcomes(outcomes: Outcomes, counts: IntArray | None = None) -> Label
     f1 = np.nan_to_num(f1[order])
     half = len(f1) // 2
     return LabelReport(
-        labels=tuple(outcomes.labels[label] for label in order),
+        labels=tuple(outcomes.names[label] for label in order),
         counts=counts[order],
         f1=f1,
         macro_f1=float(f1.mean()),
@@ -132,14 +134,14 @@ def report_outcomes(outcomes: Outcomes, counts: IntArray | None = None) -> Label
 
 def _training_counts(outcomes: Outcomes, y_true: Any, y_train: Any) -> IntArray:
     """Count the training rows of each of the outcomes' labels."""
-    train = read_labels(y_train, "y_train")
+    train = read_labels(y_train, "y_train", unknown=True)
     if train.is_matrix or outcomes.is_matrix:
-        true = read_labels(y_true, "y_true")
+        true = read_labels(y_true, "y_true", unknown=True)
         _, train = match_labels(true, train, ("y_true", "y_train"))
-    elif not set(outcomes.labels) <= set(train.names):
-        check_same_classes(outcomes.labels, train.names, "y_train")
+    elif not set(outcomes.names) <= set(train.names):
+        check_same_classes(outcomes.names, train.names, "y_train")
     counts = train.sets.T @ np.bincount(train.codes, minlength=train.sets.shape[0])
-    if train.names == outcomes.labels:
+    if train.names == outcomes.names:
         return counts
     by_label = dict(zip(train.names, counts, strict=True))
-    return np.array([by_label.get(label, 0) for label in outcomes.labels])
+    return np.array([by_label.get(label, 0) for label in outcomes.names])

@@ -9,8 +9,8 @@ from sklearn import get_config
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.inputs.containers import take_rows
-from skfair_sampling._core.outcomes.label_names import final_estimator
-from skfair_sampling._core.outcomes.predictions import favourable_class
+from skfair_sampling._core.outcomes.classes import positive_class
+from skfair_sampling._core.outcomes.models import final_estimator, scores_of, select_class
 from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import InputError, InputTypeError
 
@@ -79,9 +79,7 @@ def selects_for_itself(estimator: Any, selection_rate: float) -> bool:
     be that of the model inside it.
     """
     final = final_estimator(estimator)
-    # `compare` puts a stand-in for ``predict`` on the instance, so the class is asked first.
-    method = getattr(type(final), "predict", final.predict)
-    if "sensitive_features" not in signature(method).parameters:
+    if "sensitive_features" not in signature(final.predict).parameters:
         return False
     if getattr(final, "selection_rate", None) != selection_rate:
         raise InputError(
@@ -99,24 +97,16 @@ def predict_top_share(
 
     Every other row gets its most likely other class.
     """
-    methods = [name for name in ("predict_proba", "decision_function") if hasattr(estimator, name)]
-    if not methods:
+    if not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
         raise InputTypeError(
             f"selection_rate needs scores, but {type(estimator).__name__} has neither "
             "predict_proba nor decision_function. Leave selection_rate out."
         )
-    scores = getattr(estimator, methods[0])(X)
-    if isinstance(scores, list):  # an array for each label, with a column for each of its values
-        pairs = zip(scores, estimator.classes_, strict=True)
-        scores = np.column_stack([own @ (np.asarray(values) == 1) for own, values in pairs])
-    elif np.ndim(scores) == 1:
-        scores = np.column_stack([-scores, scores])
     if len(np.shape(estimator.predict(take_rows(X, np.arange(1))))) == 2:  # several labels a row
+        scores = scores_of(estimator, X, None)
         return scores >= top_thresholds(list(scores.T), selection_rate, weights)
-    classes = np.asarray(estimator.classes_)
-    favourable = favourable_class(classes.tolist(), pos_label, "selection_rate")
-    is_favourable = classes == favourable
-    own = scores[:, is_favourable.argmax()]
-    selected = own >= top_thresholds([own], selection_rate, weights)[0]
-    others = np.where(is_favourable, -np.inf, scores).argmax(axis=1)
-    return classes[np.where(selected, is_favourable.argmax(), others)]
+    classes = np.asarray(estimator.classes_).tolist()
+    column = classes.index(positive_class(classes, pos_label, "selection_rate"))
+    scores = scores_of(estimator, X, classes)
+    (threshold,) = top_thresholds([scores[:, column]], selection_rate, weights)
+    return np.asarray(estimator.classes_)[select_class(scores, column, threshold)]

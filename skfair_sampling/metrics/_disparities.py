@@ -5,8 +5,8 @@ import math
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.outcomes.predictions import ratio
+from skfair_sampling._core.arrays import FloatArray, ratio
+from skfair_sampling._core.outcomes.classes import positive_class
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
@@ -14,15 +14,23 @@ from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._table import Table
 
 
-def measure(name: str, table: Table) -> float:
-    """Return a metric for the class that fares worst, or NaN if it is undefined for any."""
+def measure(name: str, table: Table, *, keep_sign: bool = True) -> float:
+    """Return a metric for the class that fares worst, or NaN if it is undefined for any.
+
+    A caller that drops the sign says so with `keep_sign`, and then may not need ``pos_label``.
+    """
     metric = GROUP_METRICS[name]
-    if metric.is_ratio and len(table.classes) > 2:
+    if table.is_matrix and metric.is_ratio and len(table.classes) > 2:
         raise InputError(
-            f"With {len(table.classes)} classes {name} needs pos_label, since one rare "
-            f"class could set it to 0. Choose from {listed(table.classes)}."
+            f"With {len(table.classes)} labels {name} needs pos_label, since one rare label "
+            f"could set it to 0. Choose from {listed(table.classes)}."
         )
-    by_rate = [_compare(metric, table, getattr(table, rate)) for rate in metric.rates]
+    if len(table.classes) > 1 and not table.is_matrix:
+        if metric.needs_class(len(table.classes)):
+            positive_class(table.classes, None, name)
+        if keep_sign and table.signed and len(metric.rates) == 1:
+            positive_class(table.classes, None, f"The sign of {name}")
+    by_rate = [_compare(metric, table, table.rate(rate)) for rate in metric.rates]
     values = by_rate[0] if len(by_rate) == 1 else np.abs(by_rate).max(axis=0)
     defect = table.defect
     if defect is None and np.isnan(values).any():
@@ -34,9 +42,7 @@ def measure(name: str, table: Table) -> float:
             UndefinedMetricWarning,
         )
         return math.nan
-    fairness = as_score(metric, values)
-    # Two classes have equal and opposite gaps. The last is scikit-learn's positive one.
-    return float(values[fairness <= fairness.min() + 1e-12][-1])
+    return float(values[as_score(metric, values).argmin()])
 
 
 def as_score(metric: GroupMetric, values: FloatArray) -> FloatArray:

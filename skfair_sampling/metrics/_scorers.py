@@ -17,7 +17,7 @@ from skfair_sampling._core.inputs.sensitive import (
     no_groups_error,
     read_groups,
 )
-from skfair_sampling._core.outcomes.label_names import with_label_names
+from skfair_sampling._core.outcomes.models import with_label_names
 from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.stored import Stored
@@ -30,9 +30,9 @@ from skfair_sampling.metrics._table import tabulate
 
 _BY_GROUP = {metric.scorer: metric for metric in GROUP_METRICS.values()}
 _OVERALL: dict[str, Callable[[Outcomes], Any]] = {
-    "neg_zero_one_loss": lambda own: 0 - np.average(own.wrong, weights=own.weights),
-    "macro_f1": lambda own: report_outcomes(own).macro_f1,
-    "accuracy": lambda own: np.average(~own.wrong, weights=own.weights),
+    "neg_zero_one_loss": lambda rows: 0 - np.average(rows.wrong, weights=rows.checked_weights),
+    "macro_f1": lambda rows: report_outcomes(rows).macro_f1,
+    "accuracy": lambda rows: np.average(~rows.wrong, weights=rows.checked_weights),
 }
 SCORER_NAMES = (*_BY_GROUP, *_OVERALL)
 
@@ -97,7 +97,7 @@ class Scorer(Stored, ScorerInternals):
             (self.pos_label, self.unprivileged) if metric.by_class else (None, None)
         )
         table = tabulate(y, y_pred, groups, pos_label, unprivileged, sample_weight, classes)
-        return float(as_score(metric, np.array(measure(metric.name, table))))
+        return float(as_score(metric, np.array(measure(metric.name, table, keep_sign=False))))
 
     def score_decisions(
         self, y: Any, y_pred: Any, *, sensitive_features: Any = None, sample_weight: Any = None

@@ -1,67 +1,49 @@
-"""The per-group table that every group metric is read from."""
+"""Count a metric's arguments into the table of group rates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.arrays import FloatArray, ratio
 from skfair_sampling._core.inputs.sensitive import Groups, read_groups, split_features
-from skfair_sampling._core.outcomes.predictions import ratio, read_outcomes, warn_of_unknown_classes
+from skfair_sampling._core.outcomes.predictions import read_outcomes
+from skfair_sampling._core.rates import GroupCounts, count_kinds, row_kinds
+from skfair_sampling._core.sampling.cells import check_cells
 from skfair_sampling._core.wording import listed
-from skfair_sampling.exceptions import InputError
-
-MAX_ENTRIES = 20_000_000
-_COUNTS = ("size", "errors", "positives", "selected", "hits")
 
 
 @dataclass(frozen=True)
 class Table:
     """Weighted counts, with a row for each group and a column for each class.
 
-    The classes are the favourable one, or all of them where that is left open. With an
+    The classes are the counted one, or all of them where that is left open. With an
     unprivileged group there are two rows: that group, and everyone else.
     """
 
     groups: list[Any]
     classes: list[Any]
-    size: FloatArray  # one column, like `errors`
-    errors: FloatArray
-    positives: FloatArray
-    selected: FloatArray
-    hits: FloatArray  # rows that are both positive and selected
+    counts: GroupCounts
+    row_errors: FloatArray  # (2, n_groups): the rows with a wrong label, and with a known one
     is_matrix: bool = False  # whether the classes are labels, of which a row has any number
-    signed: bool = False
+    signed: bool = False  # whether the first group is the unprivileged one
     defect: str | None = None  # why the groups cannot be compared
 
     @property
-    def selection_rate(self) -> FloatArray:
-        """The share of each group that is predicted to be of each class."""
-        return ratio(self.selected, self.size)
+    def size(self) -> FloatArray:
+        """The weight of each group, as one column."""
+        return self.counts.denominator("selection_rate")[:, :1]
 
     @property
-    def true_positive_rate(self) -> FloatArray:
-        """The selection rate among rows that are of the class."""
-        return ratio(self.hits, self.positives)
+    def accuracy(self) -> float:
+        """The share of all rows with no wrong label."""
+        wrong, checked = self.row_errors.sum(axis=1)
+        return float(1 - wrong / checked)
 
-    @property
-    def false_positive_rate(self) -> FloatArray:
-        """The selection rate among rows that are not."""
-        negatives = self.size - self.positives
-        negatives[negatives <= 1e-12 * self.size] = np.nan
-        return (self.selected - self.hits) / negatives
-
-    @property
-    def error_rate(self) -> FloatArray:
-        """The share of each group with any label wrong."""
-        return ratio(self.errors, self.size)
-
-    @property
-    def label_error_rate(self) -> FloatArray:
-        """The share of each group for which each label is missed or wrongly given."""
-        return ratio((self.positives - self.hits) + (self.selected - self.hits), self.size)
+    def rate(self, name: str) -> FloatArray:
+        """Return a rate by group and class. The error rate is that of whole rows, in one column."""
+        return ratio(*self.row_errors)[:, None] if name == "error_rate" else self.counts.rate(name)
 
 
 def tabulate(
@@ -71,62 +53,42 @@ def tabulate(
     pos_label: Any = None,
     unprivileged: Any = None,
     sample_weight: Any = None,
-    classes: Sequence[Any] = (),
+    classes: Sequence[Any] | None = None,
 ) -> Table:
-    """Check the arguments of a metric, and count."""
+    """Check the arguments of a metric, and count. `read_outcomes` explains `classes`."""
     outcomes = read_outcomes(
         y_true, y_pred, sample_weight, pos_label, classes, sensitive_features=sensitive_features
     )
-    n_rows = len(outcomes.weights)
     groups = sensitive_features
     if not isinstance(groups, Groups):
-        groups = read_groups(split_features(sensitive_features, n_rows, "y_true"))
-    columns = outcomes.favourable(pos_label)
-    if not len(classes):
-        warn_of_unknown_classes(outcomes, columns)
-    if len(groups.values) * len(columns) > MAX_ENTRIES:
-        raise InputError(
-            f"{len(groups.values):,} groups by {len(columns):,} classes is over the "
-            f"limit of {MAX_ENTRIES:,}. Bin the sensitive columns, or set pos_label."
-        )
-    members = sparse.csc_array(
-        (outcomes.weights, groups.codes.astype(np.intp), np.arange(n_rows + 1)),
-        shape=(len(groups.values), n_rows),
-    ).tocsr()
-    true, predicted = outcomes.true[:, columns], outcomes.predicted[:, columns]
-    table = Table(
-        groups=groups.labels,
-        classes=[outcomes.labels[column] for column in columns],
-        size=members @ np.ones((n_rows, 1)),
-        errors=members @ outcomes.wrong[:, None],
-        positives=(members @ true).toarray(),
-        selected=(members @ predicted).toarray(),
-        hits=(members @ true.multiply(predicted)).toarray(),
-        is_matrix=outcomes.is_matrix,
-    )
+        groups = read_groups(split_features(sensitive_features, outcomes.shape[0], "y_true"))
+    outcomes, columns = outcomes.counting(pos_label)
+    check_cells(len(groups.values), len(columns))
     if unprivileged is None:
-        return _weighted_groups(table)
-    return _against_the_rest(table, groups, unprivileged)
-
-
-def _weighted_groups(table: Table) -> Table:
-    """Leave out groups whose weights are all zero, as if they had no rows."""
-    there = np.flatnonzero(table.size)
-    names = [table.groups[group] for group in there]
-    counts: dict[str, Any] = {name: getattr(table, name)[there] for name in _COUNTS}
-    defect = f"there is only one group, {listed(names)}" if len(names) < 2 else None
-    return replace(table, groups=names, defect=defect, **counts)
-
-
-def _against_the_rest(table: Table, groups: Groups, unprivileged: Any) -> Table:
-    marked = groups.matching(unprivileged)
-    sides = np.array([marked, ~marked], dtype=float)
-    counts: dict[str, Any] = {name: sides @ getattr(table, name) for name in _COUNTS}
-    defect = None
-    if not counts["size"].all():
-        defect = (
-            f"{'every' if counts['size'][0] else 'no'} row is in the group "
-            f"unprivileged={unprivileged!r} (the groups are {listed(table.groups)})"
-        )
-    names = [unprivileged, "everyone else"]
-    return replace(table, groups=names, signed=True, defect=defect, **counts)
+        # A group whose weights are all zero is left out, as if it had no rows.
+        has_weight = np.bincount(groups.codes, outcomes.weights, len(groups.values)) > 0
+        names = [name for name, kept in zip(groups.labels, has_weight, strict=True) if kept]
+        group = np.maximum(np.cumsum(has_weight) - 1, 0)[groups.codes]
+        defect = f"there is only one group, {listed(names)}" if len(names) < 2 else None
+    else:
+        marked = groups.matching(unprivileged, all_rows=classes is None)
+        names, group, defect = [unprivileged, "everyone else"], (~marked)[groups.codes], None
+        sides = np.bincount(group, outcomes.weights, 2)
+        if not sides.all():
+            defect = (
+                f"{'every' if sides[0] else 'no'} row is in the group "
+                f"unprivileged={unprivileged!r} (the groups are {listed(groups.labels)})"
+            )
+    kinds = row_kinds(outcomes.true, outcomes.predicted, outcomes.unknown)[:, columns]
+    checked = outcomes.checked_weights
+    return Table(
+        groups=names,
+        classes=[outcomes.names[column] for column in columns],
+        counts=count_kinds(kinds, group, len(names), outcomes.weights),
+        row_errors=np.array(
+            [np.bincount(group, of, len(names)) for of in (checked * outcomes.wrong, checked)]
+        ),
+        is_matrix=outcomes.is_matrix,
+        signed=unprivileged is not None,
+        defect=defect,
+    )

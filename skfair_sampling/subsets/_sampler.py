@@ -9,7 +9,7 @@ from skfair_sampling._core.inputs.containers import check_rows, check_target, is
 from skfair_sampling._core.inputs.parameters import check_seed, make_rng
 from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling._core.sampling.cells import count_cells
-from skfair_sampling._core.sampling.pipelines import check_pipeline
+from skfair_sampling._core.sampling.pipelines import check_arguments_arrived, check_later_steps
 from skfair_sampling._core.sampling.sampler import RowSampler
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
@@ -99,13 +99,14 @@ class HerdingSampler(RowSampler):
                 "HerdingSampler compares rows in memory, and got a Dask collection. Compute "
                 "it first, or use FairerCoverageSampler, which needs only the labels."
             )
+        check_arguments_arrived(self)
         n_rows = check_target(X, y, features=features)
         if features is not None:
             check_rows(features, "features", n_rows)
         labels = read_labels(y, "y", MAX_SETS)
         name, given = ("X", X) if features is None else ("features", features)
         vectors = herding_vectors(given, name, len(labels.names))
-        rng = make_rng(self.random_state)
+        rng = make_rng(self.random_state, type(self).__name__)
         cells, _ = count_cells(labels, [])
         cells.check_labelled()
         self.k_ = resolve_k(self.k, n_rows)
@@ -129,7 +130,7 @@ class HerdingSampler(RowSampler):
                 f"{listed(lost)}. Raise k: {len(present)} rows are always enough.",
                 UncoveredLabelWarning,
             )
-        check_pipeline(self, self.sample_indices_, n_rows)
+        check_later_steps(self, self.sample_indices_, n_rows)
         return self
 
     def fit_resample(self, X: Any, y: Any, *, features: Any = None) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, KFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
 from skfair_sampling import DEMVClassifierCV, FairThresholdClassifier, PerLabelThresholdClassifier
-from skfair_sampling.exceptions import SplitWarning
+from skfair_sampling.model_selection import MultilabelStratifiedKFold
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
 PATIENT = np.arange(600) % 100
@@ -66,17 +66,17 @@ def test_with_several_labels(tags):
     )
 
 
-def test_with_no_groups_an_int_gives_the_folds_of_scikit_learn(tags):
+def test_an_int_gives_stratified_folds_that_repeat_with_a_seed(tags):
     by_int, by_splitter = (
-        PerLabelThresholdClassifier(KNeighborsClassifier(30), cv=cv).fit(*tags)
-        for cv in (4, KFold(4))
+        PerLabelThresholdClassifier(KNeighborsClassifier(30), cv=cv, random_state=0).fit(*tags)
+        for cv in (4, MultilabelStratifiedKFold(4, shuffle=True, random_state=0))
     )
     assert_array_equal(by_int.thresholds_, by_splitter.thresholds_)
 
 
-def test_splits_that_cut_a_patient_warn(hiring):
+def test_splits_that_cut_a_patient_are_refused(hiring):
     model = PerLabelThresholdClassifier(LogisticRegression(), cv=list(KFold(2).split(PATIENT)))
-    with pytest.warns(SplitWarning, match="both sides of a split, for 100 of the groups"):
+    with pytest.raises(ValueError, match="both sides of a split, for 100 of the"):
         model.fit(*hiring, groups=PATIENT)
     with pytest.raises(ValueError, match="groups has 5 rows"):
         model.fit(*hiring, groups=PATIENT[:5])

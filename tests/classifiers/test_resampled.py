@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler, ResampledClassifier
-from skfair_sampling.exceptions import AlignmentWarning
+from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import make_fairness_scorer
 
 
@@ -39,12 +39,11 @@ def test_per_row_arguments_follow_their_rows(hiring, sampler, routed):
     assert seen["depth"] == 3
 
 
-def test_a_pipeline_puts_weights_on_the_wrong_rows(hiring):
+def test_a_pipeline_may_not_put_weights_on_the_wrong_rows(hiring):
     X, y = hiring
     pipeline = Pipeline([("sampler", DEMVSampler(0)), ("model", Recorder())])
-    with pytest.warns(AlignmentWarning):
-        seen = pipeline.fit(X, y, model__sample_weight=X[:, 2])["model"].seen_
-    assert np.mean(seen["weights"] != seen["ids"]) > 0.5
+    with pytest.raises(InputError, match="ResampledClassifier"):
+        pipeline.fit(X, y, model__sample_weight=X[:, 2])
 
 
 @pytest.mark.parametrize("routed", [False, True])

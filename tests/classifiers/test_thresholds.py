@@ -8,7 +8,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score, precision_recall_curve
-from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.svm import LinearSVC
@@ -52,8 +52,8 @@ def test_ties_go_to_the_middle_of_the_best_run(candidates):
 def test_out_of_fold_scores_come_from_rows_that_were_not_resampled(tags):
     X, y = tags
     pipeline = make_pipeline(FairerCoverageSampler(100, random_state=0), OVR)
-    expected = search(y, cross_val_predict(pipeline, X, y, cv=4, method="predict_proba"))
-    model = PerLabelThresholdClassifier(pipeline, cv=4, n_jobs=2).fit(X, y)
+    expected = search(y, cross_val_predict(pipeline, X, y, cv=KFold(4), method="predict_proba"))
+    model = PerLabelThresholdClassifier(pipeline, cv=KFold(4), n_jobs=2).fit(X, y)
     assert_allclose(model.thresholds_, expected)
     assert_array_equal(model.predict(X), pipeline.fit(X, y).predict_proba(X) >= expected)
 
@@ -61,9 +61,12 @@ def test_out_of_fold_scores_come_from_rows_that_were_not_resampled(tags):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
 def test_both_shapes_of_probabilities_give_the_same_thresholds(tags, form):
     X, y = tags
-    listed = PerLabelThresholdClassifier(MultiOutputClassifier(LogisticRegression())).fit(X, y)
+    listed = PerLabelThresholdClassifier(
+        MultiOutputClassifier(LogisticRegression()), random_state=0
+    ).fit(X, y)
     assert_allclose(
-        PerLabelThresholdClassifier(OVR).fit(X, form(y)).thresholds_, listed.thresholds_
+        PerLabelThresholdClassifier(OVR, random_state=0).fit(X, form(y)).thresholds_,
+        listed.thresholds_,
     )
 
 

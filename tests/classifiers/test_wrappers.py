@@ -28,7 +28,7 @@ WRAPPERS = {
     "tuned": lambda model: DEMVClassifierCV(model, strengths=[1], random_state=0),
     "fair": lambda model: FairThresholdClassifier(model, blind=True, random_state=0),
     "thresholds": lambda model: PerLabelThresholdClassifier(
-        ResampledClassifier(DEMVSampler(random_state=0), model), cv=3
+        ResampledClassifier(DEMVSampler(random_state=0), model), cv=3, random_state=0
     ),
 }
 
@@ -92,7 +92,7 @@ def test_a_prefit_model_must_know_the_classes(hiring):
     X, y = hiring
     with pytest.raises(NotFittedError, match="Fit it first"):
         PerLabelThresholdClassifier(LogisticRegression(), cv="prefit").fit(X, y)
-    with pytest.raises(ValueError, match="classes 1, 2, but the estimator was fitted on 0, 1"):
+    with pytest.raises(ValueError, match="classes 1, 2, but the fitted estimator has 0, 1"):
         PerLabelThresholdClassifier(LogisticRegression().fit(X, y), cv="prefit").fit(X, y + 1)
     three = LogisticRegression().fit(X, np.arange(600) % 3)
     with pytest.raises(ValueError, match="the estimator has 3 classes"):
@@ -112,7 +112,7 @@ def test_named_labels_match_by_name(tags):
         model.fit(X, shuffled.rename(columns={"a": "z"}))
     lists = [list(y.columns[row]) for row in y.to_numpy(dtype=bool)]
     assert_array_equal(model.fit(X, lists).thresholds_, expected)
-    by_lists = PerLabelThresholdClassifier(RidgeClassifier()).fit(X, lists)
+    by_lists = PerLabelThresholdClassifier(RidgeClassifier(), random_state=0).fit(X, lists)
     assert by_lists.score(X, lists) == clone(by_lists).fit(X, y).score(X, shuffled)
 
 

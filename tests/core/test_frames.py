@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling.exceptions import AlignmentWarning
+from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import group_table, statistical_parity
 
 
@@ -120,8 +120,8 @@ def test_frames_give_the_same_rows_and_come_back(container):
     assert_array_equal(X_res["id"], expected)
     assert_array_equal(y_res["a"], matrix[expected, 0])
     assert list(sampler.result_.labels) == ["a", "b"]
-    with pytest.raises(ValueError, match="missing value"):
-        sampler.fit(X, make(labels | {"a": [*labels["a"][1:], None]}))
+    sampler.fit(X, make(labels | {"a": [*labels["a"][1:], None]}))
+    assert sampler.result_.available_counts[0] == sum(labels["a"][1:])
 
 
 def test_a_null_in_an_arrow_category_is_a_group_of_its_own():
@@ -191,17 +191,18 @@ def test_bad_lists_are_named(y, message):
         FairerCoverageSampler(2).fit([0, 1], y)
 
 
-def test_tuples_stay_classes_with_a_hint():
+def test_tuples_are_classes_only_if_declared():
     y = pd.Series([("a", "b"), ("a",)] * 3)
-    with pytest.warns(UserWarning, match=r"\[list\(row\) for row in y\]"):
-        assert list(FairerCoverageSampler(2).fit(y, y).result_.labels) == [("a",), ("a", "b")]
+    with pytest.raises(ValueError, match=r"\[set\(row\) for row in y\].*Categorical"):
+        FairerCoverageSampler(2).fit(y, y)
+    labels = FairerCoverageSampler(2).fit(y, pd.Categorical(y)).result_.labels
+    assert list(labels) == [("a",), ("a", "b")]
 
 
 def test_one_index_in_two_orders_warns_at_the_users_line():
     y, sex = pd.Series([1, 1, 0, 0, 1] * 4), pd.Series(list("fm") * 10)
     shuffled = sex.sample(frac=1, random_state=0)
     for features in (shuffled, shuffled.to_frame(), {"sex": shuffled}):
-        with pytest.warns(AlignmentWarning, match="y and sensitive_features") as caught:
+        with pytest.raises(InputError, match="y and sensitive_features"):
             DEMVSampler().fit(range(20), y, sensitive_features=features)
-        assert caught[0].filename == __file__
     DEMVSampler().fit(sex.set_axis(range(5, 25)), y, sensitive_features=sex)  # another index

@@ -14,7 +14,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from skfair_sampling.evaluation import audit
-from skfair_sampling.exceptions import AlignmentWarning
+from skfair_sampling.exceptions import InputError
 
 PEERS = {
     "base_rate": lambda y, _, **weights: np.average(y, weights=weights.get("sample_weight")),
@@ -246,7 +246,7 @@ def test_a_column_of_ids_is_refused_quickly():
 
 def test_scores_in_another_order_warn():
     y = pd.Series([0, 1] * 4)
-    with pytest.warns(AlignmentWarning, match="y_true and y_score"):
+    with pytest.raises(InputError, match="y_true and y_score"):
         audit(y, y_score=y[::-1], sensitive_features=list("ffmm") * 2)
 
 

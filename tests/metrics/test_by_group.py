@@ -97,7 +97,13 @@ def test_with_no_pos_label_the_worst_class_counts(form):
 def test_yes_and_no_are_not_mistaken_for_parity():
     y = np.array(["no", "yes"])[Y]
     assert metrics.statistical_parity(y, y, sensitive_features=SEX) == 0.5
-    assert metrics.statistical_parity(y, y, sensitive_features=SEX, unprivileged="f") == -0.5
+    signed = {"sensitive_features": SEX, "unprivileged": "f"}
+    assert metrics.statistical_parity(y, y, pos_label="yes", **signed) == -0.5
+    with pytest.raises(ValueError, match="sign of statistical_parity needs pos_label"):
+        metrics.statistical_parity(y, y, **signed)
+    for metric in (metrics.disparate_impact, metrics.equal_opportunity):
+        with pytest.raises(ValueError, match="needs pos_label.*'no', 'yes'"):
+            metric(y, y, sensitive_features=SEX)
 
 
 @pytest.mark.parametrize("metric", BY_CLASS)
@@ -152,7 +158,7 @@ def test_several_unprivileged_values_are_pooled(unprivileged):
     y = [0, 0, 0, 1, 1, 1, 1, 1, 1, 0]
     given = {"sensitive_features": region, "unprivileged": unprivileged}
     assert metrics.statistical_parity(y, y, **given) == 3 / 6 - 3 / 4
-    with pytest.warns(UserWarning, match="asks for 'wset'"):
+    with pytest.raises(ValueError, match="asks for 'wset'"):
         metrics.statistical_parity(y, y, **given | {"unprivileged": ["wset", "south"]})
 
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import f1_score
 
-from skfair_sampling.exceptions import AlignmentWarning
+from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import (
     equalized_odds,
     group_table,
@@ -63,19 +63,18 @@ def test_a_class_that_is_never_predicted_or_never_true_is_no_error():
         )
 
 
-def test_a_third_class_in_the_predictions_warns():
-    with pytest.warns(UserWarning, match="only 'no', 'yes', but y_pred also holds 'N'"):
+def test_a_third_class_in_the_predictions_is_refused():
+    with pytest.raises(InputError, match="only 'no', 'yes', but y_pred also holds 'N'"):
         equalized_odds(["yes", "no"] * 4, ["yes", "N"] * 4, sensitive_features=SEX, pos_label="yes")
 
 
 @pytest.mark.parametrize("name", ["y_pred", "sensitive_features", "sample_weight"])
-def test_one_index_in_two_orders_warns(name):
+def test_one_index_in_two_orders_is_refused(name):
     hired = pd.Series([1, 1, 0, 0] * 5)
     given = {"y_pred": hired, "sensitive_features": hired, "sample_weight": hired + 1}
     given[name] = given[name].sample(frac=1, random_state=0)
-    with pytest.warns(AlignmentWarning, match=f"y_true and {name}") as caught:
+    with pytest.raises(InputError, match=f"y_true and {name}"):
         statistical_parity(hired, **given)
-    assert caught[0].filename == __file__
 
 
 def test_a_labels_row_has_its_own_error_rate():
@@ -106,7 +105,7 @@ def test_lists_may_lack_a_label():
     assert label_report([["a"], ["b"], []], [["a"], ["c"], []]).macro_f1 == pytest.approx(1 / 3)
 
 
-@pytest.mark.parametrize("predicted", [["b", "x"], ["B", "A"]])
+@pytest.mark.parametrize("predicted", [["b", "x"], ["x", "y"], ["a", "x"]])
 def test_names_that_contradict_the_order_are_refused(predicted):
     with pytest.raises(ValueError, match=f"'a', 'b' but y_pred has '{predicted[0]}'"):
         macro_f1(TRUTH, TRUTH.set_axis(predicted, axis=1))
@@ -164,8 +163,8 @@ def test_a_dict_of_sensitive_features_takes_single_columns_and_no_dask():
         (["yes"] * 4, ["Y", "N"], "yes"),
     ],
 )
-def test_a_favourable_class_that_may_go_by_another_name_warns(true, predicted, pos_label):
-    with pytest.warns(UserWarning, match="y_pred also holds"):
+def test_a_favourable_class_that_may_go_by_another_name_is_refused(true, predicted, pos_label):
+    with pytest.raises(InputError, match="y_pred also holds"):
         statistical_parity(
             true * 2, np.repeat(predicted, 4), sensitive_features=SEX, pos_label=pos_label
         )

@@ -87,7 +87,7 @@ def test_only_group_scorers_ask_for_groups(hiring):
 def test_classes_come_from_the_estimator():
     model = DummyClassifier(strategy="constant", constant=1).fit([[0]] * 3, [0, 1, 2])
     fold = [[0], [1]], [0, 1]  # looks binary
-    with pytest.raises(ValueError, match="With 3 classes"):
+    with pytest.raises(ValueError, match="needs pos_label.*0, 1, 2"):
         make_fairness_scorer("disparate_impact", 0)(model, *fold)
     assert make_fairness_scorer("neg_statistical_parity", 0, pos_label=2)(model, *fold) == 0
 

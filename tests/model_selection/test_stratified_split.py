@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 from benchmarks import datasets
-from skfair_sampling.exceptions import AlignmentWarning, SplitWarning
+from skfair_sampling.exceptions import InputError, SplitWarning
 from skfair_sampling.model_selection import _plan, _split, stratified_split
 from skfair_sampling.model_selection._split import hold_out_groups
 
@@ -174,7 +174,7 @@ def test_a_seed_gives_the_same_rows_in_any_container():
 
 def test_lists_of_labels_are_split_and_a_shuffled_index_is_noticed():
     y = pd.Series([["a", "b"], ["a"], [], ["b", "a"]] * 4)
-    with pytest.warns(AlignmentWarning):
+    with pytest.raises(InputError):
         split = stratified_split(y, (0.5, 0.5), groups=pd.Series(range(16))[::-1] // 4)
     assert (split.labels, split.label_counts.tolist()) == (("a", "b"), [[6, 4], [6, 4]])
 

@@ -1,15 +1,14 @@
-"""Warn where rows that are paired by position may not belong together."""
+"""Refuse rows that are paired by position but do not belong together."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from skfair_sampling._core.inputs.frames import is_pandas
-from skfair_sampling._core.warn import warn
-from skfair_sampling.exceptions import AlignmentWarning
+from skfair_sampling.exceptions import InputError
 
 
 def check_index_order(**arguments: Any) -> None:
-    """Warn if two pandas arguments hold the same index in different orders.
+    """Refuse two pandas arguments that hold the same index in different orders.
 
     A dict counts as its values. Other arguments, None too, are passed over.
     """
@@ -22,14 +21,12 @@ def check_index_order(**arguments: Any) -> None:
     for position, (name, index) in enumerate(indexes):
         for earlier_name, earlier in indexes[:position]:
             if _is_reordered(index, earlier):
-                warn(
+                raise InputError(
                     f"{earlier_name} and {name} hold the same index in different orders, "
                     "but rows are paired by position. To pair them by index, pass "
                     f"{name}.loc[{earlier_name}.index]. If they are in order already, "
-                    f"pass {name}.to_numpy().",
-                    AlignmentWarning,
+                    f"pass {name}.to_numpy()."
                 )
-                return
 
 
 def _is_reordered(index: Any, other: Any) -> bool:

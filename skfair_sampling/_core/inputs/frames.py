@@ -12,6 +12,8 @@ from narwhals import dependencies
 from numpy.typing import NDArray
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.wording import listed
+from skfair_sampling.exceptions import InputError
 
 
 def is_pandas(data: Any) -> bool:
@@ -29,6 +31,25 @@ def is_dataset_column(data: Any) -> bool:
     return not is_pandas(data) and is_dataset(getattr(data, "source", None))
 
 
+def dataset_table(dataset: Any, names: list[str] | None = None) -> Any:
+    """Return some columns of a Hugging Face data set, or all that it shows, as an Arrow table."""
+    names = _shown_columns(dataset) if names is None else names
+    if dataset.format["type"] == "custom":
+        raise InputError(
+            f"The data set has a transform, which may change {listed(names)} as the rows are read. "
+            "Apply it with dataset.map(...). For the stored values, pass dataset.with_format(None)."
+        )
+    return dataset.with_format("arrow", columns=names)[:]
+
+
+def _shown_columns(dataset: Any) -> list[str]:
+    """Name the columns of a data set, without those that ``with_format`` hides."""
+    shown = dataset.format
+    if shown["output_all_columns"] or shown["type"] == "custom":
+        return dataset.column_names
+    return [name for name in dataset.column_names if name in shown["columns"]]
+
+
 def is_arrow(data: Any) -> bool:
     """Tell whether `data` is an Arrow table, batch or array."""
     pa = dependencies.get_pyarrow()
@@ -39,11 +60,35 @@ def is_arrow(data: Any) -> bool:
 
 def column_names(data: Any) -> list[Any] | None:
     """Return the column names of a frame, or None for anything else."""
+    if is_dataset(data):
+        return _shown_columns(data)
     for attribute in ("column_names", "columns"):
         # A pandas frame answers to the names of its columns, so ask the type.
         if hasattr(type(data), attribute):
             return list(getattr(data, attribute))
     return None
+
+
+def given_names(data: Any) -> list[Any] | None:
+    """Return the column names of a frame, or None if its library only numbered the columns."""
+    names = column_names(data)
+    if names is None or (is_pandas(data) and hasattr(data.columns, "step")):
+        return None
+    return None if names == [f"column_{i}" for i in range(len(names))] else names  # as polars does
+
+
+def declared_values(column: Any, *, ordered: bool = False) -> list[Any] | None:
+    """Return the categories of a categorical column, or with `ordered`, only of an ordered one."""
+    series = as_series(column)
+    if series is None or series.dtype not in ((nw.Enum,) if ordered else (nw.Enum, nw.Categorical)):
+        return None
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories)
+    # Only pandas keeps a column's own unused categories.
+    unused_too = getattr(getattr(series.to_native(), "dtype", None), "categories", None)
+    if is_pandas(series.to_native()) and unused_too is not None:
+        return list(unused_too)
+    return [value for value in dict.fromkeys(series.to_list()) if value is not None]
 
 
 def name_of(column: Any) -> Any:
@@ -60,19 +105,22 @@ def frame_column(frame: Any, position: int) -> Any:
     if is_arrow(frame):
         return frame.column(position)
     if is_dataset(frame):
-        return frame.with_format("arrow")[frame.column_names[position]]
+        return dataset_table(frame, [_shown_columns(frame)[position]]).column(0)
     return nw.from_native(frame, eager_only=True)[:, position].to_native()
 
 
 def as_series(column: Any) -> nw.Series[Any] | None:
     """Return a frame's column as a narwhals series, and None for anything else."""
     if is_dataset_column(column):
-        column = column.source.with_format("arrow")[column.column_name]
+        column = dataset_table(column.source, [column.column_name]).column(0)
     if is_arrow(column) and column_names(column) is None:
         column = _plain_arrow(column)
     pd = dependencies.get_pandas()
     if pd is not None and isinstance(column, pd.api.extensions.ExtensionArray):
         column = pd.Series(column)
+    if is_pandas(column) and "_view" in str(getattr(column, "dtype", "")):
+        # pandas turns the nulls of Arrow's view types into empty strings.
+        column = _plain_arrow(column.array.__arrow_array__())
     if not dependencies.is_into_series(column):
         return None
     return nw.from_native(column, series_only=True)
@@ -112,4 +160,10 @@ def _without_view(kind: Any) -> Any:
     pa = dependencies.get_pyarrow()
     if pa.types.is_string_view(kind):
         return pa.large_string()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_view(field.type)) for field in kind])
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(_without_view(kind.value_type), kind.list_size)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_without_view(kind.value_type))
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind

@@ -54,9 +54,13 @@ def check_seed(random_state: Any) -> None:
         check_random_state(random_state)
 
 
-def make_rng(random_state: Any) -> np.random.Generator:
-    """Turn a scikit-learn ``random_state`` into a private generator."""
+def make_rng(random_state: Any, step: str = "") -> np.random.Generator:
+    """Turn a scikit-learn ``random_state`` into a private generator.
+
+    Steps of different names draw independently from one seed. Otherwise a split and a sampler
+    with the same seed would shuffle alike, and pick the same rows. Splits give no name.
+    """
     if isinstance(random_state, np.random.Generator):
         return random_state
     entropy = check_random_state(random_state).randint(2**32, size=4, dtype=np.uint32)
-    return np.random.default_rng(entropy)
+    return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=tuple(step.encode())))

@@ -16,10 +16,11 @@ from skfair_sampling._core.inputs.containers import (
     has_rows,
 )
 from skfair_sampling._core.inputs.factorize import combine, factorize, is_missing, kind_of
-from skfair_sampling._core.inputs.frames import column_names, name_of
+from skfair_sampling._core.inputs.frames import column_names, declared_values, name_of
 from skfair_sampling._core.inputs.parameters import is_int
+from skfair_sampling._core.inputs.spelling import check_one_spelling, respelled
 from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling._core.wording import argument, listed, suggest
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 Columns = list[tuple[Any, Any]]  # (name, values); the name is None where there is none
@@ -42,17 +43,18 @@ class Groups:
         """Return the groups of some rows. Groups that none of them is in stay."""
         return Groups(self.codes[rows], self.values, self.names)
 
-    def matching(self, unprivileged: Any) -> BoolArray:
+    def matching(self, unprivileged: Any, *, all_rows: bool = True) -> BoolArray:
         """Mark the groups that a dict, tuple or plain value describes.
 
-        A list, array or set of one column's values pools them.
+        A list, array or set of one column's values pools them. Each must occur, unless these
+        are not `all_rows`, but a fold that may happen to lack one.
         """
         marked = np.ones(len(self.values), dtype=bool)
         for position, given in self._conditions(unprivileged).items():
             present = [value[position] for value in self.values]
             several = isinstance(given, set) or (has_rows(given) and not isinstance(given, tuple))
             wanted = [None if is_missing(v) else v for v in (given if several else [given])]
-            _check_wanted(wanted, present)
+            _check_wanted(wanted, present, all_rows)
             marked &= [value in wanted for value in present]
         return marked
 
@@ -84,16 +86,20 @@ class Groups:
         return dict(enumerate(values))
 
 
-def _check_wanted(wanted: list[Any], present: list[Any]) -> None:
-    """Refuse a value that its column could not hold, and warn of one that a pool lacks."""
+def _check_wanted(wanted: list[Any], present: list[Any], all_rows: bool) -> None:
+    """Refuse a value that its column spells otherwise or could not hold, or that a pool lacks."""
     known = [value for value in dict.fromkeys(present) if value is not None]
     kinds = set(map(kind_of, known))
     absent = [value for value in wanted if value not in present]
+    is_pooled = len(absent) < len(wanted)  # with none present, the metric says it is undefined
     for value in absent:
-        message = f"unprivileged asks for {value!r}, but that column holds {listed(known)}."
-        if value is not None and kinds and kind_of(value) not in kinds:
+        message = (
+            f"{argument('unprivileged')} asks for {value!r}, but that column holds {listed(known)}."
+        )
+        is_foreign = value is not None and kinds and kind_of(value) not in kinds
+        if is_foreign or respelled(known, [value]) or (is_pooled and all_rows):
             raise InputError(f"{message} Use one of those values, or a list of them.")
-        if len(absent) < len(wanted):  # with none present, the metric says it is undefined
+        if is_pooled:
             warn(f"{message} The other values are pooled without it.", UserWarning)
 
 
@@ -218,9 +224,12 @@ def _one_column(name: Any, values: Any) -> Any:
 def read_groups(columns: Columns) -> Groups:
     """Code the combinations of values in one or more columns."""
     factors = [factorize(column) for _, column in columns]
+    for (name, column), (_, values) in zip(columns, factors, strict=True):
+        if declared_values(column, ordered=True) is None:
+            check_one_spelling(values, "A sensitive column" if name is None else f"Column {name!r}")
     codes, n_groups = combine(
         [codes for codes, _ in factors], [len(values) for _, values in factors]
     )
     rows = representatives(codes, n_groups)
-    by_column = [[values[c] for c in own[rows].tolist()] for own, values in factors]
+    by_column = [[values[c] for c in coded[rows].tolist()] for coded, values in factors]
     return Groups(codes, list(zip(*by_column, strict=True)), [n for n, _ in columns])

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from skfair_sampling._core.inputs.containers import as_array, count_rows, take_rows
 from skfair_sampling._core.inputs.factorize import factorize
+from skfair_sampling._core.inputs.spelling import check_one_spelling
 from skfair_sampling.exceptions import InputError
 
 _COLLECTIONS = (list, set, np.ndarray)  # tuples and frozen sets can be classes
@@ -21,7 +22,7 @@ def holds_lists(column: Any) -> bool:
 
 
 def read_label_lists(column: Any, name: str) -> tuple[sparse.csr_array, list[Any] | None]:
-    """Return a boolean matrix of shape (n_rows, n_labels), and the sorted labels.
+    """Return a matrix of shape (n_rows, n_labels), and the sorted labels.
 
     Equally long lists of 0 and 1 are the matrix's own rows. Their labels have no names.
     """
@@ -35,6 +36,10 @@ def read_label_lists(column: Any, name: str) -> tuple[sparse.csr_array, list[Any
     lengths = np.fromiter(map(len, cells), np.intp, len(cells))
     starts = np.append(0, lengths.cumsum())
     codes, labels = factorize(np.fromiter(chain.from_iterable(cells), object, starts[-1]))
+    are_rows = lengths.min() == lengths.max() > 1 and not any(isinstance(c, set) for c in cells)
+    if are_rows and set(labels) <= {0, 1, None}:
+        values = np.array(labels, dtype=float)[codes]  # None becomes NaN
+        return sparse.csr_array(values.reshape(len(cells), -1)), None
     for code, label in enumerate(labels):
         if label is None or (isinstance(label, float) and not label.is_integer()):
             row = int(np.searchsorted(starts, np.argmax(codes == code), side="right")) - 1
@@ -42,15 +47,13 @@ def read_label_lists(column: Any, name: str) -> tuple[sparse.csr_array, list[Any
                 f"Row {row} of {name} is {cells[row]!r}, which holds a missing value or a "
                 "score. Pass lists of labels, or of 0 and 1."
             )
-    if set(labels) <= {0, 1} and not any(isinstance(cell, set) for cell in cells):
-        if lengths.min() == lengths.max() > 1:
-            ones = (np.array(labels) == 1)[codes]
-            return sparse.csr_array(ones.reshape(len(cells), -1)), None
-        if lengths.max() > len(labels):
-            raise InputError(
-                f"{name} holds lists of 0 and 1, but they have from {lengths.min()} to "
-                f"{lengths.max()} entries. Give every row one entry for each label."
-            )
+    are_flags = set(labels) <= {0, 1} and not any(isinstance(cell, set) for cell in cells)
+    if are_flags and lengths.max() > len(labels):
+        raise InputError(
+            f"{name} holds lists of 0 and 1, but they have from {lengths.min()} to "
+            f"{lengths.max()} entries. Give every row one entry for each label."
+        )
+    check_one_spelling(labels, name, "If they differ, pass a 0/1 matrix with a column for each.")
     present = np.ones(len(codes), dtype=bool)
     matrix = sparse.csr_array((present, codes.astype(np.intp), starts), (len(cells), len(labels)))
     matrix.sum_duplicates()

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,21 +13,30 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import CHUNK_ROWS, BoolArray, IntArray, chunks, representatives
 from skfair_sampling._core.inputs.containers import as_array, as_table, column_at, count_columns
-from skfair_sampling._core.inputs.factorize import factorize, factorize_array
-from skfair_sampling._core.inputs.frames import column_names, is_dataset, is_pandas
+from skfair_sampling._core.inputs.factorize import factorize, factorize_array, is_missing
+from skfair_sampling._core.inputs.frames import (
+    dataset_table,
+    declared_values,
+    given_names,
+    is_dataset,
+    is_pandas,
+)
+from skfair_sampling._core.inputs.spelling import check_one_spelling
+from skfair_sampling._core.outcomes.classes import (
+    ScoresError,
+    check_not_amounts,
+    check_not_fractions,
+    check_not_joined,
+)
 from skfair_sampling._core.outcomes.label_lists import holds_lists, read_label_lists
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.wording import listed, way_out
 from skfair_sampling.exceptions import InputError
 
 _WORD = 64
 
 
-class ScoresError(InputError):
-    """Scores were passed in place of classes."""
-
-    def __init__(self, message: str, example: float | None = None) -> None:
-        super().__init__(message)
-        self.example = example
+class _MissingLabelError(InputError):
+    """A matrix of labels has a missing value."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Labels:
     is_matrix: bool  # whether a row may have any number of labels
     is_named: bool = False  # whether `names` are a matrix's own, and not positions
     is_lists: bool = False  # whether `names` are only those labels that some row has
+    unknown: sparse.csr_array | None = None  # like `sets`: the labels that are not known, if any
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,33 +60,97 @@ class Labels:
         """Return y as a boolean matrix of shape (n_rows, n_labels)."""
         return self.sets[self.codes]
 
+    def unknown_per_row(self) -> sparse.csr_array | None:
+        """Mark each row's unknown labels, as `per_row` marks its positive ones."""
+        return None if self.unknown is None else self.unknown[self.codes]
 
-def read_labels(y: Any, name: str = "y", max_sets: float = math.inf) -> Labels:
-    """Check `y` and fold it. A matrix of one column is a class vector.
+    def take(self, rows: IntArray) -> "Labels":
+        """Return the labels of some rows. Sets that none of them has stay."""
+        return replace(self, codes=self.codes[rows])
 
-    More than `max_sets` distinct rows of a matrix are refused before they are stored.
+
+def read_labels(
+    y: Any,
+    name: str = "y",
+    max_sets: float = math.inf,
+    *,
+    unknown: bool = False,
+    unknown_classes: bool = False,
+    trusted: bool = False,
+) -> Labels:
+    """Check `y`, and fold its equal rows together. A matrix of one column is a class vector.
+
+    Parameters
+    ----------
+    y : array-like, or Labels
+        Classes, a 0/1 matrix, or a collection of labels for each row.
+    name : str
+        What errors call it.
+    max_sets : float
+        More distinct rows of a matrix than this are refused before they are stored.
+    unknown, unknown_classes : bool
+        Whether a missing value in a matrix, or in a class vector, means "not known". A caller
+        that allows this must heed ``Labels.unknown``.
+    trusted : bool
+        Skip the checks that need all the rows, or that a model's own predictions do not need.
     """
     if isinstance(y, Labels):
         return y
-    y = as_table(y)
-    width = count_columns(y)
-    if width == 0 or getattr(y, "ndim", 1) not in (1, 2):
+    table = as_table(y)
+    width = count_columns(table)
+    if width == 0 or getattr(table, "ndim", 1) not in (1, 2):
         raise InputError(
-            f"{name} has shape {y.shape}. Pass a class vector of shape (n_rows,), a 0/1 "
+            f"{name} has shape {table.shape}. Pass a class vector of shape (n_rows,), a 0/1 "
             "matrix of shape (n_rows, n_labels), or a set of labels for each row."
         )
+    is_lists = False
     if width is not None and width > 1:
-        names = column_names(y)
-        # pandas numbers the columns of a frame that was given no names.
-        is_named = names is not None and not (is_pandas(y) and hasattr(y.columns, "step"))
-        return Labels(*_fold(y, name, max_sets), names or list(range(width)), True, is_named)
-    column = column_at(y, 0) if width else y.toarray() if sparse.issparse(y) else y
-    if not holds_lists(column):
-        return _read_classes(column, name)
-    matrix, labels = read_label_lists(column, name)
-    if labels is None:
-        return Labels(*_fold(matrix, name, max_sets), list(range(matrix.shape[1])), True)
-    return Labels(*_fold(matrix, name, max_sets), labels, True, is_named=True, is_lists=True)
+        names = given_names(table)
+    else:
+        column = column_at(table, 0) if width else table
+        column = column.toarray() if sparse.issparse(column) else column
+        if not holds_lists(column):
+            labels = _read_classes(column, name, unknown_classes)
+            if not trusted:
+                check_plausible(labels, column, name, len(labels.codes))
+            return labels
+        table, names = read_label_lists(column, name)
+        is_lists = names is not None
+    every = list(range(table.shape[1])) if names is None else names
+    try:
+        return Labels(*_fold(table, name, max_sets), every, True, names is not None, is_lists)
+    except _MissingLabelError:
+        if not unknown:
+            raise
+    codes, both = _fold(_beside_unknown(table, name), name, max_sets)
+    positive, missing = both[:, : len(every)], both[:, len(every) :]
+    labels = Labels(codes, positive, every, True, names is not None, unknown=missing)
+    if not trusted:
+        check_plausible(labels, y, name, len(codes))
+    return labels
+
+
+def check_plausible(labels: Labels, y: Any, name: str, n_rows: int) -> None:
+    """Refuse `labels` that probably do not mean what they were read as.
+
+    `y` is the argument `name` that they came from, which may declare its classes by being
+    categorical. It stands for `n_rows` rows.
+    """
+    if not labels.is_matrix:
+        if declared_values(y) is None:
+            check_not_amounts(labels.names, n_rows, name)
+            check_not_joined(labels.names, name)
+        if declared_values(y, ordered=True) is None:
+            check_one_spelling(labels.names, name)
+    elif labels.unknown is not None:
+        ones, blanks = (np.ravel(marked.sum(axis=0)) for marked in (labels.sets, labels.unknown))
+        lack_zeros = (ones > 0) & (blanks > 0) & (ones + blanks == labels.sets.shape[0])
+        if doubtful := [labels.names[column] for column in np.flatnonzero(lack_zeros)]:
+            raise InputError(
+                f"{name} has 1s and missing values but no 0 for {listed(doubtful)}. A missing "
+                'label counts as unknown, but these probably mean "no". '
+                + way_out("Fill them with 0.", "Name their cells with --absent, not --unknown.")
+            )
 
 
 def is_label_lists(y: Any) -> bool:
@@ -88,39 +162,55 @@ def is_label_lists(y: Any) -> bool:
     return holds_lists(column_at(table, 0) if width else table)
 
 
-def _read_classes(column: Any, name: str) -> Labels:
+def _read_classes(column: Any, name: str, allow_missing: bool) -> Labels:
     codes, classes = factorize(column)
-    for code, value in enumerate(classes):
-        if value is None:
+    check_not_fractions(classes, name)
+    n_sets, unknown = len(classes), None
+    if classes and classes[-1] is None:
+        if not allow_missing:
             raise InputError(
                 f"{name} has NaN or another missing value, in row "
-                f"{np.argmax(codes == code)}. Drop or label such rows first."
+                f"{np.argmax(codes == n_sets - 1)}. Drop or label such rows first."
             )
-        if isinstance(value, float) and not value.is_integer():
-            raise ScoresError(
-                f"Unknown label type: continuous. {name} holds {value}, which is no "
-                "class. Bin or threshold it first.",
-                value,
-            )
-    if collections := [value for value in classes if isinstance(value, tuple | frozenset)]:
-        warn(
-            f"{name} holds values such as {collections[0]!r}, and each is read as one "
-            f"class. If they are a row's labels, pass [list(row) for row in {name}].",
-            UserWarning,
+        classes = classes[:-1]
+        unknown = sparse.csr_array(
+            np.outer(np.arange(n_sets) == len(classes), [True] * len(classes))
         )
-    sets = sparse.eye_array(len(classes), dtype=bool, format="csr")
-    return Labels(codes, sets, classes, False)
+    sets = sparse.eye_array(n_sets, len(classes), dtype=bool, format="csr")
+    return Labels(codes, sets, classes, is_matrix=False, unknown=unknown)
+
+
+def _beside_unknown(y: Any, name: str) -> sparse.csr_array:
+    """Return a matrix twice as wide as `y`: its positive labels, and then its missing ones."""
+    y, blocks = _sliceable(y), []
+    for rows in _row_chunks(y):
+        block = y.iloc[rows] if is_pandas(y) else y[rows]
+        if sparse.issparse(block):
+            positive, missing = block.copy(), block.copy()
+            missing.data = np.isnan(block.data)
+            positive.data = _as_booleans(np.nan_to_num(block.data), name)
+            blocks.append(sparse.hstack([positive, missing]))
+            continue
+        values = as_array(block)
+        are_numbers = values.dtype.kind == "f"
+        missing = np.isnan(values) if are_numbers else np.vectorize(is_missing, [bool])(values)
+        blocks.append(np.hstack([_as_booleans(np.where(missing, 0, values), name), missing]))
+    return _stack(blocks, 2 * y.shape[1])
+
+
+def _sliceable(y: Any) -> Any:
+    """Return a matrix of labels in a form that gives blocks of its rows quickly."""
+    if is_pandas(y) and all(getattr(dtype, "fill_value", 1) == 0 for dtype in y.dtypes):
+        y = y.sparse.to_coo()
+    if is_dataset(y):
+        return dataset_table(y)
+    return sparse.csr_array(y) if sparse.issparse(y) else y
 
 
 def _fold(y: Any, name: str, max_sets: float) -> tuple[IntArray, sparse.csr_array]:
     """Give each row a one-word key, and number the keys."""
+    y = _sliceable(y)
     n_labels = y.shape[1]
-    if is_pandas(y) and all(getattr(dtype, "fill_value", 1) == 0 for dtype in y.dtypes):
-        y = y.sparse.to_coo()
-    if is_dataset(y):
-        y = y.with_format("arrow")[:]
-    if sparse.issparse(y):
-        y = sparse.csr_array(y)
     if n_labels <= _WORD:
         codes, words = factorize_array(_packed(y, name))
         _check_set_count(len(words), name, max_sets)
@@ -213,7 +303,7 @@ def _as_booleans(values: NDArray[Any], name: str) -> BoolArray:
     if len(wrong):
         value = wrong[:1].tolist()[0]
         if value is None or value != value:
-            raise InputError(
+            raise _MissingLabelError(
                 f"{name} has NaN or another missing value. Fill it with 0 or 1, or drop its row."
             )
         fault = f"A {name} of several columns must hold only 0 and 1; found {value!r}."

@@ -1,7 +1,7 @@
 """True and predicted labels, read into one form for every metric."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,46 +11,111 @@ from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.inputs.alignment import check_index_order
 from skfair_sampling._core.inputs.containers import check_rows, count_rows, read_weights
 from skfair_sampling._core.inputs.factorize import factorize, kind_of
-from skfair_sampling._core.inputs.parameters import is_int
-from skfair_sampling._core.outcomes.classes import check_same_classes
-from skfair_sampling._core.outcomes.label_names import match_labels
-from skfair_sampling._core.outcomes.labels import ScoresError, read_labels
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling._core.inputs.frames import declared_values
+from skfair_sampling._core.outcomes.classes import (
+    ScoresError,
+    check_same_classes,
+    counted_columns,
+    is_plain_binary,
+)
+from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.outcomes.names import match_labels
+from skfair_sampling._core.wording import argument, listed, setting, suggest, way_out
 from skfair_sampling.exceptions import InputError
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Truth and prediction as 0/1 matrices over the same classes or labels."""
+    """Truth and prediction as boolean matrices of shape (n_rows, n_labels). A class is a label."""
 
     true: sparse.csr_array
     predicted: sparse.csr_array
     weights: FloatArray
-    labels: list[Any]
-    is_matrix: bool
-    is_named: bool = True  # whether `labels` are more than the positions of columns
+    names: list[Any]  # of the classes or labels
+    is_matrix: bool  # whether a row may have any number of labels
+    is_named: bool = True  # whether `names` are more than the positions of columns
     is_lists: bool = False  # whether they were read from lists, and so have no fixed positions
+    unknown: sparse.csr_array | None = None  # where the truth is not known; `true` is False there
+    declared: tuple[Any, ...] = ()  # classes that are real, even if no row truly has them
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of labels."""
+        return len(self.weights), len(self.names)
+
+    @property
+    def predicted_where_known(self) -> sparse.csr_array:
+        """The predictions, without those that cannot be checked."""
+        return self.predicted if self.unknown is None else self.predicted > self.unknown
 
     @property
     def wrong(self) -> BoolArray:
-        """Whether each row has a wrong class, or any wrong label."""
-        return np.diff((self.true != self.predicted).indptr) > 0
+        """Whether each row has a wrong class, or any label that is known to be wrong."""
+        return np.diff((self.true != self.predicted_where_known).indptr) > 0
 
-    def favourable(self, pos_label: Any) -> list[int]:
-        """Return the column of `pos_label`, or all columns if that is left open."""
-        if pos_label is None:
-            if self.is_matrix or not _is_plain_binary(self.labels):
-                return list(range(len(self.labels)))
-            pos_label = 1
-        if pos_label in self.labels:
-            return [self.labels.index(pos_label)]
-        has_positions = self.is_matrix and not self.is_lists
-        if has_positions and is_int(pos_label) and 0 <= pos_label < len(self.labels):
-            return [int(pos_label)]
-        raise InputError(
-            f"pos_label={pos_label!r} is none of the labels. " + suggest(pos_label, self.labels)
-        )
+    @property
+    def checked_weights(self) -> FloatArray:
+        """The weights, with 0 for each row of which no label is known."""
+        if self.unknown is None:
+            return self.weights
+        return self.weights * (np.diff(self.unknown.indptr) < len(self.names))
+
+    def counting(self, pos_label: Any) -> tuple["Outcomes", list[int]]:
+        """Return the outcomes, and the columns of `pos_label`: all, if that is left open.
+
+        The classes in a list are merged into one column, which is named "a or b".
+        """
+        if not isinstance(pos_label, list):
+            if self.is_lists and pos_label is not None and pos_label not in self.names:
+                raise InputError(
+                    f"{setting('pos_label', pos_label)} is none of the labels. "
+                    + suggest(pos_label, self.names)
+                )
+            columns = counted_columns(self.names, pos_label, is_matrix=self.is_matrix)
+            self._check_predicted_classes(columns)
+            return self, columns
+        merged = sorted({column for one in pos_label for column in self.counting(one)[1]})
+        if len(merged) == 1:
+            return self, merged
+        if self.is_matrix or len(merged) in (0, len(self.names)):
+            raise InputError(
+                f"{argument('pos_label')} lists {pos_label}, but a list must hold some of the "
+                "classes of a class vector, and not all. Name one label, or fewer classes."
+            )
+        others = [column for column in range(len(self.names)) if column not in merged]
+        place = np.zeros(len(self.names), dtype=np.intp)
+        place[others] = np.arange(1, len(others) + 1)
+        move = sparse.eye_array(len(others) + 1, dtype=bool, format="csr")[place]
+        names = [" or ".join(str(self.names[column]) for column in merged)]
+        return replace(
+            self,
+            true=self.true @ move,
+            predicted=self.predicted @ move,
+            unknown=None if self.unknown is None else self.unknown @ move,
+            names=names + [self.names[column] for column in others],
+        ), [0]
+
+    def _check_predicted_classes(self, counted: list[int]) -> None:
+        """Refuse a predicted class that the truth lacks, where it may be a true one renamed.
+
+        That is likely if the truth has two classes, or if no counted class is ever predicted.
+        """
+        if self.is_matrix or is_plain_binary(self.names):
+            return
+        true, predicted = (set(np.flatnonzero(y.sum(axis=0))) for y in (self.true, self.predicted))
+        strangers = [self.names[c] for c in sorted(predicted - true)]
+        strangers = [name for name in strangers if name not in self.declared]
+        if strangers and (len(true) == 2 or set(counted) <= true - predicted):
+            raise InputError(
+                f"{argument('y_true')} holds only {listed([self.names[c] for c in sorted(true)])}, "
+                f"but {argument('y_pred')} also holds {listed(strangers)}. Write the classes of "
+                "both in the same way."
+                + way_out(
+                    " If it is a class of its own, pass pandas.Categorical(y_true, categories) "
+                    "with all the classes.",
+                    " If it stands for no decision, pass it as --unknown, with --missing exclude.",
+                )
+            )
 
 
 def read_outcomes(
@@ -58,12 +123,24 @@ def read_outcomes(
     y_pred: Any,
     sample_weight: Any,
     pos_label: Any = None,
-    classes: Iterable[Any] = (),
+    classes: Iterable[Any] | None = None,
+    *,
+    unknown_classes: bool = False,
     **per_row: Any,
 ) -> Outcomes:
-    """Check the arguments. `classes` count as such even where no row has them.
+    """Check true and predicted labels against each other, and give them the same columns.
 
-    The `per_row` arguments are only checked for the order of their index.
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight, pos_label
+        As in the metrics. NaN in a matrix `y_true` is an unknown label.
+    classes : iterable or None
+        Given by a caller that holds a fitted model, or only a part of the rows: the classes
+        that count even where no row has them. The truth is then trusted to hold classes.
+    unknown_classes : bool
+        Whether a class vector `y_true` may have missing values, which are then unknown.
+    **per_row
+        Other arguments, which are only checked for the order of their index.
     """
     n_rows = count_rows(y_true, "y_true")
     if not n_rows:
@@ -71,9 +148,15 @@ def read_outcomes(
     check_rows(y_pred, "y_pred", n_rows, "y_true")
     weights = read_weights(sample_weight, n_rows, "y_true")
     check_index_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, **per_row)
-    true = read_labels(y_true, "y_true")
+    true = read_labels(
+        y_true,
+        argument("y_true"),
+        unknown=True,
+        unknown_classes=unknown_classes,
+        trusted=classes is not None,
+    )
     try:
-        predicted = read_labels(y_pred, "y_pred")
+        predicted = true if y_pred is y_true else read_labels(y_pred, "y_pred", trusted=True)
     except ScoresError as error:
         raise ScoresError(
             f"y_true holds {listed(true.names)} but y_pred holds continuous scores, such as "
@@ -82,74 +165,33 @@ def read_outcomes(
         ) from None
     if true.is_matrix or predicted.is_matrix:
         true, predicted = match_labels(true, predicted, ("y_true", "y_pred"))
-        matrices = true.per_row(), predicted.per_row()
-        return Outcomes(*matrices, weights, true.names, True, true.is_named, true.is_lists)
+        kind = true.is_matrix, true.is_named, true.is_lists
+        unknown = true.unknown_per_row()
+        return Outcomes(true.per_row(), predicted.per_row(), weights, true.names, *kind, unknown)
 
-    classes = list(classes)
-    if not {*true.names, *predicted.names} <= set(classes):
+    classes = [] if classes is None else list(classes)
+    declared = [*classes, *(declared_values(y_true) or [])]
+    if not {*true.names, *predicted.names} <= set(declared):
         check_same_classes(true.names, list(dict.fromkeys([*predicted.names, *classes])))
     seen = [*true.names, *predicted.names, *classes]
-    if len(set(seen)) == 1:
-        # Every row is of one class, so a fold may simply lack the favourable one.
-        absent = 1 if pos_label is None and _is_plain_binary(seen) else pos_label
+    if len(set(seen)) == 1 and not isinstance(pos_label, list):
+        # Every row is of one class, so a fold may simply lack the counted one.
+        absent = 1 if pos_label is None and is_plain_binary(seen) else pos_label
         if absent is not None and kind_of(absent) == kind_of(seen[0]):
             seen.append(absent)
-    codes, labels = factorize(seen)
-    one_hot = sparse.eye_array(len(labels), dtype=bool, format="csr")
+    codes, names = factorize(seen)
+    one_hot = sparse.eye_array(len(names), dtype=bool, format="csr")[codes]
+    n_true, n_predicted = len(true.names), len(predicted.names)
+    unknown = None
+    if true.unknown is not None:  # a row of an unknown class may be of any
+        is_unknown = np.diff(true.unknown.indptr) > 0
+        unknown = sparse.csr_array(np.outer(is_unknown, np.ones(len(names), bool)))[true.codes]
     return Outcomes(
-        one_hot[codes[true.codes]],
-        one_hot[codes[len(true.names) :][predicted.codes]],
+        (true.sets @ one_hot[:n_true])[true.codes],
+        (predicted.sets @ one_hot[n_true : n_true + n_predicted])[predicted.codes],
         weights,
-        labels,
-        False,
+        names,
+        is_matrix=False,
+        unknown=unknown,
+        declared=tuple(declared),
     )
-
-
-def warn_of_unknown_classes(outcomes: Outcomes, columns: list[int]) -> None:
-    """Warn of predicted classes that the truth lacks, where they may be its own under other names.
-
-    That is likely if the truth has two classes, or if the favourable one is never predicted.
-    `columns` are those of the classes that are measured.
-    """
-    if outcomes.is_matrix:
-        return
-    true, predicted = (
-        set(np.flatnonzero(y.sum(axis=0))) for y in (outcomes.true, outcomes.predicted)
-    )
-    is_lost = set(columns) <= true - predicted and not _is_plain_binary(outcomes.labels)
-    if predicted - true and (len(true) == 2 or is_lost):
-        holds, lacks = (
-            [outcomes.labels[c] for c in sorted(own)] for own in (true, predicted - true)
-        )
-        warn(
-            f"y_true holds only {listed(holds)}, but y_pred also holds {listed(lacks)}, which "
-            "counts as a class of its own. If it is none, write the classes of both in the "
-            "same way.",
-            UserWarning,
-        )
-
-
-def favourable_class(classes: list[Any], pos_label: Any, needed_by: str) -> Any:
-    """Return `pos_label`, or its default, where `needed_by` can work with only one class."""
-    if pos_label is None and _is_plain_binary(classes):
-        return 1
-    if pos_label is None:
-        raise InputError(
-            f"{needed_by} needs pos_label, to know which class is favourable. Choose from "
-            f"{listed(classes)}."
-        )
-    if pos_label not in classes:
-        raise InputError(
-            f"pos_label={pos_label!r} is none of the labels. {suggest(pos_label, classes)}"
-        )
-    return pos_label
-
-
-def _is_plain_binary(labels: list[Any]) -> bool:
-    return set(labels) <= {0, 1} or set(labels) <= {-1, 1}
-
-
-def ratio(top: FloatArray, bottom: FloatArray) -> FloatArray:
-    """Divide quietly: 0/0 is NaN, and anything else over 0 is infinite."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return top / bottom

@@ -28,6 +28,7 @@ class Cells:
     groups: list[Any]  # empty if no groups were given
     ranked: bool = False  # whether a priority, and not chance, picks a cell's rows
     weights: FloatArray | None = None  # (n_cells,): the total weight of each, if rows have any
+    has_unknown: BoolArray | None = None  # (n_cells,): whether some label is unknown, if any is
 
     def label_counts(self, quotas: IntArray) -> IntArray:
         """Count the rows of each label, given the rows taken from each cell."""
@@ -57,7 +58,7 @@ def count_cells(
 
     Rows share a cell when they agree in group, in labels and in being kept.
     """
-    labels = read_labels(y, "y", max_sets)
+    labels = read_labels(y, "y", max_sets, unknown=True)
     groups = read_groups(columns) if columns else None
     factors = [(labels.codes, labels.sets.shape[0])]
     if groups is not None:
@@ -65,7 +66,7 @@ def count_cells(
     if keep is not None:
         factors.append((keep.view(np.uint8), 2))
     codes, n_cells = combine([c for c, _ in factors], [size for _, size in factors])
-    rows = representatives(codes, n_cells)
+    rows, unknown = representatives(codes, n_cells), labels.unknown
     cells = Cells(
         sizes=tally(codes, n_cells),
         sets=labels.sets[labels.codes[rows]],
@@ -73,6 +74,7 @@ def count_cells(
         kept=np.zeros(n_cells, dtype=bool) if keep is None else keep[rows],
         labels=labels.names,
         groups=groups.labels if groups else [],
+        has_unknown=None if unknown is None else (np.diff(unknown.indptr) > 0)[labels.codes[rows]],
     )
     return cells, codes
 

@@ -21,6 +21,7 @@ from skfair_sampling._core.arrays import IntArray, representatives, total_by
 from skfair_sampling._core.borrowed import empty_partition
 from skfair_sampling._core.inputs.containers import check_rows, count_rows, is_dask, take_rows
 from skfair_sampling._core.inputs.sensitive import Columns, find_columns, locate_columns
+from skfair_sampling._core.outcomes.labels import check_plausible, read_labels
 from skfair_sampling._core.sampling.cells import Cells, count_cells
 from skfair_sampling._core.sampling.draw import draw_rows, split_quotas
 from skfair_sampling.exceptions import InputError, InputTypeError
@@ -127,7 +128,7 @@ def _count(
     if not count_rows(X, "X"):
         return _NOTHING, _NOTHING, []
     columns = find_columns(X, sensitive_columns, sensitive_features)
-    cells, codes = count_cells(y, columns)
+    cells, codes = count_cells(read_labels(y, unknown=True, trusted=True), columns)
     return cells.sizes, codes, columns
 
 
@@ -146,7 +147,10 @@ def _merge(summaries: list[_Summary]) -> tuple[Cells, list[IntArray]]:
         (name, _stack([summary.columns[i][1] for summary in filled]))
         for i, (name, _) in enumerate(filled[0].columns)
     ]
-    cells, codes = count_cells(_stack([summary.y for summary in filled]), columns)
+    y = _stack([summary.y for summary in filled])
+    labels = read_labels(y, unknown=True, trusted=True)
+    check_plausible(labels, y, "y", sum(int(summary.sizes.sum()) for summary in filled))
+    cells, codes = count_cells(labels, columns)
     sizes = total_by(codes, np.concatenate([s.sizes for s in filled]), len(cells.sizes))
     ends = np.cumsum([len(summary.sizes) for summary in summaries])
     return replace(cells, sizes=sizes), np.split(codes, ends[:-1])

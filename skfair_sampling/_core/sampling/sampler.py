@@ -22,7 +22,7 @@ from skfair_sampling._core.inputs.parameters import check_seed, make_rng
 from skfair_sampling._core.inputs.sensitive import find_columns
 from skfair_sampling._core.sampling.cells import Cells, count_cells
 from skfair_sampling._core.sampling.draw import draw_across_weights, draw_by_priority, draw_rows
-from skfair_sampling._core.sampling.pipelines import check_pipeline
+from skfair_sampling._core.sampling.pipelines import check_arguments_arrived, check_later_steps
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.exceptions import InputError
 
@@ -78,7 +78,7 @@ class CellSampler(RowSampler):
         cells, codes = count_cells(y, columns, keep, self._max_label_sets)
         if weights is not None and np.ptp(weights) > 0:
             cells = replace(cells, weights=sum_by(codes, weights))
-        rng = make_rng(self.random_state)
+        rng = make_rng(self.random_state, type(self).__name__)
         quotas = self._checked_plan(replace(cells, ranked=priority is not None), rng)
         if priority is not None:
             self.sample_indices_ = draw_by_priority(codes, cells.sizes, quotas, priority, rng)
@@ -131,11 +131,12 @@ class CellSampler(RowSampler):
         """Fit on data of any kind. With `resample`, return the new X and y."""
         self._check_parameters()
         check_seed(self.random_state)
+        check_arguments_arrived(self)
         if y is not None and any(map(is_dask, (X, y, sensitive_features))):
             return self._run_on_dask(X, y, sensitive_features, per_row)
         n_rows = check_target(X, y, sensitive_features=sensitive_features, **per_row)
         self._select(X, y, sensitive_features, **per_row)
-        check_pipeline(self, self.sample_indices_, n_rows)
+        check_later_steps(self, self.sample_indices_, n_rows)
         if not resample:
             return None
         return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
@@ -153,7 +154,7 @@ class CellSampler(RowSampler):
                 )
         for name in ("sample_indices_", "_cell_of_row", "_copies"):
             self.__dict__.pop(name, None)
-        rng = make_rng(self.random_state)
+        rng = make_rng(self.random_state, type(self).__name__)
         resampled = resample_partitions(
             X,
             y,

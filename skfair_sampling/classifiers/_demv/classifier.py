@@ -10,27 +10,23 @@ from sklearn.utils.multiclass import check_classification_targets
 from skfair_sampling._core.inputs.containers import check_target, has_rows, read_weights
 from skfair_sampling._core.inputs.parameters import check_number, make_rng
 from skfair_sampling._core.inputs.sensitive import find_columns, no_groups_error, read_groups
+from skfair_sampling._core.outcomes.classes import positive_class
 from skfair_sampling._core.outcomes.labels import Labels, read_labels
-from skfair_sampling._core.outcomes.predictions import favourable_class
+from skfair_sampling._core.outcomes.models import check_has_scores, scores_of, select_class
 from skfair_sampling._core.sampling.cells import check_cells
 from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._criterion import NOISE, Criterion, p_value, read_criterion
 from skfair_sampling.classifiers._demv import report as _demv_report
 from skfair_sampling.classifiers._demv.strength import Trial, explore, fairest
-from skfair_sampling.classifiers._demv.trials import Trials, as_counts, select
+from skfair_sampling.classifiers._demv.trials import Trials, as_counts
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.fit_arguments import model_weights
-from skfair_sampling.classifiers._wrapping.folds import (
-    check_folds,
-    check_jobs,
-    make_splits,
-    splitter_to_route_to,
-)
+from skfair_sampling.classifiers._wrapping.folds import check_jobs, splitter_to_route_to
 from skfair_sampling.classifiers._wrapping.kernels import check_kernel
-from skfair_sampling.classifiers._wrapping.scores import check_has_scores, scores_of
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.demv._sampler import MAX_STRENGTH
 from skfair_sampling.exceptions import InputError, InputTypeError, ParityWarning
+from skfair_sampling.model_selection._inner import check_folds, inner_splits
 
 
 class DEMVClassifierCV(Wrapper):
@@ -232,7 +228,7 @@ class DEMVClassifierCV(Wrapper):
         classes = np.asarray(self.classes_)
         scores = scores_of(estimator, self._inputs(X), classes.tolist())
         return classes[
-            select(scores, classes.tolist().index(self._selected_class), self.threshold_)
+            select_class(scores, classes.tolist().index(self._selected_class), self.threshold_)
         ]
 
     @property
@@ -282,9 +278,9 @@ class DEMVClassifierCV(Wrapper):
         _check_classes(y, labels, len(groups.values))
         pos_label = self.pos_label
         if self.selection_rate is not None:
-            pos_label = favourable_class(labels.names, pos_label, "selection_rate")
+            pos_label = positive_class(labels.names, pos_label, "selection_rate")
         elif criterion.is_ratio and len(labels.names) > 2:
-            pos_label = favourable_class(labels.names, pos_label, 'fairness="disparate_impact"')
+            pos_label = positive_class(labels.names, pos_label, 'fairness="disparate_impact"')
         of_model = model_weights(routed["estimator"])
         weights, sampler_weights = (
             None if own is None else read_weights(own, len(labels.codes))
@@ -298,7 +294,7 @@ class DEMVClassifierCV(Wrapper):
             sampler_weights=sampler_weights,
             seed=seed,
             scorer=self._scorer(weights is not None),
-            splits=make_splits(self.cv, X, y, labels, routed["splitter"], seed, shuffle=True),
+            splits=inner_splits(self.cv, labels, random_state=seed, X=X, y=y, **routed["splitter"]),
             n_jobs=self.n_jobs,
             classes=labels.names,
             groups=groups,

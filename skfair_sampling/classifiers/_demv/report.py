@@ -8,7 +8,6 @@ from skfair_sampling._core.inputs.containers import count_rows, take_rows
 from skfair_sampling._core.inputs.sensitive import locate_columns
 from skfair_sampling.classifiers._criterion import ROUNDING, Criterion, differ_beyond_noise
 from skfair_sampling.classifiers._demv.strength import STRONGEST, Trial
-from skfair_sampling.classifiers._demv.trials import accuracy_of
 from skfair_sampling.classifiers._wrapping.columns import with_columns_shuffled
 
 _FOUR_FIFTHS = 0.8  # the ratio of selection rates below which US guidelines see adverse impact
@@ -22,7 +21,7 @@ def curve(trials: list[Trial], floor: float, *, scored: bool) -> dict[str, Any]:
     results = {
         "strength": np.array([trial.strength for trial in trials]),
         "disparity": np.array([trial.disparity for trial in trials]),
-        "accuracy": np.array([accuracy_of(trial.table) for trial in trials]),
+        "accuracy": np.array([trial.table.accuracy for trial in trials]),
         "within_budget": scores >= floor - ROUNDING,
     }
     if trials[0].criterion.is_ratio:
@@ -33,9 +32,9 @@ def curve(trials: list[Trial], floor: float, *, scored: bool) -> dict[str, Any]:
 def adverse_impact(trial: Trial) -> str:
     """Describe the lowest ratio of selection rates that is under 0.8 beyond noise, if any."""
     table = trial.table
-    ratios = 1 - Criterion("disparate_impact").disparities(table.selection_rate)
+    ratios = 1 - Criterion("disparate_impact").disparities(table.rate("selection_rate"))
     for column in np.argsort(ratios):
-        rates = table.selection_rate[:, [column]]
+        rates = table.rate("selection_rate")[:, [column]]
         if ratios[column] < _FOUR_FIFTHS - ROUNDING and differ_beyond_noise(rates, table.size):
             return (
                 f"The group {table.groups[rates.argmin()]!r} gets the class "

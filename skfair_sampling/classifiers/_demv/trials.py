@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +10,17 @@ from sklearn.utils.parallel import Parallel, delayed
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs.containers import take_rows
 from skfair_sampling._core.inputs.sensitive import Groups
+from skfair_sampling._core.outcomes.models import scores_of, select_class
 from skfair_sampling.classifiers._criterion import Criterion
 from skfair_sampling.classifiers._demv.strength import Trial
-from skfair_sampling.classifiers._wrapping.folds import Split, fit_on
+from skfair_sampling.classifiers._wrapping.folds import fit_on
 from skfair_sampling.classifiers._wrapping.kernels import rows_for
-from skfair_sampling.classifiers._wrapping.scores import check_finite, scores_of
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
+from skfair_sampling.metrics._cache import CachedModel
 from skfair_sampling.metrics._decisions import top_threshold
 from skfair_sampling.metrics._table import Table, tabulate
+from skfair_sampling.model_selection._inner import Split
 
 
 class _Fold(NamedTuple):
@@ -54,7 +55,7 @@ class Trials:
         folds = Parallel(self.n_jobs)(delayed(self._fold)(strength, own) for own in self.splits)
         table = self._tabulate(np.concatenate([fold.predictions for fold in folds]))
         shares = [self._weights_of(test).sum() for _, test in self.splits]
-        score = accuracy_of(table)
+        score = table.accuracy
         if self.scorer is not None:
             score = float(np.average([fold.score for fold in folds], weights=shares))
             if not np.isfinite(score):
@@ -93,13 +94,9 @@ class Trials:
 
     def _rates_of(self, table: Table) -> tuple[FloatArray, FloatArray]:
         """Return the rates that the criterion compares, and the rows behind each."""
-        behind = {
-            "selection_rate": np.broadcast_to(table.size, table.positives.shape),
-            "true_positive_rate": table.positives,
-            "false_positive_rate": table.size - table.positives,
-        }
-        names = self.criterion.rates
-        return np.hstack([getattr(table, n) for n in names]), np.hstack([behind[n] for n in names])
+        rates = [table.counts.rate(name) for name in self.criterion.rates]
+        sizes = [table.counts.denominator(name) for name in self.criterion.rates]
+        return np.hstack(rates), np.hstack(sizes)
 
     def _weights_of(self, rows: IntArray) -> FloatArray:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
@@ -117,14 +114,16 @@ class Trials:
                 sample_weight=None if self.sampler_weights is None else self.sampler_weights[train],
             )
         X = rows_for(self.estimator, self.X, test, rows)
-        model = _Remembering(fit_on(self.estimator, self.X, self.y, rows, self.params), X)
+        model = CachedModel(fit_on(self.estimator, self.X, self.y, rows, self.params), X)
         score = threshold = np.nan
         if self.selection_rate is not None:
             scores, column = scores_of(model, X, self.classes), self.classes.index(self.pos_label)
             threshold = top_threshold(
                 scores[:, column], self.selection_rate, self._weights_of(test)
             )
-            model.answers["predict"] = np.array(self.classes)[select(scores, column, threshold)]
+            model.answers["predict"] = np.array(self.classes)[
+                select_class(scores, column, threshold)
+            ]
         if self.scorer is not None:
             weighted = {} if self.weights is None else {"sample_weight": self.weights[test]}
             score = self.scorer(model, X, take_rows(self.y, test), **weighted)
@@ -134,38 +133,3 @@ class Trials:
 def as_counts(weights: FloatArray) -> FloatArray:
     """Scale weights so that they sum to their effective number of rows."""
     return weights * weights.sum() / np.sum(weights**2)
-
-
-def accuracy_of(table: Table) -> float:
-    """Return the share of all rows that were predicted rightly."""
-    return float(1 - table.errors.sum() / table.size.sum())
-
-
-def select(scores: FloatArray, column: int, threshold: float) -> IntArray:
-    """Give the class `column` to rows that reach the threshold, and others their next best."""
-    check_finite(scores)
-    others = np.where(np.arange(scores.shape[1]) == column, -np.inf, scores)
-    return np.where(scores[:, column] >= threshold, column, others.argmax(axis=1))
-
-
-class _Remembering:
-    """Stands for a fitted model, and asks it only once about the rows X."""
-
-    def __init__(self, model: Any, X: Any) -> None:
-        self._model, self._X = model, X
-        self.answers: dict[str, Any] = {}
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._model, name)
-        if name not in ("predict", "predict_proba", "decision_function"):
-            return found
-
-        @wraps(found)
-        def answer(X: Any) -> Any:
-            if X is not self._X:
-                return found(X)
-            if name not in self.answers:
-                self.answers[name] = found(X)
-            return self.answers[name]
-
-        return answer

@@ -9,6 +9,7 @@ from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs.containers import count_rows
 from skfair_sampling._core.inputs.frames import column_names
 from skfair_sampling._core.inputs.sensitive import Groups, locate_columns
+from skfair_sampling._core.outcomes.models import check_finite, gives_probabilities, scores_of
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
@@ -16,14 +17,10 @@ from skfair_sampling.classifiers._fair.known_groups import pool_small
 from skfair_sampling.classifiers._fair.rules.beliefs import as_inputs
 from skfair_sampling.classifiers._fair.rules.problem import FEWEST_ROWS
 from skfair_sampling.classifiers._wrapping.columns import width_of, without_columns
-from skfair_sampling.classifiers._wrapping.folds import Split, fit_on
+from skfair_sampling.classifiers._wrapping.folds import fit_on
 from skfair_sampling.classifiers._wrapping.kernels import kernel_columns, rows_for, takes_kernel
-from skfair_sampling.classifiers._wrapping.scores import (
-    check_finite,
-    gives_probabilities,
-    scores_of,
-)
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.model_selection._inner import Split
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from skfair_sampling._core.inputs.sensitive import (
     read_groups,
 )
 from skfair_sampling._core.outcomes.labels import Labels
+from skfair_sampling._core.outcomes.models import check_finite, check_has_scores, scores_of
 from skfair_sampling._core.sampling.cells import check_cells
 from skfair_sampling.classifiers._criterion import read_criterion
 from skfair_sampling.classifiers._fair import report as _fair_report
@@ -37,12 +38,9 @@ from skfair_sampling.classifiers._fair.rules.decider import (
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.fit_arguments import row_weights
 from skfair_sampling.classifiers._wrapping.folds import (
-    Split,
-    check_folds,
     check_jobs,
     check_prefit_arguments,
     is_prefit,
-    make_splits,
     splitter_to_route_to,
     tuning_folds,
 )
@@ -53,12 +51,8 @@ from skfair_sampling.classifiers._wrapping.held_out import (
     score_prefit,
 )
 from skfair_sampling.classifiers._wrapping.kernels import check_kernel
-from skfair_sampling.classifiers._wrapping.scores import (
-    check_finite,
-    check_has_scores,
-    scores_of,
-)
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.model_selection._inner import Split, check_folds, inner_splits
 
 
 class FairThresholdClassifier(Wrapper):
@@ -409,7 +403,7 @@ class FairThresholdClassifier(Wrapper):
             )
         check_kernel(self.estimator, X, self.sensitive_columns)
         routed = self._route(sample_weight, params, splitter=["groups"])
-        splits = make_splits(self.cv, X, y, labels, routed["splitter"], seed, shuffle=True)
+        splits = inner_splits(self.cv, labels, random_state=seed, X=X, y=y, **routed["splitter"])
         scored = score_out_of_fold(
             self.estimator, X, y, labels, splits, routed["estimator"], self.n_jobs
         )

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.outcomes.models import own_threshold
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
 from skfair_sampling.classifiers._criterion import ROUNDING, Criterion
 from skfair_sampling.classifiers._fair.rules.path import Point, is_hollow
 from skfair_sampling.classifiers._fair.rules.problem import FEWEST_ROWS
+from skfair_sampling.classifiers._wrapping.deciders import own_decider
 from skfair_sampling.classifiers._wrapping.held_out import Scored
-from skfair_sampling.classifiers._wrapping.scores import own_decider, own_threshold
 from skfair_sampling.exceptions import ParityWarning, SmallGroupsWarning
 
 _LARGE_GAP = 0.05  # a gap that is worth a warning, even if chance could have made it

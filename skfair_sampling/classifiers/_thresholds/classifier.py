@@ -6,6 +6,12 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skfair_sampling._core.inputs.containers import check_target, read_weights
+from skfair_sampling._core.outcomes.models import (
+    check_has_scores,
+    gives_probabilities,
+    own_threshold,
+    scores_of,
+)
 from skfair_sampling._core.warn import warn
 from skfair_sampling.classifiers._thresholds.search import (
     check_objective,
@@ -14,13 +20,12 @@ from skfair_sampling.classifiers._thresholds.search import (
     warn_if_all_flagged,
 )
 from skfair_sampling.classifiers._wrapping.base import Wrapper
+from skfair_sampling.classifiers._wrapping.deciders import own_decider
 from skfair_sampling.classifiers._wrapping.fit_arguments import row_weights
 from skfair_sampling.classifiers._wrapping.folds import (
-    check_folds,
     check_jobs,
     check_prefit_arguments,
     is_prefit,
-    make_splits,
     splitter_to_route_to,
 )
 from skfair_sampling.classifiers._wrapping.held_out import (
@@ -29,14 +34,8 @@ from skfair_sampling.classifiers._wrapping.held_out import (
     score_prefit,
 )
 from skfair_sampling.classifiers._wrapping.kernels import check_kernel
-from skfair_sampling.classifiers._wrapping.scores import (
-    check_has_scores,
-    gives_probabilities,
-    own_decider,
-    own_threshold,
-    scores_of,
-)
 from skfair_sampling.exceptions import InputError, ParityWarning
+from skfair_sampling.model_selection._inner import check_folds, inner_splits
 
 
 class PerLabelThresholdClassifier(Wrapper):
@@ -159,8 +158,8 @@ class PerLabelThresholdClassifier(Wrapper):
         else:
             check_kernel(self.estimator, X)
             routed = self._route(sample_weight, params, splitter=["groups"])
-            splits = make_splits(
-                self.cv, X, y, labels, routed["splitter"], self.random_state, shuffle=False
+            splits = inner_splits(
+                self.cv, labels, random_state=self.random_state, X=X, y=y, **routed["splitter"]
             )
             scored = score_out_of_fold(
                 self.estimator, X, y, labels, splits, routed["estimator"], self.n_jobs

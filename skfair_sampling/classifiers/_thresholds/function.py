@@ -3,19 +3,19 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import as_array, count_rows, read_weights
+from skfair_sampling._core.inputs.containers import count_rows, read_weights
 from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.outcomes.names import in_order_of
+from skfair_sampling._core.outcomes.scores import read_scores
 from skfair_sampling._core.wording import listed
 from skfair_sampling.classifiers._thresholds.search import (
     check_objective,
     search_thresholds,
     warn_if_all_flagged,
 )
-from skfair_sampling.classifiers._wrapping.scores import label_matrix, named_labels
 from skfair_sampling.exceptions import InputError
 
 
@@ -77,45 +77,22 @@ def tune_thresholds(
         raise InputError("y is empty. Pass at least one row.")
     check_index_order(y=y, scores=scores, sample_weight=sample_weight)
     labels, weights = read_labels(y), read_weights(sample_weight, n_rows, "y")
-    names, matrix = labels.names, _read_scores(scores)
-    if labels.is_matrix:
-        truth = label_matrix(labels, named_labels(scores), "scores")
-        names = named_labels(scores) or names
-    else:
-        positive = _positive_class(names)
-        truth, names = (
-            np.array([name == positive for name in names])[labels.codes, None],
-            [positive],
-        )
-        if matrix.shape[1] == 2 and np.allclose(matrix.sum(axis=1), 1, atol=1e-2):
-            matrix = matrix[:, 1:]
-    if matrix.shape != truth.shape:
-        raise InputError(
-            f"scores has shape {matrix.shape}, but y needs {truth.shape}. Pass one score "
-            "for each row and label."
-        )
+    counted = list(range(len(labels.names)))
+    if not labels.is_matrix:
+        positive = _positive_class(labels.names)
+        classes = labels.names
+        if len(classes) < 2:
+            classes = [0, 1] if classes == [1] else [*classes, 1]
+        labels = in_order_of(classes, labels, ("scores", "y"), kind="classes")
+        counted = [classes.index(positive)]
+    read = read_scores(scores, labels, counted, ("y", "scores"))
+    as_given = np.argsort(read.positions)
+    counted, matrix = np.take(counted, as_given), np.column_stack(read.values)[:, as_given]
+    truth, names = labels.per_row()[:, counted].toarray(), [labels.names[c] for c in counted]
     default = 0.5 if matrix.min() >= 0 and matrix.max() <= 1 else 0.0
     found = search_thresholds(truth, matrix, None, names, weights, default, objective, target)
     warn_if_all_flagged(found, matrix, names, weights)
     return found
-
-
-def _read_scores(scores: Any) -> FloatArray:
-    """Return the scores as a matrix with a row for each row of y."""
-    count_rows(scores, "scores")
-    if isinstance(scores, list) and scores and np.ndim(scores[0]) == 2:
-        # One array a label, as from a forest's predict_proba.
-        if any(np.shape(part)[1] != 2 for part in scores):
-            raise InputError(
-                "scores is a list of arrays, but not all have two columns, as happens if a "
-                "label was constant in training. Pass a matrix with a column for each label."
-            )
-        scores = np.column_stack([np.asarray(part)[:, 1] for part in scores])
-    try:
-        matrix = as_array(scores.toarray() if sparse.issparse(scores) else scores).astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"scores must hold only numbers: {error}.") from error
-    return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
 def _positive_class(classes: list[Any]) -> Any:

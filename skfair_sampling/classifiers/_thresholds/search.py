@@ -6,9 +6,9 @@ import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.inputs.parameters import check_choice, check_number
+from skfair_sampling._core.outcomes.models import check_finite
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
-from skfair_sampling.classifiers._wrapping.scores import check_finite
 from skfair_sampling.exceptions import InputError, UntunedThresholdWarning
 
 GRID = np.arange(1, 101) / 100  # section 2.3 of the Fairer Coverage paper

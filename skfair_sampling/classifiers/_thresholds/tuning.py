@@ -6,6 +6,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.inputs.parameters import check_choice, check_number
+from skfair_sampling._core.outcomes.models import check_finite
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
 from skfair_sampling.classifiers._thresholds.confidence import Choice, confident_choice
@@ -17,7 +18,6 @@ from skfair_sampling.classifiers._thresholds.search import (
     count_curve,
     place_rows,
 )
-from skfair_sampling.classifiers._wrapping.scores import check_finite
 from skfair_sampling.exceptions import InputError, UntunedThresholdWarning
 
 GRID = np.arange(1, 101) / 100  # section 2.3 of the Fairer Coverage paper

@@ -13,8 +13,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.outcomes.label_names import learnt_labels, match_labels, with_label_names
 from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.outcomes.models import learnt_labels, with_label_names
+from skfair_sampling._core.outcomes.names import match_labels
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._wrapping.fit_arguments import resample
 from skfair_sampling.classifiers._wrapping.kernels import kernel_columns, takes_kernel

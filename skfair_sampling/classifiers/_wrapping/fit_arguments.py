@@ -5,30 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import count_rows, has_rows, take_rows
+from skfair_sampling._core.inputs.containers import count_rows
+from skfair_sampling._core.inputs.per_row import follow_rows, per_row_names
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
 from skfair_sampling.exceptions import InputError, InputTypeError
-
-
-def per_row_names(params: dict[str, Any], n_rows: int) -> list[str]:
-    """Name the arguments with one entry for each training row.
-
-    Validation data is never one of them, even if it happens to be as long.
-    """
-    return [
-        name
-        for name, value in params.items()
-        if not (name.endswith("_val") or name.rpartition("__")[2].startswith("eval_"))
-        and has_rows(value)
-        and count_rows(value, name) == n_rows
-    ]
-
-
-def follow_rows(params: dict[str, Any], rows: IntArray, n_rows: int) -> dict[str, Any]:
-    """Index every per-row argument by `rows`."""
-    return params | {n: take_rows(params[n], rows) for n in per_row_names(params, n_rows)}
 
 
 def row_weights(sample_weight: Any, params: dict[str, Any]) -> Any:

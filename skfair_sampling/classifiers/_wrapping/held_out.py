@@ -4,21 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.inputs.containers import as_table, count_columns
-from skfair_sampling._core.outcomes.label_names import learnt_labels
 from skfair_sampling._core.outcomes.labels import Labels, read_labels
-from skfair_sampling.classifiers._wrapping.folds import Split, fit_on
+from skfair_sampling._core.outcomes.models import check_finite, learnt_labels, scores_of
+from skfair_sampling._core.outcomes.names import in_order_of
+from skfair_sampling.classifiers._wrapping.folds import fit_on
 from skfair_sampling.classifiers._wrapping.kernels import rows_for
-from skfair_sampling.classifiers._wrapping.scores import (
-    check_classes,
-    check_finite,
-    label_matrix,
-    scores_of,
-)
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.model_selection._inner import Split
 
 
 class Scored(NamedTuple):
@@ -87,15 +84,27 @@ def _score_fold(
 def score_prefit(estimator: Any, X: Any, labels: Labels) -> Scored:
     """Score all rows with a fitted estimator. The columns are in the estimator's order."""
     own_names = labels.names if labels.is_named else None
+    arguments = "the fitted estimator", "y"
     if labels.is_matrix:
         scores, learnt = scores_of(estimator, X, None), learnt_labels(estimator)
         names, own_names = learnt or labels.names, learnt or own_names
-        truth = label_matrix(labels, learnt, "the fitted estimator")
+        if learnt is not None:
+            labels = in_order_of(learnt, labels, arguments, kind="names")
     else:
-        check_classes(labels, estimator)
-        names = np.asarray(estimator.classes_).tolist()
+        if not hasattr(estimator, "classes_"):
+            raise NotFittedError(
+                f'cv="prefit" needs a fitted classifier, but this {type(estimator).__name__} '
+                "has no classes_. Fit it first, or set cv to a number of folds."
+            )
+        names = [np.asarray(name).tolist() for name in estimator.classes_]
+        if any(isinstance(name, list) for name in names):
+            raise InputError(
+                "y is a class vector, but the estimator was fitted on several labels. "
+                "Pass them all."
+            )
+        labels = in_order_of(names, labels, arguments, kind="classes")
         scores = scores_of(estimator, X, names)
-        truth = np.array([[own == name for name in names] for own in labels.names])[labels.codes]
+    truth = labels.per_row().toarray()
     _check_scores(truth, scores)
     return Scored(
         estimator, np.arange(len(truth)), truth, scores, names, labels.is_matrix, own_names

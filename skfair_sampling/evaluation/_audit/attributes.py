@@ -12,8 +12,8 @@ from skfair_sampling._core.inputs.containers import has_rows
 from skfair_sampling._core.inputs.factorize import combine, factorize, is_missing, kind_of
 from skfair_sampling._core.inputs.parameters import is_real
 from skfair_sampling._core.inputs.sensitive import Columns
+from skfair_sampling._core.outcomes.scores import as_stored
 from skfair_sampling._core.wording import listed, suggest
-from skfair_sampling.evaluation._audit.edges import as_stored
 from skfair_sampling.exceptions import InputError
 
 

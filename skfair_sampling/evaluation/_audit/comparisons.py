@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.outcomes.predictions import ratio
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, ratio
 from skfair_sampling.evaluation._audit.estimates import Estimate
 
 _SMALLEST_P = 1e-15  # of those that are found by search

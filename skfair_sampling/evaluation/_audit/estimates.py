@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
-from skfair_sampling._core.arrays import FloatArray, IntArray, representatives, sum_by
+from skfair_sampling._core.arrays import FloatArray, IntArray, ratio, representatives, sum_by
 from skfair_sampling._core.inputs.factorize import combine
-from skfair_sampling._core.outcomes.predictions import ratio
 
 # The variance is measured from the data, which takes draws of the rarer outcome. With this
 # many, the measurement counts as much as the assumption that related rows are all alike.

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skfair_sampling._core.arrays import BoolArray
-from skfair_sampling._core.outcomes.predictions import ratio
+from skfair_sampling._core.arrays import BoolArray, ratio
 from skfair_sampling.evaluation._audit.estimates import Estimate, Sample, effective_size
 
 # A row's kind is twice its true label plus its decision.

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.outcomes.predictions import ratio
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, ratio
 from skfair_sampling.evaluation._audit.estimates import Estimate, Sample, effective_size
 
 

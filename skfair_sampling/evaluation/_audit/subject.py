@@ -1,30 +1,16 @@
 """Read what is audited: true labels, and the decisions or scores that were given for them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.inputs.containers import (
-    as_table,
-    check_rows,
     column_at,
-    count_columns,
-    has_rows,
-    read_numbers,
 )
-from skfair_sampling._core.inputs.frames import column_names, name_of
-from skfair_sampling._core.inputs.parameters import check_number, is_real
-from skfair_sampling._core.outcomes.label_names import column_order
-from skfair_sampling._core.outcomes.predictions import (
-    Outcomes,
-    read_outcomes,
-    warn_of_unknown_classes,
-)
-from skfair_sampling._core.wording import listed, suggest
-from skfair_sampling.evaluation._audit.edges import as_stored
+from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
+from skfair_sampling._core.outcomes.scores import read_scores, read_thresholds
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._decisions import top_thresholds
 
@@ -52,7 +38,7 @@ class Subject:
     @property
     def names(self) -> list[Any]:
         """The labels as the user knows them."""
-        return [self.outcomes.labels[column] for column in self.columns]
+        return [self.outcomes.names[column] for column in self.columns]
 
     @property
     def has_probabilities(self) -> bool:
@@ -100,66 +86,14 @@ def read_subject(
     outcomes = read_outcomes(
         y_true, predicted, sample_weight, pos_label, y_score=y_score, **per_row
     )
-    columns = outcomes.favourable(pos_label)
-    warn_of_unknown_classes(outcomes, columns)
+    outcomes, columns = outcomes.counting(pos_label)
     counted = None if outcomes.weights.all() else outcomes.weights > 0
     scores = thresholds = None
     if y_score is not None:
-        scores = _read_scores(y_score, outcomes, columns)
+        read = read_scores(y_score, outcomes, columns)
+        scores = read.values
         if threshold is not None:
-            written = _read_thresholds(threshold, outcomes.labels, columns)
-            thresholds = list(map(as_stored, written, scores))
+            thresholds = read_thresholds(threshold, read, outcomes.names, columns)
         elif selection_rate is not None:
             thresholds = top_thresholds(scores, selection_rate, outcomes.weights)
     return Subject(outcomes, columns, counted, y_pred is not None, scores, thresholds)
-
-
-def _read_scores(y_score: Any, outcomes: Outcomes, columns: list[int]) -> list[FloatArray]:
-    """Return the scores of each audited label."""
-    n_rows, labels = len(outcomes.weights), outcomes.labels
-    if isinstance(y_score, list) and y_score and np.ndim(y_score[0]) == 2:
-        # scikit-learn's multi-output form: for each label, the chances of 0 and of 1.
-        chances = map(np.asarray, y_score)
-        y_score = np.column_stack([own[:, -1] * (own.shape[1] > 1) for own in chances])
-    check_rows(y_score, "y_score", n_rows, "y_true")
-    table = as_table(y_score)
-    width = count_columns(table) or 1
-    if width == 1 == len(columns):
-        name, label = (column_names(table) or [name_of(y_score)])[0], labels[columns[0]]
-        if isinstance(name, str) and name != label and name in labels:
-            raise InputError(
-                f"y_score is named {name!r}, but the audit is of {label!r}. Pass the scores "
-                "for that label, or change pos_label."
-            )
-        return [read_numbers(table, "y_score", n_rows, "y_true")]
-    if width != len(labels):
-        raise InputError(
-            f"y_score has {width} columns, but y_true has the labels {listed(labels)}. Pass a "
-            "column for each of those and no other, or pass one column and name its label as "
-            "pos_label."
-        )
-    order = column_order(labels, outcomes.is_named, column_names(table), ("y_true", "y_score"))
-    return [read_numbers(column_at(table, order[c]), "y_score", n_rows, "y_true") for c in columns]
-
-
-def _read_thresholds(threshold: Any, labels: list[Any], columns: list[int]) -> list[float]:
-    """Return the threshold of each audited label."""
-    audited = [labels[column] for column in columns]
-    if hasattr(threshold, "items"):  # a dict, or a pandas series by label
-        by_label: Mapping[Any, Any] = dict(threshold.items())
-        for name in by_label:
-            if name not in labels:
-                raise InputError(
-                    f"threshold names {name!r}, which is no label. {suggest(name, labels)}"
-                )
-        values: list[Any] = [by_label.get(name) for name in audited]
-    elif has_rows(threshold):
-        values = list(threshold)
-        values = [values[column] for column in columns] if len(values) == len(labels) else values
-    else:
-        values = [threshold] * len(columns)
-    if len(values) != len(columns) or not all(map(is_real, values)):
-        raise InputError(
-            f"threshold must be a number, or one for each of {listed(audited)}; got {threshold!r}."
-        )
-    return [float(value) for value in values]

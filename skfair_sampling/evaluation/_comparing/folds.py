@@ -1,6 +1,5 @@
 """Fit and score one estimator on one split, predicting only once."""
 
-import copy
 from collections.abc import Mapping
 from inspect import signature
 from typing import Any, NamedTuple
@@ -11,13 +10,14 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.containers import take_rows
-from skfair_sampling._core.outcomes.label_names import with_label_names
+from skfair_sampling._core.outcomes.models import with_label_names
 from skfair_sampling._report.canvas import Display, fitted_parts
 from skfair_sampling._report.cells_display import CellsDisplay
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._comparing.entrants import Entrant
 from skfair_sampling.evaluation._comparing.pooling import Predictions
+from skfair_sampling.metrics._cache import CachedModel
 from skfair_sampling.metrics._scorers import Scorer
 
 
@@ -74,35 +74,19 @@ class _SharedScoring:
 
     def __call__(self, estimator: Any, X: Any, y: Any, **metadata: Any) -> Any:
         if self.classifies:
-            predict = _Remembered(estimator.predict, X, self.predict_params)
-            estimator = copy.copy(estimator)
-            estimator.predict = predict
+            estimator = CachedModel(estimator, X, **self.predict_params)
             top_shares = {
                 name: scorer.decide(estimator, X, None, scorer.requested("sample_weight", metadata))
                 for name, scorer in self.by_rank.items()
             }
             self.predictions = Predictions(
-                with_label_names(predict(X), estimator, y),
+                with_label_names(estimator.predict(X), estimator, y),
                 {name: with_label_names(own, estimator, y) for name, own in top_shares.items()},
             )
         return self.scorer(estimator, X, y, **metadata)
 
     def get_metadata_routing(self) -> Any:
         return get_routing_for_object(self.scorer)
-
-
-class _Remembered:
-    """A ``predict`` method that has its answer ready for the test rows."""
-
-    __name__ = "predict"  # scikit-learn's scorers go by the name
-
-    def __init__(self, predict: Any, X: Any, params: dict[str, Any]) -> None:
-        self.predict, self.X, self.answer = predict, X, predict(X, **params)
-
-    def __call__(self, X: Any, **params: Any) -> Any:
-        if X is self.X and not params:
-            return copy.copy(self.answer)
-        return self.predict(X, **params)
 
 
 def _resampling(fitted: Any) -> Display | None:

@@ -10,8 +10,8 @@ from scipy import sparse
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.containers import take_rows
 from skfair_sampling._core.inputs.sensitive import Groups
-from skfair_sampling._core.outcomes.label_names import match_labels
 from skfair_sampling._core.outcomes.labels import Labels, read_labels
+from skfair_sampling._core.outcomes.names import match_labels
 from skfair_sampling.metrics import group_table, label_report
 from skfair_sampling.metrics._scorers import Scorer
 

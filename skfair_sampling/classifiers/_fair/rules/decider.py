@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.outcomes.classes import counted_columns
+from skfair_sampling._core.outcomes.models import gives_probabilities
+from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._core.wording import listed
-from skfair_sampling.classifiers._criterion import Criterion, favourable_columns
+from skfair_sampling.classifiers._criterion import Criterion
 from skfair_sampling.classifiers._fair.rules.beliefs import Beliefs
 from skfair_sampling.classifiers._fair.rules.cutoffs import Cutoffs
 from skfair_sampling.classifiers._fair.rules.path import (
@@ -22,10 +25,9 @@ from skfair_sampling.classifiers._fair.rules.path import (
 )
 from skfair_sampling.classifiers._fair.rules.problem import Evidence, Problem, Rule
 from skfair_sampling.classifiers._fair.rules.refit import Refit, has_drifted
-from skfair_sampling.classifiers._wrapping.folds import Split
 from skfair_sampling.classifiers._wrapping.held_out import Scored
-from skfair_sampling.classifiers._wrapping.scores import gives_probabilities
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.model_selection._inner import Split
 
 MAX_THRESHOLDS = 1000
 MAX_PRICES = 64
@@ -42,12 +44,12 @@ def held_columns(
     """Return the columns of the classes, or of the labels, whose rates must agree."""
     if len(names) < 2:
         raise InputError(f"y has only one class, {listed(names)}. Pass two or more.")
-    columns = favourable_columns(names, is_matrix, pos_label)
+    columns = counted_columns(names, pos_label, is_matrix=is_matrix)
     if is_matrix or len(columns) == 1:
         return columns
     if selection_rate is not None:
         needs = "selection_rate"
-    elif criterion.is_ratio or (criterion.name == "equal_opportunity" and len(names) == 2):
+    elif GROUP_METRICS[criterion.name].needs_class(len(names)):
         needs = f"fairness={criterion.name!r}"
     else:
         # Two classes have equal and opposite gaps, so either stands for both.

@@ -17,8 +17,8 @@ from skfair_sampling.classifiers._criterion import (
 from skfair_sampling.classifiers._fair.rules.cutoffs import Cutoffs, CutoffSearch, lead_of
 from skfair_sampling.classifiers._fair.rules.prices import PriceSearch
 from skfair_sampling.classifiers._fair.rules.problem import Evidence, Problem, Rates, Rule, trust
-from skfair_sampling.classifiers._wrapping.folds import Split
 from skfair_sampling.metrics._decisions import top_threshold
+from skfair_sampling.model_selection._inner import Split
 
 _STRENGTHS = (0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0)
 _INSIDE_TARGET = (1.0, 0.9, 0.75, 0.5)  # limits to try, as shares of the one that was set

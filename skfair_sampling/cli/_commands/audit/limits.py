@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray
+from skfair_sampling._core.arrays import BoolArray, FloatArray, ratio
 from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.outcomes.predictions import ratio
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._report.text import group_text, joined, text_of
 from skfair_sampling.cli._commands.audit.groups import Division

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from skfair_sampling._core.outcomes.classes import check_same_classes
-from skfair_sampling._core.outcomes.label_names import stems
+from skfair_sampling._core.outcomes.names import _stems
 from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells import values as _values
@@ -119,9 +119,9 @@ def _pair(labels: list[Any], columns: list[str], flag: str) -> list[int]:
             f"{flag} names {len(columns)} columns, for the {len(labels)} labels {listed(labels)}. "
             "Name one for each."
         )
-    offered = stems(column.casefold() for column in columns)
+    offered = _stems([column.casefold() for column in columns])
     shortest_first = sorted(range(len(columns)), key=lambda i: len(offered[i]))
-    wanted = stems(str(label).casefold() for label in labels)
+    wanted = _stems([str(label).casefold() for label in labels])
     named = [next((i for i in shortest_first if stem in offered[i]), -1) for stem in wanted]
     if sorted(named) == list(range(len(columns))):
         return named

@@ -1,0 +1,174 @@
+"""Read scores and thresholds that a user gives, and give each to its label."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.inputs.containers import (
+    as_table,
+    check_rows,
+    column_at,
+    count_columns,
+    has_rows,
+    read_numbers,
+)
+from skfair_sampling._core.inputs.frames import column_names, given_names, name_of
+from skfair_sampling._core.inputs.parameters import is_real
+from skfair_sampling._core.outcomes.names import column_order
+from skfair_sampling._core.wording import argument, listed, suggest
+from skfair_sampling.exceptions import InputError
+
+_SUM_TOLERANCE = 0.02  # how far rounding may take the sum of a row's two scores from the others'
+
+
+class Scores(NamedTuple):
+    """The scores of the labels that are counted, in the order of those labels."""
+
+    values: list[FloatArray]  # for each label, of shape (n_rows,)
+    positions: list[int]  # for each label, the column that its scores came from
+    n_given: int  # the number of columns that were given
+
+
+def is_list_form(scores: Any) -> bool:
+    """Tell whether `scores` is an array for each label, as a forest's ``predict_proba`` gives."""
+    return isinstance(scores, list) and len(scores) > 0 and np.ndim(scores[0]) == 2
+
+
+def from_list_form(scores: list[Any], classes: Any = None, name: str = "scores") -> FloatArray:
+    """Return a column for each label, given an array for each with the chances of its values.
+
+    A label that was constant in training has one column, and only the model's `classes` tell
+    whether that is the chance of 0 or of 1.
+    """
+    if classes is None:
+        if any(np.shape(part)[1] != 2 for part in scores):
+            raise InputError(
+                f"{name} is a list of arrays, but not all have two columns, as happens if a label "
+                "was constant in training. Pass a matrix with a column for each label: "
+                f"numpy.column_stack([p @ (c == 1) for p, c in zip({name}, model.classes_)])."
+            )
+        classes = [[0, 1]] * len(scores)
+    pairs = zip(scores, classes, strict=True)
+    return np.column_stack([np.asarray(part) @ (np.asarray(values) == 1) for part, values in pairs])
+
+
+def read_scores(
+    scores: Any,
+    outcomes: Any,
+    counted: list[int],
+    arguments: tuple[str, str] = ("y_true", "y_score"),
+) -> Scores:
+    """Check scores against the true labels, and pick those of the labels that are counted.
+
+    Parameters
+    ----------
+    scores : array-like
+        A column for each class or label, or whatever ``predict_proba`` returned. Named columns
+        are matched by name. If one label is counted, its column alone will do.
+    outcomes : Labels or Outcomes
+        The truth, of which ``shape``, ``names``, ``is_matrix`` and ``is_named`` are read.
+    counted : list of int
+        The positions of the counted labels among ``outcomes.names``.
+    arguments : pair of str
+        What the truth and the scores are called, for errors.
+    """
+    (truth, name), labels = map(argument, arguments), outcomes.names
+    n_rows = outcomes.shape[0]
+    scores = from_list_form(scores, name=name) if is_list_form(scores) else scores
+    check_rows(scores, name, n_rows, truth)
+    table = scores.toarray() if sparse.issparse(scores) else as_table(scores)
+    width = count_columns(table) or 1
+    if width == 1 == len(counted):
+        _check_not_another_labels((column_names(table) or [name_of(scores)])[0], labels, counted[0])
+        return Scores([read_numbers(table, name, n_rows, truth)], [0], 1)
+    if width != len(labels):
+        raise InputError(
+            f"{name} has {width} columns, but {truth} has the labels {listed(labels)}. Pass a "
+            "column for each of those and no other, or pass one column and name its label as "
+            f"{argument('pos_label')}."
+        )
+    names = given_names(table)
+    if outcomes.is_matrix and not outcomes.is_named and set(names or ()).isdisjoint(labels):
+        names = None
+    order = column_order(labels, names, arguments)
+    positions = [order[label] for label in counted]
+    values = [read_numbers(column_at(table, column), name, n_rows, truth) for column in positions]
+    if names is None and width == 2 and len(counted) == 1 and not outcomes.is_matrix:
+        other = read_numbers(column_at(table, 1 - positions[0]), name, n_rows, truth)
+        if np.ptp(values[0] + other) > _SUM_TOLERANCE:
+            raise InputError(
+                f"{name} has shape {(n_rows, 2)}, but its rows do not add up to 1 as the chances "
+                "of two classes do. Pass one score for each row. Of two logits, that is their "
+                "difference."
+            )
+    return Scores(values, positions, width)
+
+
+def _check_not_another_labels(column: Any, labels: list[Any], counted: int) -> None:
+    if isinstance(column, str) and column != labels[counted] and column in labels:
+        raise InputError(
+            f"The scores are named {column!r}, but the label that is counted is "
+            f"{labels[counted]!r}. Pass the scores for that label, or change "
+            f"{argument('pos_label')}."
+        )
+
+
+def read_thresholds(
+    threshold: Any, scores: Scores, labels: list[Any], counted: list[int]
+) -> list[float]:
+    """Return the threshold of each counted label, so that ``score >= threshold`` selects.
+
+    Parameters
+    ----------
+    threshold : number, sequence, dict or pandas series
+        One for all; one for each column of the scores, in their order; or one by label.
+    scores : Scores
+        What `read_scores` returned.
+    labels : list
+        The names of all the classes or labels.
+    counted : list of int
+        The positions among them of those that `scores` holds.
+    """
+    wanted = [labels[label] for label in counted]
+    if hasattr(threshold, "items"):
+        by_label = dict(threshold.items())
+        names, given = list(by_label), list(by_label.values())
+        if set(names) <= set(labels):
+            values = [by_label.get(label) for label in wanted]
+        elif len(names) == len(labels):  # as when they are named after the columns of the scores
+            order = column_order(labels, names, ("y_true", "threshold"))
+            values = [given[order[label]] for label in counted]
+        else:
+            wrong = next(name for name in names if name not in labels)
+            raise InputError(
+                f"{argument('threshold')} names {wrong!r}, which is no label. "
+                + suggest(wrong, labels)
+            )
+    elif not has_rows(threshold) or len(threshold) == 1:
+        values = [next(iter(threshold)) if has_rows(threshold) else threshold] * len(counted)
+    elif len(threshold) == scores.n_given:
+        values = [list(threshold)[column] for column in scores.positions]
+    else:
+        raise InputError(
+            f"{argument('threshold')} has {len(threshold)} values, for {scores.n_given} "
+            "column(s) of scores. Give one for all, or one for each."
+        )
+    if not all(map(is_real, values)):
+        raise InputError(
+            f"{argument('threshold')} must be a number, or one for each of {listed(wanted)}; got "
+            f"{threshold!r}."
+        )
+    return [as_stored(float(cut), of) for cut, of in zip(values, scores.values, strict=True)]
+
+
+def as_stored(edge: float, values: FloatArray) -> float:
+    """Return the least value that counts as at or above `edge`.
+
+    In single precision 0.7 is stored as 0.69999999, which must still reach an edge of 0.7.
+    """
+    with np.errstate(over="ignore"):
+        single = np.float32(edge)
+    is_same = float(str(single)) == edge and float(single) < edge
+    return float(single) if is_same and (values == float(single)).any() else edge
