@@ -199,15 +199,15 @@ def growth(folder, quick):
         }
 
     for seed in range(SEED, SEED + (1 if quick else 3)):
-        # The first run takes the patients in the order of their ids.
-        arrival = np.random.default_rng(seed).permutation(n_patients)
-        if seed == SEED:
-            arrival = np.arange(n_patients)
         # Splitting afresh forgets the past, so the last few batches tell as much as all.
-        for step, own_ends in ((extend, ends), (batch_alone, ends), (afresh, ends[-4:])):
-            figures, seconds = harness.cpu_timed(grow, step, arrival, own_ends, seed)
+        runs = [(extend, ends), (batch_alone, ends), (afresh, ends[-4:])]
+        arrival = np.arange(n_patients)  # the first run takes the patients by their ids
+        if seed > SEED:
+            runs, arrival = runs[:1], np.random.default_rng(seed).permutation(n_patients)
+        for step, batch_ends in runs:
+            figures, seconds = harness.cpu_timed(grow, step, arrival, batch_ends, seed)
             rows.append({"seed": seed, "method": step.__name__, **figures})
-            rows[-1]["seconds a batch"] = seconds / len(own_ends)
+            rows[-1]["seconds a batch"] = seconds / len(batch_ends)
     harness.show("ChestX-ray14 by patient, 80/10/10, as it grows", rows)
 
 

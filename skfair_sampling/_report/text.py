@@ -16,7 +16,9 @@ def text_of(value: Any, longest: int = 32) -> str:
 
 
 def column_text(name: Any, longest: int = 32) -> str:
-    """Name a sensitive column, which may have only a position."""
+    """Name a sensitive column, which may have only a position, or nothing."""
+    if name is None:
+        return "group"
     return f"column {name}" if isinstance(name, int) else text_of(name, longest)
 
 

@@ -6,8 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._solver.budget import StoppedBy
+from skfair_sampling.coverage._report import write_selection
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +51,9 @@ class CoverageResult(Stored):
         How many of each have no label.
     labels_per_row, available_labels_per_row : float or None
         The mean number of labels that they have.
+    settings : dict
+        What the sampler was asked for, as :meth:`to_html` states it. Empty for
+        :func:`fairer_cover`, and in results stored before version 2.0.
 
     Examples
     --------
@@ -76,6 +81,19 @@ class CoverageResult(Stored):
     available_unlabelled_rows: int | None = None
     labels_per_row: float | None = field(default=None, init=False)
     available_labels_per_row: float | None = field(default=None, init=False)
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def to_html(self, path: PathLike, title: str | None = None) -> None:
+        """Write a report of the choice as one page. It needs the extra ``plot``.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        title : str, default=None
+            The page's heading. None is "Selection".
+        """
+        write_selection(self, path, "Selection" if title is None else title)
 
     def __post_init__(self) -> None:
         distance = self.objective_value - self.bound

@@ -1,7 +1,7 @@
 """The Fairer Coverage sampler."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from itertools import islice, pairwise
 from typing import Any, ClassVar, Self
 
@@ -362,7 +362,15 @@ class FairerCoverageSampler(CellSampler):
         request = Request(**{field.name: getattr(self, field.name) for field in fields(Request)})
         budget = Budget(self.work_limit, self.time_limit, self.verbose)
         plan = plan_coverage(cells, request, budget, rng)
-        self.k_, self.s_, self.result_ = int(plan.quotas.sum()), plan.s, plan.result
+        settings = asdict(request) | {
+            "s": plan.s,
+            "max_per_group": self.max_per_group,
+            "sensitive_names": cells.sensitive_names,
+            "ranked": cells.ranked,
+            "n_kept": int(cells.sizes[cells.kept].sum()),
+        }
+        self.k_, self.s_ = int(plan.quotas.sum()), plan.s
+        self.result_ = replace(plan.result, settings=settings)
         _warn_of_empty_pairs(cells)
         if plan.uncovered:
             advice = f"a {argument('min_count')} for them"

@@ -3,8 +3,10 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.inputs.parameters import check_number
 from skfair_sampling._core.inputs.sensitive import no_groups_error
 from skfair_sampling._core.sampling.cells import Cells, check_cells
@@ -12,6 +14,7 @@ from skfair_sampling._core.sampling.sampler import CellSampler
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
 from skfair_sampling.demv._quotas import expected_sizes, final_sizes, target_sizes
+from skfair_sampling.demv._report import write_debiasing
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
 
 MAX_STRENGTH = 100
@@ -138,6 +141,20 @@ class DEMVSampler(CellSampler):
         """
         return self._run(X, y, sensitive_features, resample=True, sample_weight=sample_weight)
 
+    def to_html(self, path: PathLike, title: str | None = None) -> None:
+        """Write a report of what the last fit did as one page. It needs the extra ``plot``.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        title : str, default=None
+            The page's heading. None is "Debiasing".
+        """
+        check_is_fitted(self, "cells_")
+        settings = getattr(self, "_settings", {"strength": self.strength})
+        write_debiasing(self.cells_, settings, path, "Debiasing" if title is None else title)
+
     def _check_parameters(self) -> None:
         check_number("strength", self.strength, 0, MAX_STRENGTH)
 
@@ -176,6 +193,12 @@ class DEMVSampler(CellSampler):
             "observed": observed.ravel(),
             "expected": expected.ravel(),
             "final": final.ravel(),
+        }
+        self._settings = {
+            "strength": self.strength,
+            "is_weighted": weights is not None,
+            "sensitive_names": cells.sensitive_names,
+            "y_name": cells.y_name,
         }
         return final[cells.group, cell_class]
 

@@ -29,9 +29,10 @@ def count_units(
 ) -> Units:
     """Return the kind of each unit, and what a unit of each kind adds to the columns.
 
-    The columns count the rows, each label (its objects, if it has any), and each (label,
-    sensitive group) pair. The extras follow: the rows that have each label of which a row can
-    have several, the rows of each sensitive group, and the groups of related rows.
+    The columns count the rows, each label (its objects, if it has any), the known rows of each
+    label that some row leaves unknown, and each (label, sensitive group) pair. The extras follow:
+    the rows that have each label of which a row can have several, the rows of each sensitive
+    group, and the groups of related rows.
 
     Parameters
     ----------
@@ -42,7 +43,8 @@ def count_units(
     related, sensitive
         The related rows and the sensitive groups, if there are any.
     """
-    factors = [(labels.codes, labels.sets.shape[0])]
+    set_codes, present = factorize_array(labels.codes)  # some sets may have no row
+    factors = [(set_codes, len(present))]
     if objects is not None:
         object_codes, distinct = _fold(objects)
         factors.append((object_codes, distinct.shape[0]))
@@ -54,6 +56,9 @@ def count_units(
     sets = labels.sets[labels.codes[rows]]
     counts = sets if objects is None else objects[rows]
     stratified, extras = [_ones(n_cells), counts], []
+    if labels.unknown is not None:
+        unknown = labels.unknown[labels.codes[rows]]
+        stratified.append(sparse.csr_array(~unknown[:, np.unique(unknown.indices)].toarray()))
     if objects is not None:
         extras.append(sets[:, np.unique(counts.indices[counts.data > 1])])
     if sensitive is not None:

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import tally
 from skfair_sampling._core.inputs.containers import as_array, as_table, column_at, count_columns
-from skfair_sampling._core.inputs.frames import column_names, is_pandas
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
+from skfair_sampling._core.inputs.frames import given_names, is_pandas
+from skfair_sampling._core.outcomes.labels import Labels, check_plausible, read_labels
 from skfair_sampling.exceptions import InputError
 
 MOST_OBJECTS = 1_000_000  # of one label in one row
@@ -22,7 +22,7 @@ def read_objects(y: Any) -> tuple[Labels, sparse.csr_array | None]:
     The counts have the shape (n_rows, n_labels).
     """
     try:
-        labels = read_labels(y)
+        labels = read_labels(y, unknown=True)
     except InputError:
         counts = _count_matrix(y)
         if counts is None:
@@ -30,10 +30,12 @@ def read_objects(y: Any) -> tuple[Labels, sparse.csr_array | None]:
     else:
         return labels, _repeats_in_lists(y, labels) if labels.is_lists else None
     _check_counts(y, counts)
-    labels = read_labels(counts.sign())
+    labels = read_labels(counts.sign(), unknown=True, trusted=True)
+    labels = replace(labels, names=given_names(y) or labels.names)
+    check_plausible(labels, y, "y", len(labels.codes))
     counts.data = np.nan_to_num(counts.data)
     counts.eliminate_zeros()
-    return replace(labels, names=column_names(y) or labels.names), counts.astype(np.int64)
+    return labels, counts.astype(np.int64)
 
 
 def _count_matrix(y: Any) -> sparse.csr_array | None:

@@ -32,7 +32,8 @@ class SplitResult(Stored):
         The rows of each label in each part, or its objects if y counts them.
     deviation : int
         The sum, over parts and labels, of the rows by which a count is not exact. With
-        sensitive groups, the sum is over the (label, sensitive group) pairs too.
+        sensitive groups, the sum is over the (label, sensitive group) pairs too, and with
+        unknown labels, over each label's known rows.
     status : {"optimal", "feasible"}
         ``"optimal"`` only when it is proven that no split with the same fixed rows
         is better.

@@ -31,9 +31,9 @@ def test_counts_and_related_rows_are_limited(chosen, people):
     assert printed["unlabelled_after"] == (written["Label"] == "").sum() == 6
     assert printed["unlabelled_before"] == (people["Label"] == "").sum()
     assert printed["labels_per_row_after"] == pytest.approx(y.sum(axis=1).mean())
-    assert "at least 7 rows of 10; at least 4 rows of each other" in Path("a.html").read_text(
-        "utf-8"
-    )
+    assert "at least 4 rows of each of 0, 1 and 2; at least 7 rows of 10" in Path(
+        "a.html"
+    ).read_text("utf-8")
 
 
 def test_the_fewest_rows_are_found(chosen):
@@ -61,3 +61,17 @@ def test_rows_can_be_copied(chosen):
 )
 def test_limits_that_cannot_hold_are_refused(run, people, flags, message):
     assert message in run(f"{SELECT} {flags}", 2).err
+
+
+def test_images_are_counted_once_and_taken_whole(run, cases):
+    printed = run("select long_format.csv --labels tag -k 6 --id image -o a.csv --json").json
+    assert pd.read_csv("a.csv")["image"].value_counts().tolist() == [2] * 6
+    assert [printed[f"{unit}_after"] for unit in ("samples", "rows")] == [6, 12]
+    before = {row["label"]: row["before"] for row in printed["labels"]}
+    assert before == {"oak": 12, "elm": 6, "ash": 3}
+
+
+def test_related_rows_are_found_in_a_path(run, cases):
+    line = "select id_in_path.csv --labels oak elm -k 10 --max-per-group 1 --group path -o a.csv"
+    run(f"{line} --group-pattern 'tree[0-9]+'")
+    assert pd.read_csv("a.csv")["path"].str[5:11].nunique() == 10

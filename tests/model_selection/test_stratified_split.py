@@ -174,8 +174,9 @@ def test_a_seed_gives_the_same_rows_in_any_container():
 
 def test_lists_of_labels_are_split_and_a_shuffled_index_is_noticed():
     y = pd.Series([["a", "b"], ["a"], [], ["b", "a"]] * 4)
-    with pytest.raises(InputError):
-        split = stratified_split(y, (0.5, 0.5), groups=pd.Series(range(16))[::-1] // 4)
+    with pytest.raises(InputError, match="different orders"):
+        stratified_split(y, (0.5, 0.5), groups=pd.Series(range(16))[::-1] // 4)
+    split = stratified_split(y, (0.5, 0.5))
     assert (split.labels, split.label_counts.tolist()) == (("a", "b"), [[6, 4], [6, 4]])
 
 
@@ -367,3 +368,19 @@ def test_a_split_writes_its_report(tmp_path):
     assert "<b>" not in page
     with pytest.raises(ValueError, match="2 different names"):
         split.to_html(tmp_path / "a.html", names=["train"])
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_positive_and_known_rows_are_shared_out(most):
+    rng = np.random.default_rng(0)
+    y = (rng.random((600, 3)) < [0.4, 0.2, 0.1]) * rng.integers(1, most + 1, (600, 3))
+    y = np.where(rng.random(y.shape) < [0.7, 0.1, 0], np.nan, y)
+    split = stratified_split(y, THREE, groups=np.arange(600) // 2, random_state=0)
+    assert (split.label_counts == counted(np.nan_to_num(y), split)).all()
+    assert outside(counted(~np.isnan(y), split), THREE) == split.deviation == 0
+    again = stratified_split(
+        pd.DataFrame(y).astype("Int64"), THREE, groups=np.arange(600) // 2, random_state=0
+    )
+    assert (again.parts == split.parts).all()
+    with pytest.raises(ValueError, match="no 0 for 'a'"):
+        stratified_split(pd.DataFrame({"a": [most, None] * 2, "b": [0, 1] * 2}), (0.5, 0.5))

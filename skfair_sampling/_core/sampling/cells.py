@@ -8,7 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, representatives, tally
+from skfair_sampling._core.inputs.containers import count_columns
 from skfair_sampling._core.inputs.factorize import combine
+from skfair_sampling._core.inputs.frames import name_of
 from skfair_sampling._core.inputs.sensitive import Columns, read_groups
 from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling.exceptions import InputError
@@ -29,6 +31,8 @@ class Cells:
     ranked: bool = False  # whether a priority, and not chance, picks a cell's rows
     weights: FloatArray | None = None  # (n_cells,): the total weight of each, if rows have any
     has_unknown: BoolArray | None = None  # (n_cells,): whether some label is unknown, if any is
+    sensitive_names: tuple[Any, ...] = ()  # of the sensitive columns; None where one has none
+    y_name: Any = None
 
     def label_counts(self, quotas: IntArray) -> IntArray:
         """Count the rows of each label, given the rows taken from each cell."""
@@ -75,6 +79,8 @@ def count_cells(
         labels=labels.names,
         groups=groups.labels if groups else [],
         has_unknown=None if unknown is None else (np.diff(unknown.indptr) > 0)[labels.codes[rows]],
+        sensitive_names=tuple(name for name, _ in columns),
+        y_name=name_of(y) if count_columns(y) is None else None,
     )
     return cells, codes
 

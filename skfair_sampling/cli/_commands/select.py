@@ -11,9 +11,9 @@ from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Columns, Readers, Where, only
 from skfair_sampling.cli._cells.label_sets import label_reader
+from skfair_sampling.cli._commands.ids import read_groups
 from skfair_sampling.cli._commands.resample import resample, seed_of
-from skfair_sampling.cli._commands.select_report import write_selection
-from skfair_sampling.cli._terminal.output import present
+from skfair_sampling.cli._terminal.output import present, save_report
 from skfair_sampling.coverage import FairerCoverageSampler
 from skfair_sampling.exceptions import InputError
 
@@ -40,9 +40,9 @@ def run(options: Namespace) -> int:
     passed = {name: vars(options)[name] for name in _PASSED_ON}
     passed |= {name: _counts(options, name, None) for name in _COUNTS}
     sampler = FairerCoverageSampler(options.k, options.s, random_state=seed_of(options), **passed)
-    wanted = {"labels": options.labels, "sensitive": options.sensitive}
-    wanted |= {n: [vars(options)[n]] for n in ("priority", "keep", "group") if vars(options)[n]}
-    given = resample(sampler, wanted, partial(_interpret, sampler, options), options)
+    wanted = {name: vars(options)[name] or [] for name in ("labels", "sensitive", "group")}
+    wanted |= {n: [vars(options)[n]] for n in ("priority", "keep", "id") if vars(options)[n]}
+    rows = resample(sampler, wanted, partial(_interpret, sampler, options), options)
 
     result = sampler.result_
     order = np.argsort(-result.available_counts, kind="stable")
@@ -54,8 +54,9 @@ def run(options: Namespace) -> int:
     for group, counts in result.group_counts.items():
         table[f"after, {text_of(group, 200)}"] = counts[order]
     facts = {
-        "rows_before": given.n_rows,
+        "rows_before": result.available_rows,
         "rows_after": sampler.k_,
+        **rows,
         "unlabelled_before": result.available_unlabelled_rows,
         "unlabelled_after": result.unlabelled_rows,
         "labels_per_row_before": result.available_labels_per_row,
@@ -65,8 +66,7 @@ def run(options: Namespace) -> int:
     for name in ("status", "unfairness", "objective_value", "bound", "gap"):
         facts[name] = getattr(result, name)
     facts["seed"] = sampler.random_state
-    if options.report:
-        write_selection(options, given, result, facts)
+    save_report(options, "Selection", result.to_html, sampler.random_state)
     present(options, facts, {"labels": table})
     return 0
 
@@ -94,10 +94,8 @@ def _interpret(sampler: Any, options: Namespace, columns: Columns, where: Where)
     labels = label_reader(columns("labels"), options, where)
     sampler.set_params(**{name: _counts(options, name, labels.names) for name in _COUNTS})
     readers: Readers = {"y": labels.read}
-    if options.group:
-        readers["groups"] = _values.read_related(
-            only(columns("group")), options.case, where
-        ).categories
+    if options.group or options.group_pattern:
+        readers["groups"] = partial(read_groups, columns("group"), options=options, where=where)
     if options.sensitive:
         groups = _values.read_sensitive(columns("sensitive"), options.case)
         readers["sensitive_features"] = partial(_values.group_frame, groups)

@@ -10,7 +10,7 @@ from skfair_sampling.exceptions import InputError
 
 _MAY_BE_EMPTY = ("--label-sep", "--absent", "--unknown")
 # These say what to measure. A second value is likelier meant as "both" than as a correction.
-_ONLY_ONCE = ("--label", "--prediction", "--group", "--pos-label", "--priority", "--keep")
+_ONLY_ONCE = ("--label", "--prediction", "--group", "--pos-label", "--priority", "--keep", "--id")
 
 # The library's arguments whose flags have other names.
 _RENAMED = {
@@ -21,6 +21,7 @@ _RENAMED = {
     "sensitive_features": "--sensitive",
     "selection_rate": "--top",
     "groups": "--group",
+    "ids": "--group",
 }
 
 _ARGUMENTS = (
@@ -77,7 +78,8 @@ def check_flags(options: Namespace) -> None:
     for flag, values in options.typed.items():
         if "" in values and flag not in _MAY_BE_EMPTY:
             raise InputError(f"{flag} is empty, as an unset shell variable is. Give it a value.")
-        if flag in _ONLY_ONCE and len(set(values)) > 1:
+        takes_several = isinstance(vars(options).get(flag.lstrip("-")), list)
+        if flag in _ONLY_ONCE and not takes_several and len(set(values)) > 1:
             raise InputError(f"{flag} takes one value, but got {_listed(values)}. Choose one.")
 
 

@@ -6,7 +6,9 @@ from skfair_sampling.cli._flags.shared import (
     add_columns,
     add_files,
     add_label_sets,
+    add_related,
     add_resampling,
+    add_samples,
 )
 from skfair_sampling.cli._flags.values import (
     auto_or_number,
@@ -62,7 +64,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="how many chosen rows have no label: a number, or a share of k",
     )
     add("--max-per-group", type=int, metavar="N", help="the most rows for each value of --group")
-    add("--group", metavar="COLUMN", help="marks related rows, such as one patient's")
+    add_related(parser, "count as one for --max-per-group")
+    add_samples(parser)
     add(
         "--max-copies",
         type=int,

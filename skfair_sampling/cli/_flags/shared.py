@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from skfair_sampling.cli._flags.values import any_or_number, line_number
+from skfair_sampling.cli._flags.values import any_or_number, line_number, regular_expression
 
 LABEL_FORMS = "one column of joined or listed labels, or several of 0 and 1"
 SEVERAL = "Name several with spaces or commas, or a run of them as FIRST..LAST."
@@ -57,6 +57,32 @@ def add_label_forms(parser: Any) -> None:
     )
 
 
+def add_related(parser: Any, purpose: str) -> None:
+    """Add --group and --group-pattern. `purpose` says what becomes of the related rows."""
+    parser.add_argument(
+        "--group",
+        nargs="+",
+        metavar="COLUMN",
+        help=f"rows that share a value in any of these, such as a patient or a family, {purpose}",
+    )
+    parser.add_argument(
+        "--group-pattern",
+        type=regular_expression,
+        metavar="REGEX",
+        help=r"finds the id in the first column of --group, as 'patient\d+' does in a path",
+    )
+
+
+def add_samples(parser: argparse.ArgumentParser) -> None:
+    """Add --id."""
+    parser.add_argument(
+        "--id",
+        metavar="COLUMN",
+        help="names each row's sample, in a file with a row for each label or box; samples are "
+        "then counted in place of rows, and taken whole",
+    )
+
+
 def add_drawing(parser: argparse.ArgumentParser) -> None:
     """Add the flags of a command that draws rows and writes them."""
     add = parser.add_argument
@@ -73,6 +99,16 @@ def add_drawing(parser: argparse.ArgumentParser) -> None:
 def add_resampling(parser: argparse.ArgumentParser) -> None:
     """Add the flags of a command that draws rows, from a file or a folder."""
     add_drawing(parser)
+    parser.add_argument(
+        "--part",
+        nargs="+",
+        metavar="NAME",
+        help="in a file that is split, resample these parts, such as train, and pass the others "
+        "through",
+    )
+    parser.add_argument(
+        "--column", default="split", metavar="NAME", help="names each row's part (default: split)"
+    )
     parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",

@@ -7,10 +7,10 @@ from skfair_sampling.cli._flags.shared import (
     add_drawing,
     add_files,
     add_label_sets,
+    add_related,
+    add_samples,
 )
-from skfair_sampling.cli._flags.values import (
-    number,
-)
+from skfair_sampling.cli._flags.values import number
 
 SUMMARY = "divide the rows into parts that each get their share of every label"
 EXAMPLE = "images.csv --labels findings --group patient --sizes 0.7 0.15 0.15 -o parts.csv"
@@ -29,11 +29,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="the parts' shares, which add up to 1, or their rows",
     )
     either("--folds", type=int, metavar="N", help="make N equal parts, numbered from 0")
-    add(
-        "--group",
-        metavar="COLUMN",
-        help="rows with one value of this, such as a patient, stay together",
-    )
+    add_related(parser, "stay together")
+    add_samples(parser)
     add_columns(parser, "--sensitive", "also share out each label within the groups of these")
     add(
         "--names",
@@ -41,6 +38,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="of the parts (default: train test, or train valid test, or else numbers)",
     )
-    add("--column", default="split", metavar="NAME", help="the new column (default: split)")
+    add("--column", default="split", metavar="NAME", help="gets each row's part (default: split)")
+    add(
+        "--extend",
+        action="store_true",
+        help="keep the parts that this column has already, and fill its blank cells",
+    )
     add_drawing(parser)
     add_files(parser)

@@ -1,6 +1,7 @@
 """Read the value of a flag."""
 
 import argparse
+import re
 
 
 def line_number(text: str) -> int:
@@ -28,6 +29,14 @@ def auto_or_number(text: str) -> float | str:
 def any_or_number(text: str) -> float | str:
     """Read "any" or a float."""
     return "any" if text.strip().lower() == "any" else float(text)
+
+
+def regular_expression(text: str) -> re.Pattern[str]:
+    """Read a regular expression."""
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from error
 
 
 def min_or_number(text: str) -> float | str:
