@@ -28,7 +28,7 @@ def compare_groups(
     def ends(level: Any) -> list[FloatArray]:
         """Return (low, value, high) for the groups, and for the reference."""
         return [
-            np.insert(estimate.interval(level, inflation, at), 1, estimate.value[at], axis=0)
+            np.insert(estimate.take(at, inflation).interval(level), 1, estimate.value[at], axis=0)
             for at in (others, references)
         ]
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from skfair_sampling._core.extras import require
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._report.page import Section, render_tables, write_report
@@ -16,7 +15,7 @@ from skfair_sampling.evaluation._audit.layout import (
     table_sections,
     tables_heading,
 )
-from skfair_sampling.evaluation._audit.tables import TidyTable
+from skfair_sampling.evaluation._audit.tables import TidyTable, as_frame
 from skfair_sampling.evaluation._audit.wording import METRICS
 
 _MOST_OF_A_KIND = 4  # of differences, in a printed summary or a report; `findings` has them all
@@ -61,7 +60,7 @@ class Audit(Stored):
         ``n`` is the rows in the rate's denominator, and its ``value`` has the interval from
         ``low`` to ``high``. What is undefined is NaN.
         """
-        return _frame(self._rates)
+        return as_frame(self._rates)
 
     @cached_property
     def disparities(self) -> Any:
@@ -71,7 +70,7 @@ class Audit(Stored):
         ``ratio_low``, ``ratio_high``, ``p_value`` for that comparison alone, and
         ``significant``, which allows for all of them.
         """
-        return _frame(self._disparities)
+        return as_frame(self._disparities)
 
     @cached_property
     def findings(self) -> tuple[str, ...]:
@@ -131,11 +130,3 @@ class Audit(Stored):
         headline = self._writer().headline
         tables = table_sections(self.rates, self.disparities, self._columns, headline)
         return render_tables([*self._summary(), tables_heading(self.confidence), *tables])
-
-
-def _frame(table: TidyTable) -> Any:
-    require("plot", "An audit's table", "pandas")
-    import pandas as pd
-
-    # With its type given, pandas leaves the user's values as they are, None included.
-    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.extras import require
+from skfair_sampling._core.rates import RATES, row_kinds
 from skfair_sampling.evaluation._audit.attributes import Attribute
 from skfair_sampling.evaluation._audit.comparisons import compare_groups, holm
 from skfair_sampling.evaluation._audit.estimates import Estimate, Sample
-from skfair_sampling.evaluation._audit.rates import RATES, estimate_rates
+from skfair_sampling.evaluation._audit.rates import estimate_rates
 from skfair_sampling.evaluation._audit.scores import estimate_calibration_gap, estimate_roc_auc
 from skfair_sampling.evaluation._audit.subject import Label, Subject
 from skfair_sampling.exceptions import InputError
@@ -66,7 +68,11 @@ def _check_size(attributes: list[Attribute], n_labels: int) -> None:
 def _estimates(
     sample: Sample, label: Label, by_score: IntArray | None, calibrated: bool
 ) -> Iterator[tuple[str, Estimate]]:
-    yield from estimate_rates(sample, label.truth, label.decisions)
+    decided = label.decisions is not None
+    kinds = row_kinds(label.truth, label.decisions if decided else label.truth)
+    yield from estimate_rates(
+        sample, kinds, RATES if decided else {"base_rate": RATES["base_rate"]}
+    ).items()
     if label.scores is not None and by_score is not None:
         yield "roc_auc", estimate_roc_auc(sample, label.truth, label.scores, by_score)
         if calibrated:
@@ -83,3 +89,12 @@ def _rows(attribute: Attribute, groups: Any, shared: dict[str, Any]) -> dict[str
 def _joined(parts_by_attribute: dict[int, list[dict[str, Any]]]) -> TidyTable:
     parts = [part for own in parts_by_attribute.values() for part in own]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def as_frame(table: TidyTable) -> Any:
+    """Turn a table into a pandas frame."""
+    require("plot", "A table of results", "pandas")
+    import pandas as pd
+
+    # With its type given, pandas leaves the user's values as they are, None included.
+    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})

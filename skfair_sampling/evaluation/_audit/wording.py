@@ -1,6 +1,7 @@
 """The words and number formats that an audit's sentences and tables share."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -60,3 +61,8 @@ def ratio_text(value: float) -> str:
     if math.isinf(value):
         return "∞"
     return f"{math.floor(value * 1000) / 1000:.3f}" if 0.795 <= value < 0.8 else f"{value:.2f}"
+
+
+def interval_text(write: Callable[[float], str], value: float, low: float, high: float) -> str:
+    """Write a figure with its interval in brackets."""
+    return "undefined" if math.isnan(value) else f"{write(value)} ({write(low)} to {write(high)})"
