@@ -11,8 +11,9 @@ from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -20,6 +21,7 @@ from benchmarks import datasets
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
+from skfair_sampling.model_selection import stratified_split
 
 SAMPLERS = [FairerCoverageSampler(random_state=0), DEMVSampler(0, random_state=0)]
 
@@ -119,3 +121,43 @@ def test_an_argument_that_a_pipeline_drops_is_refused(hiring):
     pipeline = Pipeline([("sampler", FairerCoverageSampler(20)), ("model", LogisticRegression())])
     with pytest.raises(InputError, match="did not pass keep to FairerCoverageSampler"):
         pipeline.fit(*hiring, sampler__keep=np.arange(600) < 3)
+
+
+def test_a_sampler_that_is_the_last_step_gets_its_arguments_or_refuses(hiring):
+    pipeline, keep = Pipeline([("sampler", FairerCoverageSampler(40))]), np.arange(600) < 5
+    with pytest.raises(InputError, match="did not pass keep"):
+        pipeline.fit_resample(*hiring, sampler__keep=keep)
+    assert pipeline.fit(*hiring, sampler__keep=keep)[0].sample_indices_[:5].tolist() == [*range(5)]
+    with config_context(enable_metadata_routing=True):
+        pipeline.fit_resample(*hiring, keep=keep)
+    assert pipeline[0].sample_indices_[:5].tolist() == [*range(5)]
+
+
+@pytest.mark.usefixtures("routing")
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_any_argument_of_a_later_step_must_reach_its_rows(hiring, as_dict):
+    X, y = hiring
+    pipeline = make_pipeline(DEMVSampler(0), DEMVSampler(), LogisticRegression())
+    with pytest.raises(InputError, match="hands sensitive_features to the step 'demvsampler-2'"):
+        pipeline.fit(X, y, sensitive_features={"sex": X[:, 0]} if as_dict else X[:, 0])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        GridSearchCV(LogisticRegression(), {"C": [1]}),
+        TunedThresholdClassifierCV(LogisticRegression()),
+        HistGradientBoostingClassifier(early_stopping=True),
+    ],
+)
+def test_copies_never_reach_a_step_that_would_validate_on_them(hiring, step):
+    with pytest.raises(InputError, match="sampler, model"):
+        make_pipeline(DEMVSampler(0), step).fit(*hiring)
+    assert make_pipeline(DEMVSampler(0, strength=0), step).fit(*hiring).score(*hiring) > 0.7
+
+
+def test_one_seed_gives_a_split_and_a_sampler_independent_draws():
+    y = np.arange(4000) % 2
+    test = stratified_split(y, (0.8, 0.2), random_state=0).indices[1]
+    chosen = FairerCoverageSampler(1000, random_state=0).fit(y, y).sample_indices_
+    assert np.isin(chosen, test).mean() == pytest.approx(0.2, abs=0.04)

@@ -42,7 +42,7 @@ def test_a_fault_in_the_code_is_not_blamed_on_the_input(run, people, monkeypatch
     err = run(DEBIAS, 3).err
     assert err.startswith("internal error")
     assert "Traceback" not in err
-    assert "_debias.py" in run(f"{DEBIAS} --debug", 3).err
+    assert "debias.py" in run(f"{DEBIAS} --debug", 3).err
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

@@ -206,3 +206,32 @@ def test_one_index_in_two_orders_warns_at_the_users_line():
         with pytest.raises(InputError, match="y and sensitive_features"):
             DEMVSampler().fit(range(20), y, sensitive_features=features)
     DEMVSampler().fit(sex.set_axis(range(5, 25)), y, sensitive_features=sex)  # another index
+
+
+def test_a_data_set_is_read_as_it_is_shown():
+    stored = datasets.Dataset.from_dict({"a": [0, 1] * 3, "b": [1, 1, 0] * 2, "id": [0, 1] * 3})
+    shown = stored.with_format(columns=["a", "b"])
+    assert list(FairerCoverageSampler(2).fit(shown, shown).result_.labels) == ["a", "b"]
+    flipped = stored.with_transform(lambda rows: {"a": [1 - value for value in rows["a"]]})
+    with pytest.raises(InputError, match=r"has a transform.*with_format\(None\)"):
+        FairerCoverageSampler(2).fit(flipped, flipped["a"])
+    images, _ = FairerCoverageSampler(2).fit_resample(flipped, stored["a"])
+    assert sorted(images[:]["a"]) == [0, 1]
+
+
+def test_nulls_of_arrows_view_types_stay_missing_in_pandas():
+    sex = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["f", None, "m"], pa.string_view())))
+    table = group_table([0, 1, 1], [0, 1, 1], sensitive_features=sex)
+    assert table["group"].tolist() == ["f", "m", None]
+
+
+def test_rows_are_taken_from_nested_view_types():
+    text = pa.string_view()
+    columns = {
+        "tags": pa.array([["a"], ["b", "c"], [], None], pa.large_list(text)),
+        "about": pa.array([{"name": name} for name in "wxyz"], pa.struct([("name", text)])),
+    }
+    sampler, X = FairerCoverageSampler(2, random_state=0), pa.table(columns)
+    taken, _ = sampler.fit_resample(X, [0, 0, 1, 1])
+    assert taken.schema == X.schema
+    assert taken.to_pylist() == [X.to_pylist()[row] for row in sampler.sample_indices_]

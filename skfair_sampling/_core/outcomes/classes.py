@@ -111,7 +111,8 @@ def check_not_joined(classes: Sequence[Any], name: str) -> None:
     else:
         for separator in "|;, ":
             if found := _joined_by(separator, texts):
-                way_to_split = f"pass [set(row.split({separator!r})) for row in {name}]"
+                parts = f"map(str.strip, row.split({separator!r}))"
+                way_to_split = f"pass [set({parts}) for row in {name}]"
                 break
     if found:
         raise InputError(

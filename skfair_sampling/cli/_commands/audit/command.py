@@ -81,7 +81,7 @@ def run(options: Namespace) -> int:
     facts["favourable"] = subject.names[0] if len(subject.names) == 1 else None
     facts |= values[0]
     if has_decisions:
-        facts["accuracy"] = 1 - measured[0].table.errors.sum() / len(source.table)
+        facts["accuracy"] = measured[0].table.accuracy
         facts["macro_f1"] = metrics.macro_f1(*decisions.y)
     failed = list(dict.fromkeys(v.metric for v in verdicts if v.kind == "failed"))
     if limits:

@@ -109,7 +109,7 @@ def judge(limit: Limit, measured: Measured, values: dict[str, float], disparitie
     names = [group_text(attribute.columns, group) for group in attribute.groups]
     rates = {}  # under their names in the audit
     for rate in metric.rates:
-        rates[rate if measured.has_decisions else "base_rate"] = getattr(table, rate)
+        rates[rate if measured.has_decisions else "base_rate"] = table.rate(rate)
     cause = (
         _undefined(rates, names, table)
         if math.isnan(value)
@@ -160,7 +160,7 @@ def _undefined(rates: dict[str, FloatArray], names: list[str], table: Table) -> 
             lacking = [names[g] for g in np.flatnonzero(np.isnan(by_class[:, c]))]
             noun = METRICS[rate].noun + _of_class(table, c)
             return f"no rows give a {noun} for {joined(lacking, between='; ')}"
-    never = np.flatnonzero(~table.selected.any(axis=0))
+    never = np.flatnonzero(~table.counts.numerator("selection_rate").any(axis=0))
     return f"no row gets the outcome {joined([text_of(table.classes[c]) for c in never])}"
 
 
