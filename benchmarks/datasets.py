@@ -66,13 +66,24 @@ def features(folder, name):
         return sparse.csr_matrix(parts, shape=archive["X_shape"])
 
 
-def uc_merced(folder, scratch):
-    """Unpack UC Merced into `scratch`, and return its image paths and label frame."""
-    with zipfile.ZipFile(Path(folder, "images", "ucmerced_multilabel_96.zip")) as file:
+def _image_set(folder, archive, scratch):
+    with zipfile.ZipFile(Path(folder, "images", archive)) as file:
         file.extractall(scratch)
     table = pd.read_csv(Path(scratch, "labels.csv"))
     paths = [str(Path(scratch, "images", Path(name).name)) for name in table.pop("file")]
     return np.array(paths, dtype=object), table
+
+
+def uc_merced(folder, scratch):
+    """Unpack UC Merced into `scratch`, and return its image paths and label frame."""
+    return _image_set(folder, "ucmerced_multilabel_96.zip", scratch)
+
+
+def corel5k(folder, scratch):
+    """Unpack Corel-5k into `scratch`, and return its paths and the labels of 15 rows or more."""
+    paths, table = _image_set(folder, "corel5k.zip", scratch)
+    y = table["labels"].str.get_dummies("|")
+    return paths, y.loc[:, y.sum() >= 15]
 
 
 @dataclass(frozen=True)

@@ -1,172 +1,302 @@
-"""Measure ResNet50Classifier's scores and throughput: python -m benchmarks.images DATA."""
+"""Measure ResNet50Classifier's scores and speed: python -m benchmarks.images DATA."""
 
+import os
+import subprocess
+import sys
 import tempfile
 import warnings
-from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
+from imblearn.pipeline import make_pipeline
 from PIL import Image
-from sklearn.base import clone
+from sklearn.metrics import accuracy_score, average_precision_score, f1_score, log_loss
 from sklearn.model_selection import GridSearchCV, KFold, train_test_split
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import normalize
 
 from benchmarks import datasets, harness
-from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.metrics import macro_f1, make_fairness_scorer
-from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._fitting import training as _training
-from skfair_sampling.vision._fitting.fine_tuning import FineTuner
+from skfair_sampling import FairerCoverageSampler, tune_thresholds
+from skfair_sampling.metrics import make_fairness_scorer
+from skfair_sampling.vision import ResNet50Classifier, resnet50_features
+from skfair_sampling.vision._fine_tuning.epochs import run_epoch
+from skfair_sampling.vision._fine_tuning.tuner import FineTuner
+from skfair_sampling.vision._fitting.fine_tuned import make_schedule
+from skfair_sampling.vision._last_layer import fitting
+from skfair_sampling.vision._last_layer.layer import apply_link
 from skfair_sampling.vision._network.backend import import_keras
 from skfair_sampling.vision._network.weights import backbone_weights
 from skfair_sampling.vision._reading.images import Reader
 from skfair_sampling.vision._reading.stream import all_images, in_order
+from skfair_sampling.vision._targets import Targets, probabilities
 
 BATCH = 16
+PENALTIES = (0.01, 0.03, 0.1, 0.3)  # of the logistic regression: 1 / C
+# A program that runs in the checkout of a release, and exchanges its data through one file.
+IN_A_RELEASE = """
+import sys, joblib
+from imblearn.pipeline import make_pipeline
+from skfair_sampling import FairerCoverageSampler
+from skfair_sampling.vision import ResNet50Classifier
+
+options, sampling, splits = joblib.load(sys.argv[1])
+model, outputs = ResNet50Classifier(**options), []
+if sampling:
+    model = make_pipeline(FairerCoverageSampler(**sampling), model)
+for X_train, X_test, y_train, _ in splits:
+    outputs.append((model.fit(X_train, y_train).predict(X_test), model.predict_proba(X_test)))
+joblib.dump(outputs, sys.argv[1])
+"""
 
 
-def _split(paths, y, quick, seed=0):
-    step = 10 if quick else 1
-    return train_test_split(paths[::step], y[::step], test_size=0.2, random_state=seed)
+class Setting:
+    """The image sets, their splits, and the options that every model shares."""
 
+    def __init__(self, arguments, scratch):
+        self.arguments, self.scratch, self.quick = arguments, Path(scratch), arguments.quick
+        self.size = 32 if self.quick else 96
+        self.reading = {
+            "image_size": self.size,
+            "memory": str(arguments.out.resolve() / "features"),
+        }
+        self.frozen = self.reading | {"fine_tune": False, "random_state": 0}
 
-def _row(name, model, X_train, X_test, y_train, y_test):
-    seconds = harness.cpu_seconds(model.fit, X_train, y_train)
-    losses = model.history_["val_loss"]
-    return {
-        "model": name,
-        "test macro F1": macro_f1(y_test, model.predict(X_test)),
-        "epochs": len(losses),
-        "validation loss": f"{losses[0]:.3f} to {min(losses):.3f}",
-        "CPU seconds": round(seconds),
-    }
+    def _load(self, load):
+        paths, y = load(self.arguments.data, self.scratch / load.__name__)
+        step = 10 if self.quick else 1
+        return paths[::step], y.to_numpy()[::step]
 
+    @cached_property
+    def uc_merced(self):
+        """The paths and the labels."""
+        return self._load(datasets.uc_merced)
 
-def frozen(folder, paths, y, quick):
-    samplers = {"all rows": None, "k=1000": FairerCoverageSampler(100 if quick else 1000)}
-    with tempfile.TemporaryDirectory() as memory:
-        rows = [
-            {"training rows": name} | _five_splits(_frozen(quick, memory, sampler), paths, y, quick)
-            for name, sampler in samplers.items()
-        ]
-    harness.show("Frozen features on UC Merced, shuffled and split 80/20", rows)
+    @cached_property
+    def corel(self):
+        """The paths and the labels."""
+        return self._load(datasets.corel5k)
 
+    def splits(self, X, y):
+        """Return shuffled 80/20 splits. The method was chosen on the seeds 100 and 101."""
+        seeds = range(1 if self.quick else self.arguments.splits)
+        return [train_test_split(X, y, test_size=0.2, random_state=seed) for seed in seeds]
 
-def _frozen(quick, memory=None, sampler=None):
-    size = 32 if quick else 96
-    return ResNet50Classifier(
-        image_size=size, fine_tune=False, sampler=sampler, memory=memory, random_state=0
-    )
-
-
-def _five_splits(model, paths, y, quick):
-    scores = []
-    for seed in range(1 if quick else 5):
-        X_train, X_test, y_train, y_test = _split(paths, y, quick, seed)
-        scores.append(macro_f1(y_test, model.fit(X_train, y_train).predict(X_test)))
-    each = ", ".join(f"{score:.3f}" for score in scores)
-    return {"mean test macro F1": np.mean(scores), "each split": each}
-
-
-class _Bicubic(ResNet50Classifier):
-    def _images(self, X):
-        images = super()._images(X)
-        return replace(images, reader=replace(images.reader, interpolation="bicubic"))
-
-
-def resizing(folder, paths, y, quick):
-    """Score frozen features when the 96 px images are shrunk, and when they are enlarged."""
-    rows = []
-    for size in (32,) if quick else (64, 160):
-        for name, kind in (("bilinear", ResNet50Classifier), ("bicubic", _Bicubic)):
-            with tempfile.TemporaryDirectory() as memory:
-                model = kind(**_frozen(quick, memory).get_params() | {"image_size": size})
-                rows.append({"px": size, "resizing": name} | _five_splits(model, paths, y, quick))
-    harness.show("Frozen features on UC Merced, by how the images are resized", rows)
-
-
-def grid(folder, paths, y, quick):
-    """Time a 3 x 3 grid with three folds and a refit, from an empty cache, beside one fit."""
-    paths, y = (paths[::10], y[::10]) if quick else (paths, y)
-    model = _frozen(quick, sampler=FairerCoverageSampler())
-    clone(model).fit(paths[::50], y[::50])  # so that neither side pays for loading Keras
-    middle = harness.cpu_seconds(clone(model).fit, paths, y)
-    whole = harness.cpu_seconds(_frozen(quick).fit, paths, y)
-    with tempfile.TemporaryDirectory() as memory:
-        search = GridSearchCV(
-            clone(model).set_params(memory=memory),
-            {"sampler__k": [0.25, 0.5, 0.75], "sampler__s": [0.25, 0.5, 0.75]},
-            scoring=make_fairness_scorer("macro_f1"),
-            cv=KFold(3, shuffle=True, random_state=0),
-            error_score="raise",
+    def in_the_release(self, splits, sampling=None):
+        """Return the outputs of the release's frozen model, behind a sampler with `sampling`."""
+        path, release = self.scratch / "exchange", self.arguments.release.resolve()
+        joblib.dump((self.frozen, sampling, splits), path)
+        command = [sys.executable, "-W", "ignore", "-c", IN_A_RELEASE, path]
+        subprocess.run(
+            command, cwd=release, env=os.environ | {"PYTHONPATH": str(release)}, check=True
         )
-        searched = harness.cpu_seconds(search.fit, paths, y)
-    seconds = {
-        "the grid, with memory": searched,
-        "one fit of its middle candidate, without": middle,
-        "one fit with no sampler, without": whole,
-    }
-    rows = [
-        {"work": name, "CPU seconds": f"{taken:.1f}", "the grid over it": f"{searched / taken:.2f}"}
-        for name, taken in seconds.items()
+        return joblib.load(path)
+
+    def seconds_per_image(self):
+        """Return the processor time of one image's features, from files and without start-up."""
+        paths, options = self.corel[0], {"image_size": self.size}
+        resnet50_features(paths[:BATCH], **options)
+        few, many = (
+            harness.cpu_seconds(resnet50_features, paths[:n], **options)
+            for n in (BATCH, 31 * BATCH)
+        )
+        return (many - few) / (30 * BATCH)
+
+
+def _outputs(model, splits):
+    return [
+        (model.fit(X_train, y_train).predict(X_test), model.predict_proba(X_test))
+        for X_train, X_test, y_train, _ in splits
     ]
-    harness.show(f"A search on UC Merced; it chose {search.best_params_}", rows)
 
 
-def fine_tuned(folder, paths, y, quick):
-    model = ResNet50Classifier(
-        image_size=32 if quick else 96, epochs=2 if quick else 4, random_state=0
+def _scores(y, predicted, chances):
+    """Score one test part. Labels that it lacks are left out of the means."""
+    if y.ndim == 1:
+        return {"accuracy": accuracy_score(y, predicted), "log loss": log_loss(y, chances)}
+    shown = y.any(axis=0)
+    return {
+        "macro F1": f1_score(y[:, shown], predicted[:, shown], average="macro"),
+        "mean AP": average_precision_score(y[:, shown], chances[:, shown]),
+        "log loss": log_loss(y.ravel(), chances.ravel()),
+    }
+
+
+def _show(title, splits, outputs_by_model):
+    rows = []
+    for name, outputs in outputs_by_model.items():
+        pairs = zip(splits, outputs, strict=True)
+        scores = pd.DataFrame([_scores(split[3], *output) for split, output in pairs])
+        each = ", ".join(f"{score:.3f}" for score in scores.iloc[:, 0])
+        rows.append({"model": name, **scores.mean(), f"{scores.columns[0]} on each split": each})
+    harness.show(title, rows)
+
+
+def _tuned_logistic_regression(X_train, X_test, y_train, _):
+    """Choose the penalty and the thresholds on a fifth of the training rows, as is usual."""
+    X_train, X_test = (normalize(X - X_train.mean(axis=0)) for X in (X_train, X_test))
+    X_fit, X_val, y_fit, y_val = train_test_split(X_train, y_train, test_size=0.2, random_state=0)
+    # With no hidden layer this is logistic regression, for all the labels at once.
+    models = [
+        MLPClassifier((), solver="lbfgs", alpha=alpha, max_iter=100, random_state=0).fit(
+            X_fit, y_fit
+        )
+        for alpha in PENALTIES
+    ]
+    measure = "accuracy" if y_train.ndim == 1 else "mean AP"
+    model = max(
+        models, key=lambda m: _scores(y_val, m.predict(X_val), m.predict_proba(X_val))[measure]
     )
-    harness.show("Split 0", [_row("fine-tuned", model, *_split(paths, y, quick))])
+    chances = model.predict_proba(X_test)
+    if y_train.ndim == 1:
+        return model.predict(X_test), chances
+    return chances >= tune_thresholds(
+        y_val, model.predict_proba(X_val), thresholds="paper"
+    ), chances
 
 
-def hpa_samples(folder, paths, y, quick):
-    table = pd.read_csv(Path(folder, "images", "hpa_samples", "labels.csv"), dtype=str)
-    paths = [Path(folder, "images", "hpa_samples", Path(name).name) for name in table["file"]]
-    model = ResNet50Classifier(epochs=3, channel="green", random_state=0)
-    model.set_params(image_size=32 if quick else 512).fit(
-        paths, table["Label"].str.get_dummies("|")
+def frozen(setting):
+    paths = setting.uc_merced[0]
+    scenes = np.array([Path(path).stem.rstrip("0123456789") for path in paths])
+    tasks = {
+        "UC Merced": setting.uc_merced,
+        "Corel-5k": setting.corel,
+        "the scenes of UC Merced": (paths, scenes),
+    }
+    for name, (X, y) in tasks.items():
+        splits, features = setting.splits(X, y), resnet50_features(X, **setting.reading)
+        outputs = {
+            "frozen": _outputs(ResNet50Classifier(**setting.frozen), splits),
+            "logistic regression": [
+                _tuned_logistic_regression(*split) for split in setting.splits(features, y)
+            ],
+        }
+        if setting.arguments.release:
+            outputs["the release"] = setting.in_the_release(splits)
+        _show(f"Frozen features on {name}", splits, outputs)
+
+
+def _with_a_sampler(splits, sampling, options):
+    sampler = FairerCoverageSampler(**sampling)
+    return {
+        "sampler=": _outputs(ResNet50Classifier(sampler=sampler, **options), splits),
+        "pipeline": _outputs(make_pipeline(sampler, ResNet50Classifier(**options)), splits),
+    }
+
+
+def pipeline(setting):
+    splits = setting.splits(*setting.uc_merced)
+    for k, max_copies in ((0.25, 1), (0.6, 3)):
+        sampling = {"k": k, "max_copies": max_copies, "random_state": 0}
+        outputs = _with_a_sampler(splits, sampling, setting.frozen)
+        if setting.arguments.release:
+            outputs["the release's pipeline"] = setting.in_the_release(splits, sampling)
+        _show(f"Frozen on UC Merced, with k={k} and max_copies={max_copies}", splits, outputs)
+
+
+def fine_tuned(setting):
+    splits = setting.splits(*setting.uc_merced)
+    model = ResNet50Classifier(epochs=1 if setting.quick else 4, random_state=0, **setting.reading)
+    outputs, seconds = harness.cpu_timed(_outputs, model, splits)
+    title = f"Fine-tuned on UC Merced, in {seconds / len(splits):.0f} CPU seconds a split"
+    _show(title, splits, {f"{model.epochs} epochs": outputs})
+
+
+def fine_tuned_pipeline(setting):
+    splits = setting.splits(*setting.uc_merced)
+    sampling = {"k": 40 if setting.quick else 400, "max_copies": 3, "random_state": 0}
+    outputs = _with_a_sampler(splits, sampling, setting.reading | {"epochs": 2, "random_state": 0})
+    _show(f"Two epochs on UC Merced, with k={sampling['k']} and max_copies=3", splits, outputs)
+
+
+def last_layer(setting):
+    """Time all that a frozen fit does after the features. Corel-5k's are repeated, with noise."""
+    (paths, y), rng = setting.corel, np.random.default_rng(0)
+    features, per_image = resnet50_features(paths, **setting.reading), setting.seconds_per_image()
+
+    def fit(rows):
+        layer, scores = fitting.fit_kernel_layer(rows, rng)
+        logits = apply_link(layer | fitting.fit_link(scores, rows.targets), scores)
+        tune_thresholds(rows.targets.truth, probabilities(logits, multi_label=True))
+
+    results = []
+    for n_images in (500, 1000) if setting.quick else (5000, 50_000):
+        sources = np.arange(n_images) % len(y)
+        noise = rng.uniform(0.5, 1.5, (n_images, features.shape[1])).astype(np.float32)
+        truth = y[sources].astype(bool)
+        targets = Targets(truth, np.ones_like(truth), np.ones(n_images), True)
+        seconds = harness.cpu_seconds(
+            fit, fitting.FeatureRows(features[sources] * noise, targets, sources)
+        )
+        times = {"last layer": f"{seconds:.0f}", "features": f"{per_image * n_images:.0f}"}
+        results.append({"images": n_images, **times, "ratio": seconds / (per_image * n_images)})
+    harness.show("CPU seconds", results)
+
+
+def search(setting):
+    """Time a 3 x 3 grid with three folds and a refit, on features that are in `memory`."""
+    paths, y = setting.uc_merced
+    resnet50_features(paths, **setting.reading)
+    grid = GridSearchCV(
+        ResNet50Classifier(sampler=FairerCoverageSampler(), **setting.frozen),
+        {"sampler__k": [0.25, 0.5, 0.75], "sampler__s": [0.25, 0.5, 0.75]},
+        scoring=make_fairness_scorer("macro_f1"),
+        cv=KFold(3, shuffle=True, random_state=0),
+        error_score="raise",
     )
-    losses = {name: model.history_[name] for name in ("loss", "val_loss")}
+    seconds = {
+        "28 fits": harness.cpu_seconds(grid.fit, paths, y),
+        "the features, once": setting.seconds_per_image() * len(y),
+    }
+    harness.show("CPU seconds of a search on UC Merced", [seconds])
+
+
+def hpa_samples(setting):
+    folder = Path(setting.arguments.data, "images", "hpa_samples")
+    table = pd.read_csv(folder / "labels.csv", dtype=str)
+    size = 32 if setting.quick else 512
+    model = ResNet50Classifier(image_size=size, epochs=3, channel="green", random_state=0)
+    model.fit(
+        [folder / Path(name).name for name in table["file"]], table["Label"].str.get_dummies("|")
+    )
+    losses = pd.DataFrame({name: model.history_[name] for name in ("loss", "val_loss")})
     harness.show(
-        "Three steps with the defaults on the six HPA samples",
-        pd.DataFrame(losses).map("{:.4f}".format),
+        "Three steps with the defaults on the six HPA samples", losses.map("{:.4f}".format)
     )
 
 
-def throughput(folder, paths, y, quick):
-    size, n_images = (32, 32) if quick else (96, 320)
-    harness.show(
-        "Images a second; best of 3", race(paths[:n_images], np.asarray(y)[:n_images], size)
-    )
+def throughput(setting):
+    (paths, y), n_images = setting.uc_merced, 32 if setting.quick else 320
+    harness.show("Images a second; best of 3", race(paths[:n_images], y[:n_images], setting.size))
 
 
-def full_size(folder, paths, y, quick):
+def full_size(setting):
     """Race at the paper's size, for a GPU. Generated files and weights need no data."""
-    size, n_images, rng = *((32, 32) if quick else (512, 960)), np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = [Path(scratch, f"{i}.png") for i in range(n_images)]
-        for path in paths:  # grainy grey, which decodes as slowly as microscopy does
-            Image.fromarray(rng.integers(32, size=(size, size), dtype=np.uint8)).save(path)
-        results = race(paths, rng.random((n_images, 18)) < 0.1, size, weights=None)
+    size, n_images = (32, 32) if setting.quick else (512, 960)
+    paths, rng = [setting.scratch / f"{i}.png" for i in range(n_images)], np.random.default_rng(0)
+    for path in paths:  # grainy grey, which decodes as slowly as microscopy does
+        Image.fromarray(rng.integers(32, size=(size, size), dtype=np.uint8)).save(path)
+    results = race(paths, rng.random((n_images, 18)) < 0.1, size, weights=None)
     harness.show(f"Images a second on {import_keras().backend.backend()}; best of 3", results)
 
 
 def race(paths, y, size, weights="imagenet"):
     """Time the estimator's own loops on files, and Keras's on the same graph and arrays."""
-    images = all_images(paths, Reader(size, None, None), BATCH)
-    rows = _training.Rows(images, y.astype(bool), np.ones(len(y)))
-    schedule = _training.Schedule(1, 1e-5, 20, 10, False, True, 0, None, False)
+    images = all_images(paths, Reader(size), BATCH)
+    targets = Targets(y.astype(bool), np.ones(y.shape, dtype=bool), np.ones(len(y)), True)
+    schedule = make_schedule(ResNet50Classifier(), 0, None)
     backbone = backbone_weights(weights, np.random.default_rng(0))
-    network = FineTuner(backbone | _training.new_head(2048, rows, schedule), size, True)
+    network = FineTuner(backbone | fitting.blank_layer(2048, targets), size, True)
     model, pixels = network.model, np.concatenate(list(in_order(images)))
     calls = {
         "training": (
-            lambda: _training.run_epoch(network, rows, {"loss": []}, schedule, 1e-5),
+            lambda: run_epoch(network, (images, targets), {"loss": []}, schedule, 1e-5),
             lambda: model.fit(pixels, y.astype(np.float32), batch_size=BATCH, verbose=0),
         ),
         "prediction": (
-            lambda: network.logits(images),
+            lambda: network.predict(in_order(images), len(images)),
             lambda: model.predict(pixels, batch_size=BATCH, verbose=0),
         ),
     }
@@ -181,15 +311,18 @@ def race(paths, y, size, weights="imagenet"):
 
 
 def main():
-    usual = (frozen, grid, hpa_samples, throughput)
-    every = (*usual, resizing, fine_tuned, full_size)
-    arguments, parts = harness.choose(harness.parser(__doc__), every, usual)
-    warnings.simplefilter("ignore", UserWarning)  # six images cannot validate every label
+    parser = harness.parser(__doc__)
+    parser.add_argument("--release", type=Path, help="a checkout of a release, to compare with")
+    parser.add_argument("--splits", type=int, default=5, help="how many (default: 5)")
+    usual = (frozen, pipeline, last_layer, search, hpa_samples, throughput)
+    arguments, parts = harness.choose(
+        parser, (*usual, fine_tuned, fine_tuned_pipeline, full_size), usual
+    )
+    warnings.simplefilter("ignore", UserWarning)  # rare labels may have no validation row
     with tempfile.TemporaryDirectory() as scratch:
-        generated = parts == [full_size]
-        paths, y = (None, None) if generated else datasets.uc_merced(arguments.data, scratch)
+        setting = Setting(arguments, scratch)
         for part in parts:
-            part(arguments.data, paths, y, arguments.quick)
+            part(setting)
 
 
 if __name__ == "__main__":

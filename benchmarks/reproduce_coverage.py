@@ -1,7 +1,7 @@
 """Repeat the Fairer Coverage paper: python -m benchmarks.reproduce_coverage DATA.
 
 Table 2 and Figure 2 come from the HPA labels. Tables 3 to 5 and Figure 3 need images:
-UC Merced by default, or any folder and label table.
+UC Merced and Corel-5k by default, or any folder and label table.
 """
 
 import shutil
@@ -16,10 +16,10 @@ from matplotlib.figure import Figure
 from sklearn.model_selection import train_test_split
 
 from benchmarks import datasets, harness, oracles
-from benchmarks.subset_models import linear_model
-from skfair_sampling import FairerCoverageSampler, PerLabelThresholdClassifier
+from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.evaluation import AccumulatedF1Display, LabelCountsDisplay
 from skfair_sampling.metrics import label_report
+from skfair_sampling.vision import ResNet50Classifier
 
 # The paper's Table 2: the most and the fewest labels that k rows carry, and their mean.
 PAPER = {
@@ -30,7 +30,12 @@ PAPER = {
     5000: (11656, 5000, 8328),
     10000: (18846, 16745, 17796),
 }
-UC_MERCED_SIZES = (100, 200, 300, 400, 500, 1000)  # about the paper's shares of the rows
+# Each set's loader, and values of k that are about the paper's shares of the training rows.
+IMAGE_SETS = {
+    "ucmerced": (datasets.uc_merced, (100, 200, 300, 400, 500, 1000)),
+    "corel5k": (datasets.corel5k, (250, 450, 700, 900, 1150, 2300)),
+}
+REPEATS = 5
 
 
 def labels_part(folder, out):
@@ -67,10 +72,13 @@ def read_images(images, table):
 
 
 class Experiment:
-    """An image set, split 64/16/20 as in the paper."""
+    """The labelled images of a set, split 64/16/20 as in the paper."""
 
-    def __init__(self, paths, y, image_size, channel):
-        self.paths, self.y = paths, y.to_numpy()
+    def __init__(self, name, paths, y, image_size):
+        labelled = y.any(axis=1).to_numpy()
+        paths, y = paths[labelled], y.loc[labelled, y.any()]
+        self.name, self.paths, self.y = name, paths, y.to_numpy()
+        channel = "green" if paths[0].endswith("_green.png") else None
         self.labels, self.reading = (list(y), {"image_size": image_size, "channel": channel})
         known, self.test = train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
         self.train, self.valid = train_test_split(known, test_size=0.2, random_state=0)
@@ -79,36 +87,27 @@ class Experiment:
         return joblib.hash(([Path(path).name for path in self.paths], self.y, self.reading))
 
 
-def frozen_features(experiment):
-    from skfair_sampling.vision import resnet50_features
-
-    return resnet50_features(experiment.paths, verbose=True, **experiment.reading)
-
-
 def trial(experiment, out, epochs, k, method, seed):
     """Train on one subset, and score each label. With no `epochs` the network is frozen."""
     y, train, valid, test = (experiment.y, experiment.train, experiment.valid, experiment.test)
     sampler = FairerCoverageSampler(k, random_share=float(method != "fair"), random_state=seed)
+    X, mode = experiment.paths, {"fine_tune": False}
+    if epochs:
+        mode = {"epochs": epochs, "checkpoint": out / "checkpoints", "verbose": True}
+    model = ResNet50Classifier(
+        sampler=sampler,
+        thresholds="paper",
+        memory=out / "features",
+        random_state=seed,
+        **mode,
+        **experiment.reading,
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # small subsets lack labels
+        model.fit(X[train], y[train], X_val=X[valid], y_val=y[valid])
         if epochs:
-            from skfair_sampling.vision import ResNet50Classifier
-
-            X = experiment.paths
-            model = ResNet50Classifier(
-                epochs=epochs,
-                sampler=sampler,
-                checkpoint=out / "checkpoints",
-                verbose=True,
-                random_state=seed,
-                **experiment.reading,
-            ).fit(X[train], y[train], X_val=X[valid], y_val=y[valid])
             shutil.rmtree(out / "checkpoints")
-        else:
-            X = harness.resumable(out, frozen_features, experiment)
-            head = linear_model("ucmerced").fit(*sampler.fit_resample(X[train], y[train]))
-            model = PerLabelThresholdClassifier(head, cv="prefit").fit(X[valid], y[valid])
-    return label_report(y[test], model.predict(X[test]), y_train=y[train])
+        return label_report(y[test], model.predict(X[test]), y_train=y[train])
 
 
 def images_part(experiment, out, sizes, repeats, epochs):
@@ -127,8 +126,8 @@ def images_part(experiment, out, sizes, repeats, epochs):
             AccumulatedF1Display(labels, f1, name=method).plot(ax)
         ax.set_title(f"k = {k:,}", loc="right")
     rows.append(_summary(len(experiment.train), "all rows", repeated(1.0, "random")))
-    harness.show(f"Tables 3 to 5: test scores, over {repeats} repeats", rows)
-    figure.savefig(out / "coverage_f1.png", dpi=90)
+    harness.show(f"Tables 3 to 5 on {experiment.name}: test scores, over {repeats} repeats", rows)
+    figure.savefig(out / f"coverage_f1_{experiment.name}.png", dpi=90)
 
 
 def _summary(k, method, reports):
@@ -144,10 +143,13 @@ def _summary(k, method, reports):
 
 def main():
     parser = harness.parser(__doc__)
-    parser.add_argument("--images", type=Path, help="a folder of images, instead of UC Merced")
+    parser.add_argument(
+        "--images", type=Path, help="a folder of images, in place of the two public sets"
+    )
     parser.add_argument(
         "--table", type=Path, help="its labels: HPA's train.csv, or file names and 0/1 columns"
     )
+    parser.add_argument("--sets", choices=IMAGE_SETS, nargs="+", help="which of those two")
     parser.add_argument("--sizes", type=int, nargs="+", help="the values of k")
     parser.add_argument("--image-size", type=int, default=96)
     parser.add_argument(
@@ -158,19 +160,22 @@ def main():
         parser.error("--images and --table go together")
     harness.start(arguments)
     labels_part(arguments.data, arguments.out)
-    with tempfile.TemporaryDirectory() as scratch:
-        if arguments.images:
-            paths, y = read_images(arguments.images, arguments.table)
-            sizes = arguments.sizes or datasets.HPA_SIZES
-        else:
-            paths, y = datasets.uc_merced(arguments.data, scratch)
-            sizes = arguments.sizes or UC_MERCED_SIZES
-        repeats, size = 10, arguments.image_size
-        if arguments.quick:
-            paths, y, sizes, repeats, size = paths[::10], y[::10], [40, 80], 2, 32
-        channel = "green" if paths[0].endswith("_green.png") else None
-        experiment = Experiment(paths, y, size, channel)
-        images_part(experiment, arguments.out, sizes, repeats, arguments.epochs)
+    names = arguments.sets or list(IMAGE_SETS)[: 1 if arguments.quick else None]
+    for name in ["yours"] if arguments.images else names:
+        with tempfile.TemporaryDirectory() as scratch:
+            if arguments.images:
+                (paths, y), sizes = (
+                    read_images(arguments.images, arguments.table),
+                    datasets.HPA_SIZES,
+                )
+            else:
+                load, sizes = IMAGE_SETS[name]
+                paths, y = load(arguments.data, scratch)
+            sizes, repeats, size = arguments.sizes or sizes, REPEATS, arguments.image_size
+            if arguments.quick:
+                paths, y, sizes, repeats, size = paths[::10], y[::10], [40, 80], 2, 32
+            experiment = Experiment(name, paths, y, size)
+            images_part(experiment, arguments.out, sizes, repeats, arguments.epochs)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def test_the_coverage_reproduction(quick, tmp_path):
     assert "| 80 | fair |" in printed
     assert {path.name for path in tmp_path.glob("*.png")} == {
         "coverage_counts.png",
-        "coverage_f1.png",
+        "coverage_f1_ucmerced.png",
     }
 
 

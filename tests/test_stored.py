@@ -19,7 +19,7 @@ from sklearn.base import clone
 
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._saving import naming as _naming
+from skfair_sampling.vision._fitting import checkpoint_names as _naming
 
 # The wrapped scikit-learn models warn under any other version of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -196,6 +196,16 @@ def test_resnet_of_1_1_as_a_pickle_and_in_format_version_2(pickled_1_1, expected
         assert_allclose(model.predict_proba(colours()[0][:8]), expected_1_1["resnet"], atol=1e-4)
         assert model.thresholds_.tolist() == expected_1_1["resnet thresholds"]
         assert model.label_names_ == COLOURS
+
+
+def test_models_of_1_x_read_images_as_they_were_trained_to(pickled_1_1, expected_1_1, tmp_path):
+    """A new model refuses a fourth channel, and 16-bit images that are all dark."""
+    images = colours()[0][:8]
+    four = np.concatenate([images, images[..., :1]], axis=3)
+    ResNet50Classifier.load(STORED / "model-v2.safetensors").save(tmp_path / "again")
+    for model in (pickled_1_1["resnet"], ResNet50Classifier.load(tmp_path / "again")):
+        assert_allclose(model.predict_proba(four), expected_1_1["resnet"], atol=1e-4)
+        assert model.predict((255 * images).astype(np.uint16)).shape == (8, 3)
 
 
 def test_a_checkpoint_in_format_version_2_is_found_by_its_name(

@@ -69,7 +69,8 @@ class Resampled(NamedTuple):
     X: Any  # as the pipeline got it
     y: Any
     steps: list[Any]  # all that have run, the samplers among them
-    y_now: Any  # what the step that is being fitted got as y
+    X_now: Any  # what the step that is being fitted got
+    y_now: Any
 
 
 def _running_pipelines() -> Iterator[dict[str, Any]]:
@@ -117,11 +118,11 @@ def resampled_before() -> Resampled | None:
     """Tell an estimator that is being fitted whether a pipeline around it has resampled its rows.
 
     The estimator may be that pipeline's last step, or inside that step. It is the step itself
-    if its y is ``y_now``.
+    if its X and y are ``X_now`` and ``y_now``.
     """
     for seen in _running_pipelines():
         steps = [step for _, step in seen["self"].steps[:-1]]
         samplers = [step for step in steps if hasattr(step, "fit_resample")]
         if samplers and "yt" in seen:
-            return Resampled(samplers, seen["X"], seen["y"], steps, seen["y_now"])
+            return Resampled(samplers, seen["X"], seen["y"], steps, seen["Xt"], seen["y_now"])
     return None

@@ -14,7 +14,7 @@ from skfair_sampling._core.inputs.containers import count_rows, is_dask
 from skfair_sampling._core.inputs.parameters import make_rng
 from skfair_sampling._core.inputs.related import read_related
 from skfair_sampling._core.inputs.sensitive import read_groups, split_features
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
+from skfair_sampling._core.outcomes.labels import Labels
 from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
 from skfair_sampling.model_selection import _shortfalls
@@ -24,7 +24,7 @@ from skfair_sampling.model_selection._objects import read_objects
 from skfair_sampling.model_selection._plan import plan_split
 from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 from skfair_sampling.model_selection._result import SplitResult
-from skfair_sampling.model_selection._sizes import as_fraction, read_sizes
+from skfair_sampling.model_selection._sizes import read_sizes
 
 MAX_COUNTS = 10_000_000  # parts times labels and pairs
 MAX_QUOTAS = 200_000_000  # parts times kinds of row or group
@@ -113,22 +113,6 @@ def stratified_split(
     for shortfall in result.shortfalls:
         warn(shortfall, SplitWarning)
     return result
-
-
-def hold_out_groups(
-    labels: Any, share: float, groups: Any, rng: np.random.Generator
-) -> tuple[IntArray, IntArray]:
-    """Return the positions of training rows and of held-out rows, with no group in both.
-
-    `labels` is `Labels`, or y. About `share` of the rows are held out, and a label that
-    one group alone has stays in training. This never warns: the caller knows best what
-    an absent label means.
-    """
-    held = as_fraction(share)
-    train, held_out = split_labels(
-        read_labels(labels), [1 - held, held], rng, groups, ranks=[2, 1]
-    ).indices
-    return train, held_out
 
 
 def rows_in_memory(y: Any, **others: Any) -> int:

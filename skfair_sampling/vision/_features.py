@@ -9,7 +9,7 @@ from skfair_sampling.vision._network.backbone import Backbone
 from skfair_sampling.vision._network.cache import memory_folder
 from skfair_sampling.vision._network.weights import backbone_weights
 from skfair_sampling.vision._reading.images import Reader
-from skfair_sampling.vision._reading.stream import all_images
+from skfair_sampling.vision._reading.stream import all_images, check_bit_depth
 
 
 def resnet50_features(
@@ -18,6 +18,7 @@ def resnet50_features(
     image_size: int = 512,
     weights: Any = "imagenet",
     channel: Any = None,
+    channel_axis: int | None = None,
     bit_depth: int | None = None,
     value_range: tuple[float, float] | None = None,
     batch_size: int = 16,
@@ -33,7 +34,7 @@ def resnet50_features(
     ----------
     X : sequence of paths, or array of shape (n_images, height, width[, channels])
         The images.
-    image_size, weights, channel, bit_depth, value_range, batch_size, memory, verbose
+    image_size, weights, channel, channel_axis, bit_depth, value_range, batch_size, memory, verbose
         As in :class:`ResNet50Classifier`.
 
     Returns
@@ -49,7 +50,8 @@ def resnet50_features(
     >>> resnet50_features(images, image_size=32, weights=None).shape
     (2, 2048)
     """
-    reader, folder = Reader(image_size, channel, bit_depth, value_range), memory_folder(memory)
-    images = all_images(X, reader, batch_size)
+    reader = Reader(image_size, channel, bit_depth, value_range, channel_axis)
+    folder, images = memory_folder(memory), all_images(X, reader, batch_size)
+    check_bit_depth(images)
     backbone = Backbone(backbone_weights(weights, np.random.default_rng(0)), image_size)
     return backbone.features(images, folder, verbose=verbose)

@@ -11,7 +11,6 @@ from skfair_sampling._core.inputs.factorize import factorize, factorize_array
 from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling._core.sampling import draw
 from skfair_sampling._core.sampling.cells import count_cells
-from skfair_sampling._core.split import hold_out
 
 
 @pytest.mark.parametrize("n_labels", [2, 8, 9, 33, 64, 65, 300])
@@ -105,19 +104,6 @@ def test_random_quotas_have_hypergeometric_moments(scale):
     assert np.all(draws.sum(axis=1) == k)
     assert np.all(np.abs(draws.mean(axis=0) - k * share) <= 0.12 * deviation)
     assert draws.std(axis=0) == pytest.approx(deviation, rel=0.1)
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_hold_out_keeps_rare_labels_on_both_sides(seed):
-    rng = np.random.default_rng(seed)
-    y = rng.random((300, 8)) < 0.3
-    for label, count in enumerate([1, 2, 2, 3, 5]):
-        y[:, label] = rng.permutation(300) < count
-    train, held = hold_out(read_labels(y), 0.2, rng)
-    assert sorted([*train, *held]) == list(range(300))
-    assert len(held) == pytest.approx(60, abs=6)
-    assert y[train].any(axis=0).all()
-    assert y[held].any(axis=0)[1:].all()
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_scrap(tmp_path):

@@ -11,9 +11,10 @@ import pytest
 from scipy import sparse
 
 from benchmarks import datasets
+from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling.exceptions import InputError, SplitWarning
 from skfair_sampling.model_selection import _plan, _split, stratified_split
-from skfair_sampling.model_selection._split import hold_out_groups
+from skfair_sampling.model_selection._inner import inner_splits
 
 THREE = (0.7, 0.15, 0.15)
 FIVE = (0.2,) * 5
@@ -286,7 +287,7 @@ def test_thirds_are_exact_and_the_record_pickles():
 def test_a_hold_out_trains_on_a_label_of_one_patient_and_does_not_warn(share):
     y, patient = patients(4, n_rows=300, n_labels=3)
     y = np.column_stack([y, patient == 7])
-    train, held = hold_out_groups(y, share, patient, np.random.default_rng(0))
+    ((train, held),) = inner_splits(share, read_labels(y), groups=patient, random_state=0)
     assert 7 in patient[train]
     assert not set(patient[train]) & set(patient[held])
     assert len(held) == round(share * 300)

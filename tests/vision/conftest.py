@@ -6,6 +6,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from skfair_sampling.vision import ResNet50Classifier
+from skfair_sampling.vision._fitting import fine_tuned
 from skfair_sampling.vision._network.weights import random_weights
 
 
@@ -20,7 +21,42 @@ def small(tmp_path_factory):
 @pytest.fixture(scope="session")
 def frozen(small, tmp_path_factory):
     """Make frozen classifiers that share their features, and so seldom need a graph."""
-    return partial(small, fine_tune=False, memory=tmp_path_factory.mktemp("features"))
+    return partial(small, fine_tune=False, epochs=200, memory=tmp_path_factory.mktemp("features"))
+
+
+class BiasTuner:
+    """Stands in for the Keras network, which takes seconds to compile. It learns only a bias."""
+
+    def __init__(self, weights, *options):
+        self.weights, self.n_steps = dict(weights), 0
+
+    def learn(self, batches, rate):
+        for _, targets, _ in batches:
+            self.weights["fc.bias"] = self.weights["fc.bias"] + rate * (targets.mean(axis=0) - 0.5)
+            self.n_steps += 1
+        return 1 / self.n_steps
+
+    def predict(self, batches, n_rows):
+        return np.concatenate([b.mean(axis=(1, 2)) for b in batches]) + self.weights["fc.bias"]
+
+    def dump(self):
+        return dict(self.weights)
+
+    def load(self, weights):
+        self.weights = dict(weights)
+
+    def dump_optimiser(self):
+        return [np.array(self.n_steps)]
+
+    def load_optimiser(self, arrays):
+        self.n_steps = int(arrays[0])
+
+
+@pytest.fixture
+def quick(small, frozen, monkeypatch):
+    """Make classifiers of three labels that go through the whole protocol of fine-tuning."""
+    monkeypatch.setattr(fine_tuned, "FineTuner", BiasTuner)
+    return partial(small, memory=frozen().memory, thresholds="all")
 
 
 @pytest.fixture

@@ -10,13 +10,15 @@ import scipy
 from numpy.testing import assert_array_equal
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler, herding
-from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._fitting import protocol as _protocol
-from skfair_sampling.vision._fitting import training as _training
-from skfair_sampling.vision._fitting.fine_tuning import FineTuner
+from skfair_sampling.vision import ResNet50Classifier, _classifier
+from skfair_sampling.vision._fine_tuning import epochs as _epochs
+from skfair_sampling.vision._fine_tuning.tuner import FineTuner
+from skfair_sampling.vision._fitting import checkpoint_names as _naming
+from skfair_sampling.vision._fitting import fine_tuned as _fine_tuned
+from skfair_sampling.vision._fitting import steps as _steps
 from skfair_sampling.vision._network.backend import import_keras
 from skfair_sampling.vision._network.weights import random_weights
-from skfair_sampling.vision._saving import naming as _naming
+from skfair_sampling.vision._reading.images import Reader
 from skfair_sampling.vision._saving.checkpoints import Checkpoint, Progress, Start
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
@@ -25,28 +27,28 @@ pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 @pytest.fixture
 def epochs(monkeypatch):
     """Gains an entry for each epoch that is run."""
-    seen, run = [], _training.run_epoch
-    monkeypatch.setattr(_training, "run_epoch", lambda *call: seen.append(1) or run(*call))
+    seen, run = [], _epochs.run_epoch
+    monkeypatch.setattr(_epochs, "run_epoch", lambda *call: seen.append(1) or run(*call))
     return seen
 
 
-def test_a_frozen_fit_resumes_from_moved_files_and_not_from_changed_ones(
-    frozen, colours, paths, tmp_path, epochs
+def test_a_fit_resumes_from_moved_files_and_not_from_changed_ones(
+    quick, colours, paths, tmp_path, epochs
 ):
     y, folder = colours[1], tmp_path / "checkpoints"
-    unbroken = frozen(epochs=5, flips=True).fit(paths, y)
-    frozen(epochs=3, flips=True, checkpoint=folder).fit(paths, y)
+    unbroken = quick(epochs=5, flips=True).fit(paths, y)
+    quick(epochs=3, flips=True, checkpoint=folder).fit(paths, y)
     moved = [path.rename(path.with_suffix(".moved")) for path in paths]
-    model = frozen(epochs=5, flips=True, checkpoint=folder)
+    model = quick(epochs=5, flips=True, checkpoint=folder)
     assert model.fit(pd.Series(moved), y.tolist()).history_ == unbroken.history_
-    assert_array_equal(model.weights_["fc.weight"], unbroken.weights_["fc.weight"])
+    assert_array_equal(model.weights_["fc.bias"], unbroken.weights_["fc.bias"])
     assert len(epochs) == 5 + 3 + 2
     shutil.copy(moved[0], moved[1])
     model.fit(moved, y)
     assert len(epochs) == 15
 
 
-def test_fits_that_differ_do_not_share_a_checkpoint(frozen, colours, tmp_path):
+def test_fits_that_differ_do_not_share_a_checkpoint(quick, colours, tmp_path):
     X, y = colours
     fits = [
         ({}, {}),
@@ -56,29 +58,29 @@ def test_fits_that_differ_do_not_share_a_checkpoint(frozen, colours, tmp_path):
         ({}, {"y": y[::-1]}),
         ({}, {"sample_weight": np.arange(80)}),
         ({}, {"groups": np.arange(80) // 2}),
-        ({}, {"X_val": X, "y_val": y}),
+        ({}, {"X_val": X[:20], "y_val": y[:20]}),
+        ({}, {"sample_weight_val": np.arange(80)}),
+        ({}, {"y": np.where(np.eye(80, 3) > y, np.nan, y)}),
         ({"sampler": FairerCoverageSampler(30)}, {}),
         ({"sampler": FairerCoverageSampler(31)}, {}),
         ({"sampler": FairerCoverageSampler(30, priority=herding)}, {}),
         ({"sampler": FairerCoverageSampler(30)}, {"priority": range(80)}),
     ]
     for parameters, arguments in fits:
-        frozen(checkpoint=tmp_path, epochs=1, **parameters).fit(X, **{"y": y} | arguments)
+        quick(checkpoint=tmp_path, epochs=1, **parameters).fit(X, **{"y": y} | arguments)
     assert len(list(tmp_path.iterdir())) == len(fits)
     with pytest.raises(ValueError, match="no lasting name"):
-        frozen(checkpoint=tmp_path, sampler=FairerCoverageSampler(priority=lambda X, y: 0)).fit(
-            X, y
-        )
+        quick(checkpoint=tmp_path, sampler=FairerCoverageSampler(priority=lambda X, y: 0)).fit(X, y)
 
 
 def test_the_stored_rows_win_when_an_upgrade_would_draw_others(
-    frozen, colours, tmp_path, monkeypatch
+    quick, colours, tmp_path, monkeypatch
 ):
     options = {"sampler": FairerCoverageSampler(30), "checkpoint": tmp_path}
-    first = frozen(epochs=2, **options).fit(*colours)
-    monkeypatch.setattr(_protocol, "hold_out_groups", pytest.fail)
-    monkeypatch.setattr(_protocol, "resample", lambda sampler, y, part, *_: (sampler, part[:30]))
-    second = frozen(epochs=3, **options).fit(*colours)
+    first = quick(epochs=2, **options).fit(*colours)
+    monkeypatch.setattr(_fine_tuned, "inner_splits", pytest.fail)
+    monkeypatch.setattr(_steps, "resample", lambda sampler, given, part, *_: (sampler, part[:30]))
+    second = quick(epochs=3, **options).fit(*colours)
     assert_array_equal(second.validation_indices_, first.validation_indices_)
     assert_array_equal(second.train_indices_, first.train_indices_)
     assert second.sampler_ is None
@@ -100,7 +102,7 @@ def test_mixed_precision_resumes_and_so_does_a_change_of_precision(tmp_path):
         return made
 
     unbroken, resumed, plain = map(tuner, ["mixed_float16", "mixed_float16", "float32"])
-    unbroken.learn([batch], 1, 0.01)
+    unbroken.learn([batch], 0.01)
     checkpoint = Checkpoint(tmp_path / "a", tmp_path / "a", Start(0, 2, ROW, ROW))
     history = {"loss": [1], "val_loss": [1], "learning_rate": [0.01]}
     checkpoint.write(Progress(history, unbroken.dump(), weights, unbroken.dump_optimiser()))
@@ -109,13 +111,19 @@ def test_mixed_precision_resumes_and_so_does_a_change_of_precision(tmp_path):
     np.testing.assert_equal(plain.dump_optimiser(), unbroken.dump_optimiser()[4:])
     assert plain.dump_optimiser()[0] == 1  # the step was taken, and not skipped as an overflow
     for learner in (unbroken, resumed):
-        learner.learn([batch], 1, 0.01)
+        learner.learn([batch], 0.01)
     np.testing.assert_equal(resumed.dump(), unbroken.dump())
     np.testing.assert_equal(resumed.dump_optimiser(), unbroken.dump_optimiser())
 
 
-def test_a_damaged_checkpoint_is_named(frozen, colours, tmp_path):
-    model = frozen(checkpoint=tmp_path).fit(*colours)
+def test_a_frozen_fit_resumes_from_its_features(frozen, colours, tmp_path, monkeypatch):
+    first = frozen(memory=None, checkpoint=tmp_path).fit(*colours)
+    monkeypatch.setattr(Reader, "read", pytest.fail)
+    assert frozen(memory=None, checkpoint=tmp_path).fit(*colours).history_ == first.history_
+
+
+def test_a_damaged_checkpoint_is_named(quick, colours, tmp_path):
+    model = quick(checkpoint=tmp_path).fit(*colours)
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes()[:-8] + b"12345678")
     with pytest.raises(ValueError, match=f"{path.name} is damaged.*Delete it"):
@@ -154,7 +162,8 @@ def names(tmp_path, monkeypatch):
     def stop_with_names(model, data, seed):
         raise InterruptedError(_naming.version_1_name(model, data), _naming._name(model, data))
 
-    monkeypatch.setattr(_protocol, "find_checkpoint", stop_with_names)
+    monkeypatch.setattr(_fine_tuned, "find_checkpoint", stop_with_names)
+    monkeypatch.setattr(_classifier, "fit_frozen", _fine_tuned.fit_fine_tuned)
     monkeypatch.chdir(tmp_path)
     for name in FILES:
         Path(name).write_text(name)

@@ -6,7 +6,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file
@@ -14,14 +13,14 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.exceptions import AlignmentWarning
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
-from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._fitting import fine_tuning as _fine_tuning
-from skfair_sampling.vision._fitting import head as _head
-from skfair_sampling.vision._fitting import protocol as _protocol
-from skfair_sampling.vision._fitting import training as _training
+from skfair_sampling.vision import ResNet50Classifier, resnet50_features
+from skfair_sampling.vision._fine_tuning import epochs as _epochs
+from skfair_sampling.vision._fine_tuning.tuner import UNKNOWN, FineTuner
+from skfair_sampling.vision._fitting import fine_tuned as _fine_tuned
 from skfair_sampling.vision._network.backend import import_keras
+from skfair_sampling.vision._network.weights import random_weights
+from skfair_sampling.vision._targets import Targets
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
@@ -29,20 +28,25 @@ pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 @pytest.fixture(scope="module")
 def fitted(small, colours):
     sampler = FairerCoverageSampler(40, objective="proportional")
-    return small(sampler=sampler, flips=True, learning_rate=1e-2, epochs=6).fit(*colours)
+    return small(sampler=sampler, flips=True, learning_rate=1e-3, epochs=6).fit(*colours)
 
 
 def test_the_defaults_are_the_papers():
     model = ResNet50Classifier()
     assert (model.image_size, model.epochs, model.patience, model.lr_patience) == (512, 200, 20, 10)
-    assert _protocol._schedule(model, True, 0, None).learning_rate == 1e-5
+    assert _fine_tuned.make_schedule(model, 0, None).learning_rate == 1e-5
 
 
 def test_fine_tuning_moves_convolutions_and_not_batch_norm(fitted):
     start = load_file(fitted.weights)
     moved = {name for name in start if not np.array_equal(start[name], fitted.weights_[name])}
     assert moved == {name for name, array in start.items() if array.ndim == 4}
-    assert min(fitted.history_["val_loss"]) < fitted.history_["val_loss"][0]
+
+
+def test_fine_tuning_starts_from_a_fitted_last_layer(quick, colours):
+    X, y = colours
+    model = quick(learning_rate=0, epochs=1).fit(X[:60], y[:60])
+    assert log_loss(y[60:].ravel(), model.predict_proba(X[60:]).ravel()) < 0.2  # a blank one: 0.6
 
 
 def test_the_sampler_sees_the_training_part_only(fitted, colours):
@@ -70,7 +74,7 @@ def global_random_state():
 def test_a_seed_repeats_the_fit_from_files_across_a_break_and_touches_no_global_state(
     fitted, colours, paths, tmp_path, monkeypatch
 ):
-    epochs, real = [], _training.run_epoch
+    epochs, real = [], _epochs.run_epoch
 
     def epoch(*arguments):
         epochs.append(1)
@@ -78,7 +82,7 @@ def test_a_seed_repeats_the_fit_from_files_across_a_break_and_touches_no_global_
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(_training, "run_epoch", epoch)
+    monkeypatch.setattr(_epochs, "run_epoch", epoch)
     before, X = global_random_state(), pd.Series(paths)
     model = ResNet50Classifier(**fitted.get_params(deep=False) | {"checkpoint": tmp_path})
     with pytest.raises(KeyboardInterrupt):
@@ -89,26 +93,29 @@ def test_a_seed_repeats_the_fit_from_files_across_a_break_and_touches_no_global_
     assert global_random_state() == before
 
 
-def test_the_rate_falls_training_stops_and_the_best_weights_return(frozen, colours):
-    X, y = colours
-    model = frozen(epochs=50, patience=5, lr_patience=2, learning_rate=0.01)
-    history = model.fit(X, y, X_val=X, y_val=1 - y).history_  # each epoch is worse
+def test_the_rate_falls_training_stops_and_the_best_weights_return(quick, colours):
+    X = colours[0]
+    model = quick(epochs=50, patience=5, lr_patience=2, learning_rate=0.01)
+    mostly = np.column_stack([np.arange(20) < 19] * 3)  # so that each epoch is worse for 1 - mostly
+    history = model.fit(X[:20], mostly, X_val=X[20:40], y_val=1 - mostly).history_
     assert_allclose(history["learning_rate"], [1e-2] * 3 + [1e-3] * 2 + [1e-4])
-    loss = log_loss((1 - y).ravel(), model.predict_proba(X).ravel())
-    assert loss == pytest.approx(history["val_loss"][0], rel=1e-4)
+    best = model.weights_["fc.bias"]
+    model.set_params(epochs=1).fit(X[:20], mostly, X_val=X[20:40], y_val=1 - mostly)
+    assert_array_equal(model.weights_["fc.bias"], best)
 
 
 def test_frozen_features_learn_labels_and_leave_the_backbone(frozen, colours, capsys):
     X, y = colours
-    model = frozen(epochs=100, flips=True, verbose=True).fit(X[:60], y[:60])
+    model = frozen(flips=True, verbose=True).fit(X[:60], y[:60])
     assert macro_f1(y[60:], model.predict(X[60:])) > 0.9
     assert_array_equal(model.weights_["conv1.weight"], load_file(model.weights)["conv1.weight"])
-    assert "Epoch 1/100" in capsys.readouterr().err
+    assert_array_equal(model.train_indices_, range(60))
+    assert "image" in capsys.readouterr().err
 
 
 def test_a_class_vector_weights_and_a_foreign_sampler(frozen, colours, tmp_path):
     X, y = colours[0], np.array(["dark", "red"])[colours[1][:, 0]]
-    model = frozen(epochs=60, learning_rate=0.05, sampler=RandomUnderSampler()).fit(X, y)
+    model = frozen(sampler=RandomUnderSampler()).fit(X, y)
     assert model.score(X, y) > 0.9
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     model.save(tmp_path / "a")
@@ -119,7 +126,7 @@ def test_a_class_vector_weights_and_a_foreign_sampler(frozen, colours, tmp_path)
     assert model.score(X, wrong) > 0.9
 
 
-def test_in_a_search_and_as_a_pipelines_last_step(frozen, colours):
+def test_in_a_search(frozen, colours):
     model = frozen(sampler=FairerCoverageSampler())
     scoring = make_fairness_scorer("macro_f1")
     search = GridSearchCV(
@@ -129,17 +136,14 @@ def test_in_a_search_and_as_a_pipelines_last_step(frozen, colours):
         len(search.fit(*colours).best_estimator_.train_indices_)
         == search.best_params_["sampler__k"]
     )
-    pipeline = make_pipeline(FairerCoverageSampler(), frozen())
-    assert pipeline.fit(*colours).predict(colours[0]).shape == (80, 3)
 
 
-def test_bad_files_are_named_before_training(small, colours, paths, monkeypatch):
-    monkeypatch.setattr(_fine_tuning, "train", pytest.fail)
-    monkeypatch.setattr(_head, "train", pytest.fail)
+def test_bad_files_are_named_before_training(small, frozen, colours, paths, monkeypatch):
+    monkeypatch.setattr(_fine_tuned, "FineTuner", pytest.fail)
     paths[7].write_bytes(paths[7].read_bytes()[:200])
-    for fine_tune in (True, False):
+    for make in (small, frozen):
         with pytest.raises(ValueError, match=r"7\.png.*truncated"):
-            small(fine_tune=fine_tune).fit(paths, colours[1])
+            make().fit(paths, colours[1])
     paths[7].unlink()
     with pytest.raises(FileNotFoundError, match=r"1 of the images.*7\.png"):
         small().fit(paths, colours[1])
@@ -158,7 +162,13 @@ def test_bad_arguments_are_named(small, colours):
     X, y = colours
     for arguments, message in [
         ({"X_val": X}, "both or neither"),
-        ({"X_val": X, "y_val": y[:, :2]}, "y_val has the labels"),
+        ({"X_val": X, "y_val": y[:, :2]}, "y has 3 columns but y_val has 2"),
+        ({"X_val": X, "y_val": y}, "X_val repeats X"),
+        ({"sample_weight_val": [1, 2]}, "sample_weight_val has 2 rows"),
+        (
+            {"X_val": X[:9], "y_val": y[:9], "sample_weight_val": -y[:9, 0]},
+            "sample_weight_val must",
+        ),
     ]:
         with pytest.raises(ValueError, match=message):
             small().fit(X, y, **arguments)
@@ -187,10 +197,11 @@ def test_a_bad_parameter_is_named_before_any_file_is_sought(small, colours, name
 def test_what_can_have_no_effect_is_named(small, frozen, colours, tmp_path):
     X, y = colours
     for model, arguments, name in [
-        (small(memory=tmp_path), {"y": y}, "memory"),
+        (small(memory=tmp_path, weights=None), {"y": y}, "memory"),
         (frozen(train_batch_norm=True), {"y": y}, "train_batch_norm"),
         (frozen(thresholds=[0.5]), {"y": y[:, 0]}, "thresholds"),
-        (frozen(), {"y": y, "groups": range(80), "X_val": X, "y_val": y}, "groups"),
+        (frozen(epochs=5), {"y": y}, "epochs"),
+        (small(validation_fraction=0.5), {"y": y, "X_val": X, "y_val": y}, "validation_fraction"),
     ]:
         with pytest.raises(UserWarning, match=f"{name} has no effect"):  # warnings are errors
             model.fit(X, **arguments)
@@ -198,13 +209,13 @@ def test_what_can_have_no_effect_is_named(small, frozen, colours, tmp_path):
 
 def test_named_labels_match_by_name(frozen, colours):
     X, y = colours[0], pd.DataFrame(colours[1], columns=["red", "green", "blue"])
-    turned, model = y[["blue", "red", "green"]], frozen(epochs=30, learning_rate=0.03)
-    history = model.fit(X, y, X_val=X, y_val=y).history_
-    assert model.fit(X, y, X_val=X, y_val=turned).history_ == history
+    turned, model = y[["blue", "red", "green"]], frozen()
+    history = model.fit(X[:50], y[:50], X_val=X[50:], y_val=y[50:]).history_
+    assert model.fit(X[:50], y[:50], X_val=X[50:], y_val=turned[50:]).history_ == history
     assert model.label_names_ == ["red", "green", "blue"]
     assert model.score(X, turned) == model.score(X, y) == model.score(X, colours[1]) > 0.9
-    with pytest.raises(ValueError, match="'Red'.*'red'"):
-        model.fit(X, y, X_val=X, y_val=y.rename(columns=str.title))
+    with pytest.raises(ValueError, match="'red'.*'rot'"):
+        model.score(X, y.set_axis(["rot", "grün", "blau"], axis=1))
     assert model.fit(*colours).label_names_ is None
 
 
@@ -212,16 +223,16 @@ def test_named_labels_match_by_name(frozen, colours):
 def test_label_lists_train_as_their_matrix_does(frozen, colours):
     X, y = colours
     lists = [[name for name, has in zip("abc", row, strict=True) if has] for row in y]
-    lacking = np.flatnonzero(y[:, 0] == 0)  # these lists never show the first label
-    options = {"sampler": FairerCoverageSampler(40), "epochs": 20, "learning_rate": 0.03}
-    expected = frozen(**options).fit(X, y, X_val=X[lacking], y_val=y[lacking])
-    model = frozen(**options).fit(
+    lacking = np.flatnonzero(y[:, 0] == 0)[::2]  # these lists never show the first label
+    sampler = FairerCoverageSampler(40)
+    expected = frozen(sampler=sampler).fit(X, y, X_val=X[lacking], y_val=y[lacking])
+    model = frozen(sampler=sampler).fit(
         X, pd.Series(lists), X_val=X[lacking], y_val=[lists[i] for i in lacking]
     )
     assert (model.label_names_, model.history_) == (["a", "b", "c"], expected.history_)
     assert model.score(X, lists) == expected.score(X, y)
-    with pytest.raises(ValueError, match="has the labels 'd'"):
-        model.score(X[:1], [["d"]])
+    with pytest.raises(ValueError, match="'d'"):
+        model.score(X[:1], [{"d"}])
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
@@ -235,25 +246,46 @@ def test_paths_come_in_any_column(frozen, colours, paths, frame):
         model.predict(frame({"file": [files[0], None]}))
 
 
-def test_columns_in_another_order_of_index_warn(frozen, colours, paths):
-    with pytest.warns(AlignmentWarning, match="groups"):
-        frozen().fit(pd.Series(paths), colours[1], groups=pd.Series(range(80))[::-1])
+def test_columns_in_another_order_of_index_are_refused(frozen, colours, paths):
+    for name in ("groups", "sample_weight_val"):
+        with pytest.raises(ValueError, match=f"{name} hold the same index"):
+            frozen().fit(pd.Series(paths), colours[1], **{name: pd.Series(range(80))[::-1]})
 
 
-@pytest.mark.parametrize("multi_label", [True, False])
-def test_the_last_layer_trains_as_it_would_in_keras(multi_label):
-    keras, rng = import_keras(), np.random.default_rng(0)
-    losses = keras.losses
-    loss = losses.BinaryCrossentropy if multi_label else losses.CategoricalCrossentropy
-    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, kernel_initializer="ones")])
-    model.compile(keras.optimizers.Adam(0.1), loss(from_logits=True), run_eagerly=True)
-    start = {"fc.weight": np.ones((3, 5), "f4"), "fc.bias": np.zeros(3, "f4")}
-    head = _head.Head(start, multi_label)
-    for _ in range(4):
-        truth = rng.random((9, 3)) < 0.4 if multi_label else np.eye(3)[rng.integers(3, size=9)]
-        batch = [a.astype("f4") for a in (rng.normal(size=(9, 5)), truth, rng.random(9))]
-        model.reset_metrics()
-        assert head.learn([batch], 1, 0.1) == pytest.approx(model.train_on_batch(*batch), rel=1e-4)
-    assert_allclose(head.dump()["fc.weight"].T, model.get_weights()[0], atol=1e-4)
-    for ours, theirs in zip(head.dump_optimiser(), model.optimizer.variables, strict=True):
-        assert_allclose(ours, theirs.numpy(), atol=1e-5)
+def test_the_networks_loss_passes_over_unknown_labels():
+    rng = np.random.default_rng(0)
+    layer = {"fc.weight": rng.normal(size=(3, 8)).astype("f4"), "fc.bias": np.zeros(3, "f4")}
+    tuner = FineTuner(random_weights(rng, (1,), 2) | layer, 8, multi_label=True)
+    tuner.model.run_eagerly = True  # compiling would take longer than one step
+    images, truth = rng.random((4, 8, 8, 3)).astype("f4"), np.eye(4, 3, dtype=bool)
+    known = np.array([[1, 1, 0], [0, 1, 0], [1, 1, 0], [1, 0, 0]], dtype=bool)
+    logits = tuner.predict([images], 4).astype(float)
+    expected = log_loss(truth[known], 1 / (1 + np.exp(-logits[known]))) * known.mean()
+    assert Targets(truth & known, known, np.ones(4), True).loss(logits) == pytest.approx(expected)
+    batch = images, np.where(known, truth, UNKNOWN).astype("f4"), np.ones(4, "f4")
+    assert tuner.learn([batch], 0.1) == pytest.approx(expected, rel=1e-4)
+    assert (tuner.dump()["fc.bias"] != 0).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("mode", ["frozen", "quick"])
+def test_unknown_labels_are_not_taken_for_absent(request, mode, colours):
+    X, y = colours
+    hidden = y.astype(float)
+    hidden[np.flatnonzero(y[:60, 0])[12:], 0] = hidden[::7, 1] = np.nan
+    model, red = request.getfixturevalue(mode)(), X[60:][y[60:, 0] == 1]
+    assert model.fit(X[:60], np.nan_to_num(hidden[:60])).predict_proba(red)[:, 0].mean() < 0.5
+    assert model.fit(X[:60], hidden[:60]).predict_proba(red)[:, 0].mean() > 0.8
+    if mode == "frozen":
+        assert model.score(X, hidden) >= model.score(X, y) > 0.9
+
+
+def test_images_of_12_bits_in_16_are_not_read_as_black(frozen, colours):
+    X, y = colours
+    twelve, sixteen = X * np.uint16(16), X * np.uint16(257)
+    expected = frozen().fit(X, y)
+    for call in (lambda X: frozen().fit(X, y), expected.predict, resnet50_features):
+        with pytest.raises(ValueError, match="nearly black.*bit_depth=12"):
+            call(twelve)
+    assert_array_equal(frozen(bit_depth=12).fit(twelve, y).predict(twelve), expected.predict(X))
+    # Once images have used all 16 bits, a dark one is just dark.
+    assert frozen().fit(sixteen, y).predict(twelve[:1]).shape == (1, 3)

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreference
 SIDE = 40
 BANDS = np.random.default_rng(0).random((SIDE, SIDE, 13))
 RGB, GREY = BANDS[..., :3], BANDS[..., :1]
+CUT_OUT = (4 * BANDS[..., 12:] - 2).clip(0, 1)  # clear, opaque, and some of it between
 WHITE = {"uint8": 255, "uint16": 65535, "float32": 1, "float64": 1}
 
 
@@ -109,15 +110,15 @@ def test_nan_is_refused_where_the_file_does_not_declare_it(write):
 
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
 @pytest.mark.parametrize("n_bands", [2, 4, 13])
-def test_bands_are_chosen_by_number_or_with_a_warning(write, interleave, n_bands):
+def test_extra_bands_must_be_chosen_among(write, interleave, n_bands):
     bands = BANDS[..., :n_bands].astype("float32")
     path, last = write(bands, interleave=interleave), n_bands - 1
     for item in (path, bands):
         assert_shows(read(item, channel=last), bands[..., [last]])
         assert_shows(read(item, channel=(last, 0, 1)), bands[..., [last, 0, 1]])
-    with pytest.warns(UserWarning, match=f"0.image' has {n_bands} bands.*channel=") as caught:
-        assert_shows(read(path), GREY if n_bands == 2 else RGB)
-    assert caught[0].filename == __file__
+        with pytest.raises(ValueError, match=f"it has {n_bands} bands.*channel="):
+            read(item)
+        assert_shows(read(item, channel="first"), GREY if n_bands == 2 else RGB)
     with pytest.raises(ValueError, match=f"{n_bands} bands, numbered from 0"):
         read(path, channel=n_bands)
 
@@ -126,8 +127,26 @@ def test_bands_are_chosen_by_number_or_with_a_warning(write, interleave, n_bands
 @pytest.mark.parametrize("n_bands", [2, 4])
 def test_16_bit_alpha_is_ignored(write, driver, n_bands):
     options = {"alpha": "yes", "photometric": "rgb" if n_bands == 4 else "minisblack"}
-    path = write(whole(BANDS[..., :n_bands]), driver, **(options if driver == "GTiff" else {}))
+    pixels = np.dstack([BANDS[..., : n_bands - 1], CUT_OUT])
+    path = write(whole(pixels), driver, **(options if driver == "GTiff" else {}))
     assert_shows(read(path), BANDS[..., : n_bands - 1], 1e-5)
+
+
+def test_a_fourth_stain_is_not_taken_for_alpha(tmp_path):
+    stains = whole(BANDS[..., :4], 255, "uint8")
+    tifffile.imwrite(tmp_path / "a.tif", stains)  # which marks it as alpha, unasked
+    Image.fromarray(stains).save(tmp_path / "a.png")
+    for item in (stains, tmp_path / "a.tif", tmp_path / "a.png", Image.fromarray(stains)):
+        with pytest.raises(ValueError, match=r"4 bands.*channel=\(3, 1, 0\)"):
+            read(item)
+        assert_shows(read(item, channel=(3, 1, 0)), stains[..., [3, 1, 0]] / 255)
+        assert_shows(read(item, channel="green"), stains[..., [1]] / 255)
+
+
+def test_an_arrays_fourth_channel_is_dropped_only_if_it_holds_nothing():
+    assert_shows(read(np.dstack([RGB, np.ones_like(GREY)])), RGB)
+    with pytest.raises(ValueError, match="4 bands"):
+        read(np.dstack([RGB, CUT_OUT]))
 
 
 def test_premultiplied_alpha_is_ignored_too(write):
@@ -152,27 +171,96 @@ def test_overviews_are_not_taken_for_pages(write):
 def test_pages_are_bands_only_when_they_are_asked_for(tmp_path):
     path, pages = tmp_path / "a.tif", [Image.fromarray(whole(BANDS[..., i])) for i in range(5)]
     pages[0].save(path, save_all=True, append_images=pages[1:])
-    with pytest.warns(UserWarning, match="5 pages, and only the first"):
-        assert_shows(read(path), GREY, 1e-5)
+    with pytest.raises(ValueError, match="5 pages.*channel=1"):
+        read(path)
+    assert_shows(read(path, channel="first"), GREY, 1e-5)
     assert_shows(read(path, channel=(4, 2, 0)), BANDS[..., [4, 2, 0]], 1e-5)
     with Image.open(path) as image:
         image.seek(3)
         assert_shows(read(image), BANDS[..., [3]], 1e-5)
 
 
+def test_pages_that_were_appended_one_by_one_are_bands_too(tmp_path):
+    for band in range(3):
+        tifffile.imwrite(tmp_path / "a.tif", BANDS[..., band], append=True)
+    with pytest.raises(ValueError, match="3 pages"):
+        read(tmp_path / "a.tif")
+    assert_shows(read(tmp_path / "a.tif", channel=(0, 1, 2)), RGB)
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "tif"])
+def test_further_frames_in_colour_are_not_dropped(tmp_path, suffix):
+    frames = [Image.new("RGB", (SIDE, SIDE), colour).convert("P") for colour in ("red", "blue")]
+    frames[0].save(tmp_path / f"a.{suffix}", save_all=True, append_images=frames[1:])
+    with pytest.raises(ValueError, match='it has 2 (frames|pages); set channel="first"'):
+        read(tmp_path / f"a.{suffix}")
+    assert_shows(read(tmp_path / f"a.{suffix}", channel="first"), [1, 0, 0])
+
+
 @pytest.mark.parametrize("flavour", ["imagej", "ome"])
-def test_a_microscopes_stack_gives_the_channels_of_its_first_slice(tmp_path, flavour):
+def test_a_microscopes_channels_are_read_and_its_slices_refused(tmp_path, flavour):
     stack = np.moveaxis(whole(BANDS[..., :10]), 2, 0).reshape(2, 5, SIDE, SIDE)
-    tifffile.imwrite(tmp_path / "a.tif", stack, metadata={"axes": "ZCYX"}, **{flavour: True})
-    with pytest.warns(UserWarning, match="2 slices"):
-        assert_shows(read(tmp_path / "a.tif", channel=4), BANDS[..., [4]], 1e-5)
+    tifffile.imwrite(tmp_path / "a.tif", stack[0], metadata={"axes": "CYX"}, **{flavour: True})
+    assert_shows(read(tmp_path / "a.tif", channel=4), BANDS[..., [4]], 1e-5)
+    tifffile.imwrite(tmp_path / "b.tif", stack, metadata={"axes": "ZCYX"}, **{flavour: True})
+    with pytest.raises(ValueError, match="2 slices.*projection"):
+        read(tmp_path / "b.tif", channel=4)
 
 
-def test_bands_last_as_tifffile_writes_them_unasked(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", BANDS, photometric="minisblack")
-    assert_shows(read(tmp_path / "a.tif", channel=(12, 1, 0)), BANDS[..., [12, 1, 0]])
-    with pytest.warns(UserWarning, match="13 bands"):
-        assert_shows(read(tmp_path / "a.tif"), RGB)
+@pytest.mark.parametrize("metadata", [{}, None])
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize(("side", "n_bands"), [(40, 13), (64, 12), (64, 33), (12, 13), (12, 12)])
+def test_rows_are_never_taken_for_bands(tmp_path, side, n_bands, axis, metadata):
+    """tifffile writes an array as pages, whichever of its axes has the bands."""
+    bands = np.random.default_rng(0).random((side, side, n_bands))
+    path, options = tmp_path / "a.tif", {"size": side, "channel": (11, 1, 0)}
+    tifffile.imwrite(path, np.moveaxis(bands, 2, axis), metadata=metadata)
+    assert_shows(read(path, **options, channel_axis=axis), bands[..., [11, 1, 0]])
+    if n_bands < side:
+        assert_shows(read(path, **options), bands[..., [11, 1, 0]])
+    else:
+        with pytest.raises(ValueError, match="which axis has the bands; set channel_axis=0"):
+            read(path, **options)
+    with pytest.raises(ValueError, match="channel(_axis)?="):
+        read(path)
+
+
+@pytest.mark.parametrize("n_bands", [3, 13])
+def test_an_array_with_its_channels_first_needs_channel_axis(n_bands):
+    array = np.moveaxis(BANDS[..., :n_bands], 2, 0)
+    with pytest.raises(ValueError, match="seem to come first; set channel_axis=0"):
+        read(array, channel=(0, 1, 2))
+    assert_shows(read(array, channel=(0, 1, 2), channel_axis=0), RGB)
+
+
+@pytest.mark.parametrize(("step", "subfiletype"), [(4, 1), (4, 0), (1, 1)])
+def test_a_thumbnail_on_the_first_page_is_passed_over(tmp_path, step, subfiletype):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(whole(1 - RGB[::step, ::step]), photometric="rgb", subfiletype=subfiletype)
+        file.write(whole(RGB), photometric="rgb")
+    assert_shows(read(tmp_path / "a.tif"), RGB, 1e-5)
+    with Image.open(tmp_path / "a.tif") as image:
+        assert_shows(read(image), RGB, 1e-5)
+
+
+@pytest.mark.parametrize("values", [RGB, GREY], ids=["colour", "grey"])
+@pytest.mark.parametrize(("stored", "bit_depth"), [(16, 12), (12, None)])
+def test_deep_jpeg_2000(write, values, stored, bit_depth):
+    pixels = whole(values, 4095)
+    path = write(pixels, "JP2OpenJPEG", reversible="yes", quality=100, nbits=stored)
+    assert_shows(read(path, bit_depth=bit_depth), pixels / 4095)
+    with Image.open(path) as image:
+        assert_shows(read(image, bit_depth=bit_depth), pixels / 4095)
+
+
+@pytest.mark.parametrize("magic", ["P6", "P5", "P3"])
+@pytest.mark.parametrize(("stated", "bit_depth"), [(65535, 12), (4095, None), (1000, None)])
+def test_deep_ppm(tmp_path, magic, stated, bit_depth):
+    white = min(stated, 4095)
+    pixels = whole(GREY if magic == "P5" else RGB, white, ">u2")
+    body = " ".join(map(str, pixels.flat)).encode() if magic == "P3" else pixels.tobytes()
+    (tmp_path / "a.ppm").write_bytes(f"{magic}\n{SIDE} {SIDE}\n{stated}\n".encode() + body)
+    assert_shows(read(tmp_path / "a.ppm", bit_depth=bit_depth), pixels / white, 1e-5)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -237,8 +325,6 @@ def test_forms_that_cannot_be_read_right_are_refused(write, monkeypatch):
         read(write(whole(BANDS[..., :4]), photometric="cmyk", interleave="band"))
     with pytest.raises(ValueError, match="complex64"):
         read(write(GREY.astype("complex64")))
-    with pytest.raises(ValueError, match="put channels last"):
-        read(np.moveaxis(RGB, 2, 0), channel=0)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     with pytest.raises(ValueError, match="40 by 40 pixels.*MAX_IMAGE_PIXELS"):
         read(write(GREY))
@@ -250,6 +336,7 @@ def test_forms_that_cannot_be_read_right_are_refused(write, monkeypatch):
         {"channel": (0, 1)},
         {"channel": -1},
         {"channel": True},
+        {"channel_axis": 1},
         {"value_range": (1, 0)},
         {"value_range": 255},
         {"value_range": (0, 1), "bit_depth": 8},

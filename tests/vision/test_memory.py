@@ -13,12 +13,11 @@ from safetensors.numpy import load_file, save_file
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.vision import resnet50_features
+from skfair_sampling.vision import _digests, resnet50_features
 from skfair_sampling.vision._network import backbone as _backbone
 from skfair_sampling.vision._network.backend import import_keras
 from skfair_sampling.vision._network.cache import Cache
 from skfair_sampling.vision._reading.images import Reader
-from skfair_sampling.vision._saving import digests as _digests
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
@@ -50,7 +49,7 @@ def features(small, tmp_path, monkeypatch):
 
 def test_a_search_decodes_each_image_once(frozen, colours, paths, decoded, tmp_path):
     model = frozen(sampler=FairerCoverageSampler(), memory=joblib.Memory(tmp_path / "m"))
-    grid = {"sampler__k": [10, 25], "learning_rate": [0.01, 0.1]}
+    grid = {"sampler__k": [10, 25], "thresholds": ["auto", "paper"]}
     GridSearchCV(model, grid, cv=2, error_score="raise").fit(paths, colours[1])
     assert sorted(decoded) == sorted(paths)
 
@@ -100,9 +99,9 @@ def test_images_in_memory_are_known_by_their_pixels(features, decoded, kind):
 
 
 def test_every_option_that_shapes_the_features_is_in_the_key(features, small, decoded, tmp_path):
-    X, weights = np.ones((1, 16, 16, 3), np.uint16), load_file(small().weights)
+    X, weights = np.full((1, 16, 16, 3), 20_000, np.uint16), load_file(small().weights)
     options = [{}, {"image_size": 8}, {"channel": "red"}, {"channel": (2, 1, 0)}]
-    options += [{"bit_depth": 12}, {"value_range": (0, 9)}]
+    options += [{"bit_depth": 15}, {"value_range": (0, 9)}, {"channel_axis": -1}]
     for option in options * 2:
         features(X, **option)
     features(X, batch_size=3)

@@ -1,12 +1,13 @@
 """Saved models and files of weights: what they keep, and which are refused."""
 
 import json
+import pickle
+import shutil
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -34,13 +35,17 @@ def test_names_and_parameters_come_back(model, saved, colours):
     loaded = ResNet50Classifier.load(saved)
     assert loaded.label_names_ == ["rot", "grün", "blau"]
     assert loaded.sampler.get_params() == model.sampler.get_params()
-    assert (loaded.channel, loaded.memory) == ((0, 1, 2), str(model.memory))
-    assert_array_equal(loaded.predict_proba(colours[0]), model.predict_proba(colours[0]))
+    assert loaded.channel == (0, 1, 2)
+    assert_allclose(loaded.predict_proba(colours[0]), model.predict_proba(colours[0]), atol=1e-5)
 
 
-def test_a_joblib_memory_is_saved_as_its_folder(model, tmp_path):
-    model.set_params(memory=joblib.Memory(str(tmp_path))).save(tmp_path / "a")
-    assert ResNet50Classifier.load(tmp_path / "a").memory == str(tmp_path)
+def test_a_stored_model_does_not_make_its_memory_folder(frozen, colours, tmp_path):
+    model = frozen(memory=tmp_path / "features").fit(colours[0][:30], colours[1][:30])
+    model.save(tmp_path / "a")
+    assert b"features" not in (tmp_path / "a").read_bytes()
+    shutil.rmtree(tmp_path / "features")
+    pickle.loads(pickle.dumps(model)).predict(colours[0][:16])
+    assert not (tmp_path / "features").exists()
 
 
 def test_a_parameter_that_cannot_be_saved_warns_at_the_users_line(model, tmp_path):
@@ -69,12 +74,13 @@ def test_a_damaged_file_is_named(saved, damage):
     [
         ({"format": "pt"}, {}, None, "pass it as weights"),
         ({"format": "skfair_sampling.checkpoint"}, {}, None, "It is a checkpoint"),
-        ({"version": "3"}, {}, None, "version 3.*Upgrade"),
+        ({"version": "4"}, {}, None, "version 4.*Upgrade"),
         ({"version": "new"}, {}, None, "damaged"),
         ({"about": "{"}, {}, None, "damaged"),
         ({}, {"params": {"module": "pathlib", "class": "Path", "params": {}}}, None, "no sampler"),
         ({}, {"params": {"function": "open"}}, None, "no function"),
         ({}, {"thresholds": [0.5]}, None, "does not fit its labels"),
+        ({}, {}, "fc.link", "has no 'fc.link'"),
         ({}, {}, "bn1.bias", "has no bn1.bias"),
         ({}, {}, "fc.bias", "has no 'fc.bias'"),
     ],

@@ -153,14 +153,16 @@ def read_numbers(data: Any, name: str, n_rows: int, other: str = "X") -> FloatAr
     return numbers.ravel()
 
 
-def read_weights(sample_weight: Any, n_rows: int, other: str = "X") -> FloatArray:
-    """Return the weight of each row, which is 1 where none are given."""
+def read_weights(
+    sample_weight: Any, n_rows: int, other: str = "X", name: str = "sample_weight"
+) -> FloatArray:
+    """Return the weight of each row of the argument `other`, which is 1 where none are given."""
     if sample_weight is None:
         return np.ones(n_rows)
-    weights = read_numbers(sample_weight, "sample_weight", n_rows, other)
+    weights = read_numbers(sample_weight, name, n_rows, other)
     wrong = weights[(weights < 0) | np.isinf(weights)]
     if len(wrong):
-        raise InputError(f"sample_weight must be finite and >= 0; found {wrong[0]}.")
+        raise InputError(f"{name} must be finite and >= 0; found {wrong[0]}.")
     if not weights.any():
-        raise InputError("sample_weight is all zero. Give some row a positive weight.")
+        raise InputError(f"{name} is all zero. Give some row a positive weight.")
     return weights

@@ -16,8 +16,10 @@ from skfair_sampling._core.wording import suggest
 from skfair_sampling.classifiers._wrapping.fit_arguments import check_sampler, sampler_arguments
 from skfair_sampling.coverage._sampler import _read_keep
 from skfair_sampling.exceptions import InputError, InputTypeError
+from skfair_sampling.vision._fitting.data import FitArguments
 
 _PER_ROW = ("sensitive_features", "priority", "features")
+_OF_FIT = ("groups", "sample_weight", "X_val", "y_val", "sample_weight_val")
 
 
 def check_image_sampler(sampler: Any) -> None:
@@ -30,7 +32,7 @@ def check_image_sampler(sampler: Any) -> None:
             "no columns. Leave it out, and call fit(X, y, sensitive_features=values)."
         )
     if _makes_new_rows(sampler):
-        raise _no_indices_error(sampler)
+        raise no_indices_error(sampler)
 
 
 def check_arguments(sampler: Any, params: dict[str, Any], n_rows: int) -> None:
@@ -63,11 +65,12 @@ def _check_names(sampler: Any, params: dict[str, Any]) -> None:
         if name not in known:
             raise InputTypeError(
                 f"fit got {name}, which {type(sampler).__name__} does not take. "
-                f"{suggest(name, [*known, 'groups', 'sample_weight', 'X_val', 'y_val'])}"
+                f"{suggest(name, [*known, *_OF_FIT])}"
             )
 
 
-def _no_indices_error(sampler: Any) -> InputError:
+def no_indices_error(sampler: Any) -> InputError:
+    """Return the error for a sampler that makes up rows, or does not say which it chose."""
     return InputError(
         f"{type(sampler).__name__} does not say, in sample_indices_, which images to train on. "
         "Use a sampler that picks rows and makes no new ones, such as RandomOverSampler."
@@ -80,9 +83,9 @@ def requests_of(sampler: Any) -> dict[str, Any]:
     return {name: alias for name, alias in getattr(request, "requests", {}).items() if alias}
 
 
-def takes_groups(sampler: Any) -> bool:
+def _takes_groups(sampler: Any) -> bool:
     """Tell whether the sampler has a use for ``groups``."""
-    named = sampler is not None and "groups" in sampler_arguments(sampler)
+    named = "groups" in sampler_arguments(sampler)
     return named and getattr(sampler, "max_per_group", True) is not None
 
 
@@ -99,18 +102,32 @@ def needs_features(sampler: Any, params: dict[str, Any]) -> bool:
 
 def resample(
     sampler: Any,
-    y: Any,
+    given: FitArguments,
     train: IntArray,
     n_rows: int,
     seed: int,
-    params: dict[str, Any],
     features_of: Callable[[IntArray], FloatArray],
 ) -> tuple[Any, IntArray]:
-    """Return a fitted clone of the sampler, and the rows that it picks out of `train`.
+    """Return a fitted clone of the sampler, and the rows that it picks.
 
-    `y` and the arguments in `params` have `n_rows` rows. `features_of` computes the
-    features of some of them, which stand in for the images.
+    Parameters
+    ----------
+    sampler : sampler
+        One that sets ``sample_indices_``.
+    given : FitArguments
+        The arguments of ``fit``, which have `n_rows` rows.
+    train : ndarray
+        The rows to pick from.
+    n_rows : int
+        The number of rows of X.
+    seed : int
+        For a sampler that has none.
+    features_of : callable
+        Computes the features of some rows, which stand in for their images.
     """
+    params = given.sampler_params
+    if given.groups is not None and _takes_groups(sampler):
+        params = params | {"groups": given.groups}
     sampler = clone(sampler)
     if sampler.get_params().get("random_state", 0) is None:
         sampler.set_params(random_state=seed)
@@ -123,7 +140,7 @@ def resample(
         X = features_of(train)
         if "features" in sampler_arguments(sampler):
             params["features"] = X
-    sampler.fit_resample(X, take_rows(y, train), **params)
+    sampler.fit_resample(X, take_rows(given.y, train), **params)
     if not hasattr(sampler, "sample_indices_"):
-        raise _no_indices_error(sampler)
+        raise no_indices_error(sampler)
     return sampler, train[sampler.sample_indices_]

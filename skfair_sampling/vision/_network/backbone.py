@@ -13,12 +13,12 @@ from tqdm import tqdm
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.warn import warn
+from skfair_sampling.vision._digests import array_digest, digest, image_digest
 from skfair_sampling.vision._network.backend import import_keras
 from skfair_sampling.vision._network.cache import Cache
 from skfair_sampling.vision._network.resnet import Network
 from skfair_sampling.vision._network.weights import Weights, feature_width
 from skfair_sampling.vision._reading.stream import Images, in_order
-from skfair_sampling.vision._saving.digests import array_digest, digest, image_digest
 
 _ROUNDS = 16  # how often a pass stores its work, and looks for what other processes have done
 
@@ -49,7 +49,7 @@ class Backbone:
         release = import_module("skfair_sampling").__version__  # which may read images anew
         cache = Cache(memory, digest([release, graph, astuple(images.reader), flip]))
         rows = images.rows.tolist()
-        keys = [image_digest(images.items[row]) for row in rows]
+        keys = [image_digest(images, row) for row in rows]
         found = np.empty((len(rows), feature_width(self.weights)), dtype=np.float32)
 
         def not_stored(positions: IntArray) -> IntArray:
@@ -64,7 +64,7 @@ class Backbone:
             batches = in_order(replace(images, rows=images.rows[missing]), flip)
             found[missing] = self._shared_network(graph).predict(batches, len(missing), bar.update)
             # A file that changed while it was read may not be the one that its key names.
-            settled = (i for i in missing if image_digest(images.items[rows[i]]) == keys[i])
+            settled = (i for i in missing if image_digest(images, rows[i]) == keys[i])
             writable = writable and _store(cache, {keys[i]: found[i] for i in settled}, memory)
         return found
 

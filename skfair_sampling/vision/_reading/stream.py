@@ -4,9 +4,9 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from joblib import cpu_count
@@ -15,7 +15,6 @@ from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
 from skfair_sampling._core.inputs.containers import as_array, column_at, count_rows
 from skfair_sampling._core.inputs.frames import as_series, column_names, is_dataset
 from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
 from skfair_sampling.exceptions import InputError, InputTypeError
 from skfair_sampling.vision._reading.decode import is_path
@@ -23,17 +22,8 @@ from skfair_sampling.vision._reading.images import Reader
 
 _MOST_THREADS = 12
 N_FLIPS = 4  # none, top to bottom, left to right, both
-
-_Loaded = tuple[FloatArray, list[str]]  # a batch, and warnings of what it leaves out
-
-
-class Source(Protocol):
-    """Rows that can be fed to a network."""
-
-    def __len__(self) -> int: ...
-
-    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
-        """Yield the rows at the positions in `order`, each with its flip."""
+_DEPTH_SAMPLE = 32  # this many images are looked at, to see whether they use all 16 bits
+_MOST_CAMERA_BITS = 14
 
 
 def read_items(X: Any, name: str = "X") -> Any:
@@ -73,7 +63,6 @@ class Images:
     rows: IntArray
     reader: Reader
     batch_size: int
-    warned: list[str] = field(default_factory=list)  # shared by copies, so that X warns once
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -81,50 +70,25 @@ class Images:
     def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
         """Yield the rows at the positions in `order`, each with its flip."""
         threads = min(cpu_count(), _MOST_THREADS)
-        ahead: deque[Future[_Loaded]] = deque()
+        ahead: deque[Future[FloatArray]] = deque()
         pool = ThreadPoolExecutor(threads)
         try:
             for part in chunks(len(order), self.batch_size):
                 ahead.append(pool.submit(self._load, order[part], flips[part]))
                 if len(ahead) > threads:
-                    yield self._received(*ahead.popleft().result())
+                    yield ahead.popleft().result()
             while ahead:
-                yield self._received(*ahead.popleft().result())
+                yield ahead.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _load(self, positions: IntArray, flips: IntArray) -> _Loaded:
-        size, notes = self.reader.image_size, []
+    def _load(self, positions: IntArray, flips: IntArray) -> FloatArray:
+        size = self.reader.image_size
         batch = np.empty((len(positions), size, size, 3), dtype=np.float32)
         for slot, row, flip in zip(batch, self.rows[positions].tolist(), flips, strict=True):
-            image, note = self.reader.read(self.items[row], row)
+            image = self.reader.read(self.items[row], row)
             slot[:] = image[:: -1 if flip & 1 else 1, :: -1 if flip & 2 else 1]
-            if note:
-                notes.append(note)
-        return batch, notes
-
-    def _received(self, batch: FloatArray, notes: list[str]) -> FloatArray:
-        """Warn here, since a worker thread cannot point at the user's line."""
-        if notes and not self.warned:
-            self.warned.append(notes[0])
-            warn(f"{notes[0]} Other images are not named.", UserWarning)
         return batch
-
-
-@dataclass(frozen=True)
-class Features:
-    """Frozen features, which stand in for their images."""
-
-    by_flip: FloatArray  # (1 or N_FLIPS, n_rows, n_features)
-    batch_size: int
-
-    def __len__(self) -> int:
-        return self.by_flip.shape[1]
-
-    def batches(self, order: IntArray, flips: IntArray) -> Iterator[FloatArray]:
-        """Yield the rows at the positions in `order`, each with its flip."""
-        for part in chunks(len(order), self.batch_size):
-            yield self.by_flip[flips[part], order[part]]
 
 
 def all_images(X: Any, reader: Reader, batch_size: int, name: str = "X") -> Images:
@@ -134,6 +98,29 @@ def all_images(X: Any, reader: Reader, batch_size: int, name: str = "X") -> Imag
     return Images(items, np.arange(len(items)), reader, batch_size)
 
 
-def in_order(source: Source, flip: int = 0) -> Iterator[FloatArray]:
+def check_bit_depth(images: Images) -> bool:
+    """Refuse 16-bit images that are all so dark that they may have fewer bits.
+
+    Return whether an image was seen to use all 16, which settles it for later images.
+    """
+    reader, brightest = images.reader, 0
+    if reader.bit_depth is not None or reader.value_range is not None:
+        return False
+    spread = np.linspace(0, len(images) - 1, min(len(images), _DEPTH_SAMPLE), dtype=int)
+    for row in images.rows[spread].tolist():
+        brightest = max(brightest, reader.brightest_of_16_bits(images.items[row], row) or 0)
+        if brightest.bit_length() > _MOST_CAMERA_BITS:
+            return True
+    if brightest:
+        raise InputError(
+            f"The images are stored with 16 bits, but the highest value in {len(spread)} of them "
+            f"is {brightest:,} of 65,535, so they would be read as nearly black. Set bit_depth to "
+            f"the bits in use, such as bit_depth={max(8, 2 * -(-brightest.bit_length() // 2))}, or "
+            "set value_range=(black, white). If they really are so dark, set bit_depth=16."
+        )
+    return False
+
+
+def in_order(images: Images, flip: int = 0) -> Iterator[FloatArray]:
     """Yield every row once."""
-    return source.batches(np.arange(len(source)), np.full(len(source), flip))
+    return images.batches(np.arange(len(images)), np.full(len(images), flip))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._network.weights import Weights
-from skfair_sampling.vision._saving.storage import VERSION, damage_named, read_arrays, write_arrays
+from skfair_sampling.vision._saving.storage import VERSIONS, damage_named, read_arrays, write_arrays
 
 History = dict[str, list[float]]
 
@@ -35,7 +35,7 @@ class Start(NamedTuple):
     """
 
     seed: int
-    first_version: int = VERSION  # the format of the fit's first checkpoint
+    first_version: int = VERSIONS[_KIND]  # the format of the fit's first checkpoint
     train: IntArray | None = None
     validation: IntArray | None = None
 
@@ -65,16 +65,16 @@ class Checkpoint:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         write_arrays(self.path, _KIND, arrays, about)
 
-    def restore(self, learner: Any) -> tuple[History, Weights]:
-        """Put the file's state into a `Learner`. Return the history and the best weights."""
+    def restore(self, tuner: Any) -> tuple[History, Weights]:
+        """Put the file's state into a `FineTuner`. Return the history and the best weights."""
         assert self.found is not None
         arrays, about = read_arrays(self.found, _KIND, _WAY_OUT)
         with damage_named(self.found, _KIND, _WAY_OUT):
             last, best, adam = (_group(arrays, name) for name in ("last", "best", "adam"))
-            if not _shapes(last) == _shapes(best) == _shapes(learner.dump()):
+            if not _shapes(last) == _shapes(best) == _shapes(tuner.dump()):
                 raise InputError("its weights are those of another network")
-            learner.load(last)
-            learner.load_optimiser([adam[str(i)] for i in range(len(adam))])
+            tuner.load(last)
+            tuner.load_optimiser([adam[str(i)] for i in range(len(adam))])
             names = ("loss", "val_loss", "learning_rate")
             return {name: list(map(float, about["history"][name])) for name in names}, best
 

@@ -5,31 +5,35 @@ from importlib import import_module
 from inspect import isfunction
 from typing import Any
 
-import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.vision._network.weights import check_layout, feature_width
+from skfair_sampling.vision._last_layer.layer import check_last_layer
+from skfair_sampling.vision._network.weights import check_layout
 from skfair_sampling.vision._saving.storage import damage_named, read_arrays, write_arrays
 
 _KIND = "ResNet50Classifier"
 _WAY_OUT = "Use another copy."
 _TRUSTED = ("skfair_sampling", "imblearn")  # whose samplers a file may name
+_NO_MEMORY = {
+    "memory": None
+}  # a folder of the machine that fitted the model means nothing elsewhere
 _FUNCTIONS = ("herding",)  # of ours, which a sampler's parameter may hold
 
 
 def write_model(model: Any, path: PathLike) -> None:
     """Write the parameters and the fitted attributes of a ResNet50Classifier."""
     about = {
-        "params": _encode(model.get_params(deep=False)),
+        "params": _encode(model.get_params(deep=False) | _NO_MEMORY),
         "classes": _encode(model.classes_),
         "classes_dtype": model.classes_.dtype.str,
         "label_names": _encode(model.label_names_),
         "thresholds": _encode(model.thresholds_),
         "history": model.history_,
+        "unchecked": model._unchecked,
     }
     rows = {"train_indices": model.train_indices_, "validation_indices": model.validation_indices_}
     write_arrays(path, _KIND, model.weights_ | rows, about)
@@ -39,33 +43,30 @@ def read_model(cls: type, path: PathLike) -> Any:
     """Return a fitted instance of `cls`. A parameter that the file lacks has its default."""
     arrays, about = read_arrays(path, _KIND, _WAY_OUT)
     with damage_named(path, _KIND, _WAY_OUT):
-        model = cls(**_decode(about["params"]))
+        model = cls(**_decode(about["params"]) | _NO_MEMORY)
         model.train_indices_ = arrays.pop("train_indices")
         model.validation_indices_ = arrays.pop("validation_indices")
         model.weights_, model.history_, model.sampler_ = arrays, about["history"], None
         model.classes_ = np.array(about["classes"], dtype=about["classes_dtype"])
         model.label_names_ = _decode(about.get("label_names"))
         model.thresholds_ = about["thresholds"] and np.array(about["thresholds"])
+        model._unchecked = list(about.get("unchecked", model._added_attributes["_unchecked"]))
         _check_whole(model)
     return model
 
 
 def _check_whole(model: Any) -> None:
-    backbone = dict(model.weights_)
-    kernel, bias = backbone.pop("fc.weight"), backbone.pop("fc.bias")
-    check_layout(backbone)
-    per_label = (bias, model.thresholds_, model.label_names_)
-    lengths = {len(values) for values in (kernel, *per_label) if values is not None}
-    if lengths != {len(model.classes_)} or kernel.shape[1] != feature_width(backbone):
-        raise InputError("its last layer does not fit its labels and its other layers")
+    check_layout({name: a for name, a in model.weights_.items() if not name.startswith("fc.")})
+    check_last_layer(model.weights_, len(model.classes_))
+    for values in (model.thresholds_, model.label_names_):
+        if values is not None and len(values) != len(model.classes_):
+            raise InputError("its list of thresholds or of names does not fit its labels")
 
 
 def _encode(value: Any) -> Any:
     """Write a parameter as JSON. What has no such form becomes None, with a warning."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
-    if isinstance(value, joblib.Memory):
-        value = value.location
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, os.PathLike):

@@ -15,7 +15,7 @@ from skfair_sampling._core.files import PathLike, atomic
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._network.weights import Weights
 
-VERSION = 2
+VERSIONS = {"ResNet50Classifier": 3, "checkpoint": 2}  # the newest of each kind of file
 _PREFIX = "skfair_sampling."
 _SIGNS_OF_DAMAGE = SafetensorError, ValueError, LookupError, TypeError, AttributeError, ImportError
 
@@ -23,7 +23,7 @@ _SIGNS_OF_DAMAGE = SafetensorError, ValueError, LookupError, TypeError, Attribut
 def write_arrays(path: PathLike, kind: str, arrays: Weights, about: Any) -> None:
     """Write arrays, and a JSON record `about` them, as one safetensors file."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = {"format": _PREFIX + kind, "version": str(VERSION), "about": json.dumps(about)}
+    header = {"format": _PREFIX + kind, "version": str(VERSIONS[kind]), "about": json.dumps(about)}
     header["checksum"] = _checksum(arrays, header["about"])
     with atomic(path) as scratch:
         scratch.write_bytes(save(arrays, header))
@@ -47,10 +47,10 @@ def read_arrays(path: PathLike, kind: str, way_out: str) -> tuple[Weights, Any]:
         raise InputError(f"{path} is no saved {kind}. {advice} {way_out}")
     with damage_named(path, kind, way_out):
         version = int(header["version"])
-    if version > VERSION:
+    if version > VERSIONS[kind]:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to "
-            f"version {VERSION}. Upgrade skfair_sampling."
+            f"version {VERSIONS[kind]}. Upgrade skfair_sampling."
         )
     with damage_named(path, kind, way_out):
         if version != 1 and header["checksum"] != _checksum(arrays, header["about"]):

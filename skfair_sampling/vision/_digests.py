@@ -1,4 +1,4 @@
-"""Names for content, which stay the same whichever versions of the libraries are installed."""
+"""Hashes of content, which stay the same whichever versions of the libraries are installed."""
 
 import hashlib
 import inspect
@@ -6,7 +6,6 @@ import json
 import os
 import pickle
 import time
-from dataclasses import astuple, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,8 @@ from scipy import sparse
 
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._reading.decode import decode, is_path
+from skfair_sampling.vision._reading.images import naming_the_image
+from skfair_sampling.vision._reading.stream import Images
 
 _HEX_DIGITS = 40
 _REMEMBERED_FILES = 2**17
@@ -26,30 +27,34 @@ _CLOCK_TICK = 2.0  # seconds; on the coarsest file systems, two writes this clos
 
 
 def digest(value: Any) -> str:
-    """Name any nesting of plain values, arrays, frames and estimators."""
+    """Hash nested lists and dicts of plain values, arrays, frames and estimators."""
     text = json.dumps(_plain(value), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:_HEX_DIGITS]
 
 
 def array_digest(array: NDArray[Any]) -> str:
-    """Name an array by its type, shape and bytes."""
+    """Hash an array by its type, shape and bytes."""
     hashed = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
     hashed.update(np.ascontiguousarray(array).tobytes())
     return hashed.hexdigest()[:_HEX_DIGITS]
 
 
-def image_digest(item: Any) -> str:
-    """Name a path, a Pillow image or an array by what it holds."""
+def image_digest(images: Images, row: int) -> str:
+    """Hash what a row of X holds, be it a path, a Pillow image or an array."""
+    item = images.items[row]
     if is_path(item):
         return file_digest(item)
     if isinstance(item, Image.Image):
-        picture = decode(item, all_bands=True)
-        return digest([array_digest(picture.pixels), astuple(replace(picture, pixels=np.empty(0)))])
+        with naming_the_image(item, row):
+            picture = decode(item, all_bands=True, channel_axis=images.reader.channel_axis)
+        # Checkpoints are named by this list, so its entries must stay as they are.
+        about = [np.empty(0), picture.bits, picture.white_is_zero, picture.no_data, None]
+        return digest([array_digest(picture.pixels), about])
     return array_digest(np.asarray(item))
 
 
 def file_digest(path: Any) -> str:
-    """Name a file by its bytes. A process reads it again only if it may have changed.
+    """Hash a file's bytes. A process reads it again only if it may have changed.
 
     On POSIX every write moves the time of last status change, which no program can set
     back. Windows has no such time, so there the file is always read.

@@ -4,20 +4,20 @@ import copy
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
+from joblib.hashing import NumpyHasher
 from scipy import sparse
 
 from skfair_sampling.coverage import FairerCoverageSampler
 from skfair_sampling.demv import DEMVSampler
-from skfair_sampling.vision._fitting.data import FitData
-from skfair_sampling.vision._saving.checkpoints import Checkpoint, Start, read_start
-from skfair_sampling.vision._saving.digests import (
+from skfair_sampling.vision._digests import (
     changed_parameters,
     digest,
     file_digest,
     image_digest,
 )
+from skfair_sampling.vision._fitting.data import FitData
+from skfair_sampling.vision._saving.checkpoints import Checkpoint, Start, read_start
 
 _FREE_TO_CHANGE = ("checkpoint", "epochs", "memory", "patience", "thresholds", "verbose")
 _VERSION_1_FILES = "?" * 32 + ".safetensors"
@@ -27,6 +27,17 @@ _VERSION_1_PARAMETERS: dict[type, set[str]] = {
         *("k", "s", "objective", "random_share", "priority", "sensitive_columns"),
         *("work_limit", "time_limit", "verbose", "random_state"),
     },
+}
+# A version 1 name is the hash of a pickle, whose instructions name the modules of that release.
+_VERSION_1_MODULES = {
+    f"cskfair_sampling.{package}\n{name}\n".encode(): (
+        f"cskfair_sampling.{package}.{module}\n{name}\n".encode()
+    )
+    for package, module, name in [
+        ("coverage", "_sampler", "FairerCoverageSampler"),
+        ("coverage", "_priorities", "herding"),
+        ("demv", "_sampler", "DEMVSampler"),
+    ]
 }
 
 
@@ -42,7 +53,10 @@ def find_checkpoint(model: Any, data: FitData, seed: int) -> Checkpoint:
 
 
 def _fixed_parameters(model: Any) -> dict[str, Any]:
-    return {n: value for n, value in changed_parameters(model).items() if n not in _FREE_TO_CHANGE}
+    changed = changed_parameters(model)
+    if changed.get("channel") == "first":  # which reads what None does, and refuses less
+        del changed["channel"]
+    return {name: value for name, value in changed.items() if name not in _FREE_TO_CHANGE}
 
 
 def _name(model: Any, data: FitData) -> str:
@@ -50,13 +64,17 @@ def _name(model: Any, data: FitData) -> str:
     parameters = _fixed_parameters(model)
     if parameters.get("weights") is not None:  # a path, since "imagenet" is the default
         parameters["weights"] = file_digest(Path(parameters["weights"]).expanduser())
-    training = data.rows(data.images.rows)
+    parts = [(data.images, data.targets), *filter(None, [data.validation])]
     content = [
-        [[image_digest(rows.source.items[row]) for row in range(len(rows.source))], *rows[1:]]
-        for rows in (training, data.validation)
-        if rows is not None
+        [[image_digest(images, row) for row in range(len(images))], targets.truth, targets.weights]
+        for images, targets in parts
     ]
-    return digest([parameters, content, data.labels.is_matrix, data.groups, data.sampler_params])
+    given = data.given
+    named = [parameters, content, data.labels.is_matrix, given.groups, given.sampler_params]
+    # These count only where they are in use, so that other fits keep the names that they had.
+    rare = [None if targets.known.all() else targets.known for _, targets in parts]
+    rare += [data.validation_weights, given.drawn]
+    return digest(named if all(value is None for value in rare) else named + rare)
 
 
 def version_1_name(model: Any, data: FitData) -> str:
@@ -64,10 +82,14 @@ def version_1_name(model: Any, data: FitData) -> str:
     parameters = _fixed_parameters(model)
     if "sampler" in parameters:
         parameters["sampler"] = _as_in_version_1(parameters["sampler"])
-    to_sampler = data.sampler_params | ({} if data.groups is None else {"groups": data.groups})
+    given = data.given
+    to_sampler = given.sampler_params | ({} if given.groups is None else {"groups": given.groups})
     y = sparse.csr_array(data.labels.per_row().toarray())[np.arange(len(data.images))]
-    arguments = data.images.items, y, data.weights, data.X_val, data.y_val, to_sampler
-    return str(joblib.hash((parameters, arguments), coerce_mmap=True))
+    arguments = data.images.items, y, data.targets.weights, given.X_val, given.y_val, to_sampler
+    hasher = NumpyHasher(coerce_mmap=True)
+    write = hasher.write
+    hasher.write = lambda piece: write(_VERSION_1_MODULES.get(bytes(piece), piece))
+    return str(hasher.hash((parameters, arguments)))
 
 
 def _as_in_version_1(sampler: Any) -> Any:

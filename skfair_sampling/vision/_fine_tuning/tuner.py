@@ -1,4 +1,4 @@
-"""Train the whole network, with Keras."""
+"""The network with its loss and its optimiser."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,54 +7,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling.vision._fitting.training import Batch, Rows, Schedule, Trained, new_head, train
 from skfair_sampling.vision._network.backend import import_keras
 from skfair_sampling.vision._network.resnet import Network
-from skfair_sampling.vision._network.weights import Weights, feature_width
-from skfair_sampling.vision._reading.stream import Images, in_order
+from skfair_sampling.vision._network.weights import Weights
 
-
-def fine_tune(
-    backbone: Weights, training: Rows, validation: Rows, schedule: Schedule, train_batch_norm: bool
-) -> Trained:
-    """Fit every layer to rows whose sources are images."""
-    for rows in (training, validation):  # a corrupt file should not wait for its batch
-        for _ in in_order(rows.source):
-            pass
-    weights = backbone | new_head(feature_width(backbone), training, schedule)
-    size = training.source.reader.image_size
-    tuner = FineTuner(weights, size, schedule.multi_label, train_batch_norm)
-    return train(tuner, training, validation, schedule)
+Batch = tuple[FloatArray, FloatArray, FloatArray]  # images, their targets and their weights
+UNKNOWN = -1.0  # among targets that are otherwise 0 or 1
 
 
 class FineTuner(Network):
-    """A network and its optimiser: the `Learner` of a fine-tuned fit."""
+    """A network of which Adam trains every layer."""
 
     def __init__(
         self, weights: Weights, image_size: int, multi_label: bool, train_batch_norm: bool = False
     ) -> None:
         super().__init__(weights, image_size, train_batch_norm=train_batch_norm)
         keras = import_keras()
-        losses = keras.losses
-        loss = losses.BinaryCrossentropy if multi_label else losses.CategoricalCrossentropy
+        class_loss = keras.losses.CategoricalCrossentropy(from_logits=True)
         # Under mixed_float16, Keras wraps Adam in an optimiser that scales the loss.
         self._adam = keras.optimizers.Adam()
-        self.model.compile(self._adam, loss(from_logits=True))
+        self.model.compile(self._adam, _label_loss if multi_label else class_loss)
         self.model.optimizer.build(self.model.trainable_variables)
 
-    def learn(self, batches: Iterable[Batch], n_batches: int, rate: float) -> float:
+    def learn(self, batches: Iterable[Batch], rate: float) -> float:
         """Take a step on each batch, and return the rows' mean loss."""
         self._adam.learning_rate = rate
         total, n_rows = 0.0, 0
-        for images, truth, weights in batches:
+        for images, targets, weights in batches:
             self.model.reset_metrics()
-            total += len(truth) * float(self.model.train_on_batch(images, truth, weights))
-            n_rows += len(truth)
+            total += len(images) * float(self.model.train_on_batch(images, targets, weights))
+            n_rows += len(images)
         return total / n_rows
-
-    def logits(self, source: Images) -> FloatArray:
-        """Return the output for every row, unflipped."""
-        return self.predict(in_order(source), len(source))
 
     def dump_optimiser(self) -> list[NDArray[Any]]:
         """Return the loss scale's variables, if there is one, and then Adam's."""
@@ -67,3 +50,10 @@ class FineTuner(Network):
             variables = self._adam.variables
         for variable, array in zip(variables, arrays[-len(variables) :], strict=True):
             variable.assign(array)
+
+
+def _label_loss(targets: Any, logits: Any) -> Any:
+    """Return each row's mean binary cross-entropy, to which an unknown label adds 0."""
+    ops = import_keras().ops
+    losses = ops.binary_crossentropy(ops.relu(targets), logits, from_logits=True)
+    return ops.mean(ops.where(ops.equal(targets, UNKNOWN), 0.0, losses), axis=-1)

@@ -1,0 +1,1 @@
+"""Train every layer with Keras, epoch by epoch."""

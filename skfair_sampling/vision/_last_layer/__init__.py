@@ -1,0 +1,1 @@
+"""The last layer: what it computes, and its fit in closed form to fixed features."""
