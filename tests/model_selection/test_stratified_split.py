@@ -242,7 +242,7 @@ def test_a_patient_too_large_for_a_part_is_named():
         ({"groups": np.ones((6, 2))}, "one value for each row"),
         ({"sensitive_features": [1, 2]}, "sensitive_features has 2 rows"),
         ({"groups": ["a", "a", " ", "b", "b", "c"]}, "missing value in 1 of its rows"),
-        ({"groups": ["a", "a", "A", "b", "b", "c"]}, "'A' beside 'a'"),
+        ({"groups": ["a", "a", "A", "b", "b", "c"]}, "both 'A' and 'a'"),
         ({"fixed": [0, 1]}, "fixed has 2 rows but y has 6"),
         ({"fixed": [0, 1, 2, -1, -1, -1]}, "from 0 to 1, or -1 .* found 2"),
         ({"fixed": [0, 1, None, -1, -1, -1]}, "found None"),

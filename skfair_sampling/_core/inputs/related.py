@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.containers import as_table, check_rows, column_at, count_columns
 from skfair_sampling._core.inputs.factorize import factorize, kind_of
+from skfair_sampling._core.inputs.spelling import check_one_spelling
 from skfair_sampling._core.wording import argument, way_out
 from skfair_sampling.exceptions import InputError
 
@@ -24,10 +26,19 @@ class Related:
     names: list[Any]  # of the groups
 
 
-def read_related(groups: Any, n_rows: int, other: str = "y") -> Related:
-    """Check scikit-learn's `groups` against the argument `other`, and number its values.
+def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups") -> Related:
+    """Check scikit-learn's `groups`, and number its values.
 
-    Values that `plain_ids` writes alike are one group.
+    Values that `plain_ids` writes alike are one. Other spellings of one value are refused.
+
+    Parameters
+    ----------
+    groups : array-like of shape (n_rows,)
+        Each row's id.
+    n_rows, other
+        The number of rows, and the name of the argument that has them.
+    name : str
+        What messages about the values call `groups`.
     """
     check_rows(groups, "groups", n_rows, other)
     table = as_table(groups)
@@ -41,17 +52,28 @@ def read_related(groups: Any, n_rows: int, other: str = "y") -> Related:
     # Numbers sort first, so the last name tells whether there is anything else.
     if not names or kind_of(names[-1]) == "number":
         return Related(codes, names)
-    texts = plain_ids("" if name is None else name for name in names)
+    texts = plain_ids("" if value is None else value for value in names)
     if "" in texts:
         missing = np.flatnonzero(np.array([not text for text in texts])[codes])
         raise InputError(
-            f"{argument('groups')} has a missing value in {len(missing):,} of its rows, first in "
+            f"{argument(name)} has a missing value in {len(missing):,} of its rows, first in "
             f"{row_name(missing[0])}, so their relatives are unknown. Drop such rows, or "
             + way_out("pass related_rows(groups) if they have none.", "give each an id of its own.")
         )
-    if len(set(map(str.casefold, texts))) == len(texts):
+    first_spelling = dict(zip(texts[::-1], names[::-1], strict=True))
+    advice = way_out(
+        "Or pass related_rows(groups), which ignores letter case. If they differ, pass "
+        "numpy.unique(groups, return_inverse=True)[1].",
+        "Or pass --case merge. If they differ, pass --case keep.",
+    )
+    check_one_spelling(list(dict.fromkeys(texts)), argument(name), advice)
+    if len(first_spelling) == len(names):
         return Related(codes, names)
-    return _merge_spellings(codes, names, texts)
+    # Whole numbers keep their order, so that a seed gives the split that clean ids would get.
+    merged = sorted(first_spelling, key=lambda text: (len(text) if text.isdigit() else inf, text))
+    code_of = {text: code for code, text in enumerate(merged)}
+    renumbered = np.array([code_of[text] for text in texts], dtype=codes.dtype)
+    return Related(renumbered[codes], [first_spelling[text] for text in merged])
 
 
 def plain_ids(values: Iterable[Any]) -> list[str]:
@@ -71,21 +93,3 @@ def plain_ids(values: Iterable[Any]) -> list[str]:
 def row_name(position: int) -> str:
     """Name a row for a message. Python counts rows from 0, and the command line from 1."""
     return way_out(f"row {position}", f"row {position + 1}")
-
-
-def _merge_spellings(codes: IntArray, names: list[Any], texts: list[str]) -> Related:
-    """Merge the `names` that have the same plain text, and refuse two letter cases of one."""
-    first: dict[str, int] = {}
-    same_as = [first.setdefault(text.casefold(), code) for code, text in enumerate(texts)]
-    for code, earlier in enumerate(same_as):
-        if texts[code] != texts[earlier]:
-            advice = way_out(
-                "If they are the same, pass related_rows(groups). If they differ, pass "
-                "numpy.unique(groups, return_inverse=True)[1].",
-                "Pass --case merge if they are the same, or --case keep if they differ.",
-            )
-            raise InputError(
-                f"{argument('groups')} has {names[earlier]!r} beside {names[code]!r}. {advice}"
-            )
-    kept, merged = np.unique(same_as, return_inverse=True)
-    return Related(merged.astype(codes.dtype)[codes], [names[code] for code in kept])

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.related import plain_ids
+from skfair_sampling._core.inputs.related import read_related
 from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Column, Where, only
@@ -49,7 +49,7 @@ def _read_ids(
     pattern: re.Pattern[str] | None = None,
     may_be_blank: bool = False,
 ) -> Any:
-    """Read a column of ids as the library does, unless --case says otherwise.
+    """Read a column of ids for the library.
 
     Parameters
     ----------
@@ -71,13 +71,9 @@ def _read_ids(
             f"no id, pass --unknown {shell_words([*options.unknown, *words])}. If it is one, pass "
             "--case keep."
         )
-    case = options.case
-    if case is None and any(isinstance(value, str) for value in ids):
-        # 100 and 100.0 need no question, and `related_rows` asks none.
-        first: dict[str, Any] = {}
-        ids = [v and first.setdefault(key, v) for v, key in zip(ids, plain_ids(ids), strict=True)]
-        case = "keep" if may_be_blank else None
-    (meaning,) = _values.read_sensitive([replace(column, distinct=ids, unknown=())], case)
+    # Unless --case has settled them, two spellings of an id are left to the library.
+    found = replace(column, distinct=ids, unknown=())
+    (meaning,) = _values.read_sensitive([found], options.case or "keep")
     series = replace(meaning, column=column).categories(table)
     # The library would take 007 for 7, and refuse ab beside AB.
     return series.cat.codes.where(series.notna()) if options.case == "keep" else series
@@ -141,7 +137,7 @@ class Samples:
     def read(cls, source: Source, options: Namespace) -> "Samples":
         """Find the samples by the column of --id."""
         ids = _read_ids(only(source.columns("id")), source.table, options, source.where)
-        return cls(source, pd.factorize(ids)[0])
+        return cls(source, pd.factorize(read_related(ids, len(ids), name="id").codes)[0])
 
     @cached_property
     def first_rows(self) -> IntArray:
