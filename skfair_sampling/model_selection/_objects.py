@@ -43,13 +43,14 @@ def _count_matrix(y: Any) -> sparse.csr_array | None:
     table = as_table(y)
     if (count_columns(table) or 0) < 2:
         return None
-    if is_pandas(table) and all(getattr(kind, "fill_value", 1) == 0 for kind in table.dtypes):
-        table = table.sparse.to_coo()
-    elif is_pandas(table):
-        table = table.astype(object).where(table.notna(), None)  # float(pandas.NA) fails
     try:
-        numbers = table if sparse.issparse(table) else as_array(table).astype(float)
-        matrix = sparse.csr_array(numbers, dtype=float, copy=True)
+        if is_pandas(table) and all(getattr(kind, "fill_value", 1) == 0 for kind in table.dtypes):
+            table = table.sparse.to_coo()
+        elif is_pandas(table):
+            table = table.astype("Float64").to_numpy(float, na_value=np.nan)
+        elif not sparse.issparse(table) and (table := as_array(table)).dtype.kind not in "iu":
+            table = table.astype(float)
+        matrix = sparse.csr_array(table, dtype=float, copy=True)
     except (TypeError, ValueError):
         return None
     matrix.sum_duplicates()
