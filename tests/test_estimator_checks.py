@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 SAMPLERS = [FairerCoverageSampler(random_state=0), DEMVSampler(0, random_state=0)]
 CLASSIFIERS = [
     ResampledClassifier(FairerCoverageSampler(1.0), LogisticRegression()),
-    PerLabelThresholdClassifier(LogisticRegression(), cv=2),
+    PerLabelThresholdClassifier(LogisticRegression(), pos_label=1, cv=2),
     DEMVClassifierCV(LogisticRegression(), 0, cv=2, random_state=0),
     FairThresholdClassifier(LogisticRegression(), 0, blind=True, cv=2, random_state=0),
     FairThresholdClassifier(LogisticRegression(), 0, cv=2, random_state=0),
@@ -34,9 +34,14 @@ EXPECTED_FAILURES = {
         "check_fit1d": "X may be a list of texts or paths.",
     },
     DEMVSampler: {"check_complex_data": UNREAD},
+    PerLabelThresholdClassifier: {
+        "check_classifiers_classes": "Its classes are words, and pos_label must name one.",
+        "check_complex_data": "Its classes are complex numbers, and pos_label must name one.",
+        "check_classifiers_train": "It demands a threshold of 0.5.",
+    },
 }
 if sklearn.__version__.startswith("1.6."):
-    EXPECTED_FAILURES[PerLabelThresholdClassifier] = {
+    EXPECTED_FAILURES[PerLabelThresholdClassifier] |= {
         f"check_sample_weight_equivalence_on_{kind}_data": "Its two fits get different y."
         for kind in ("dense", "sparse")
     }

@@ -13,6 +13,7 @@ from skfair_sampling.classifiers._fair.rules.prices import Prices
 from skfair_sampling.classifiers._resampled import ResampledClassifier
 from skfair_sampling.classifiers._thresholds.classifier import PerLabelThresholdClassifier
 from skfair_sampling.classifiers._thresholds.function import tune_thresholds
+from skfair_sampling.classifiers._wrapping.known_rows import KnownRowsClassifier
 
 __all__ = [
     "DEMVClassifierCV",
@@ -30,6 +31,7 @@ _PARTS = [
     Decider,
     GroupModel,
     KnownGroups,
+    KnownRowsClassifier,
     MostLikely,
     Prices,
 ]

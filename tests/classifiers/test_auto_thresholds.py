@@ -111,13 +111,18 @@ def test_a_label_with_no_positive_row_borrows_a_threshold_if_the_model_learnt_it
         assert find(y, scores, learnt=np.arange(20) > 0)[0] == 0
 
 
-def test_weights_count_by_their_ratios_and_related_copies_as_one():
+def test_weights_count_by_their_ratios():
     y, scores = logits(600, 0)
     weights = np.random.default_rng(0).integers(4, size=600).astype(float)
     expected = find(y, scores, weights=weights)
     assert_allclose(find(y, scores, weights=weights * 1e-9), expected)
-    rows = np.repeat(np.arange(600), weights.astype(int))
-    assert_allclose(find(y[rows], scores[rows], groups=rows), expected, atol=0.05)
+    kept = weights > 0
+    assert_allclose(find(y[kept], scores[kept], weights=weights[kept]), expected)
+
+
+def test_a_few_large_groups_do_not_drown_the_rows():
+    y, scores = logits(20000, 0, [0.02, 0.2])
+    assert_allclose(find(y, scores, groups=np.arange(20000) % 4), find(y, scores), atol=0.25)
 
 
 def test_weights_restore_the_mix_of_thinned_negatives():

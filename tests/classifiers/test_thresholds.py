@@ -14,19 +14,11 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.svm import LinearSVC
 
 from benchmarks import datasets
-from skfair_sampling import FairerCoverageSampler, PerLabelThresholdClassifier
-from skfair_sampling.classifiers._thresholds.search import GRID, search_thresholds
+from skfair_sampling import FairerCoverageSampler, PerLabelThresholdClassifier, tune_thresholds
 from skfair_sampling.exceptions import UntunedThresholdWarning
 
 OVR = OneVsRestClassifier(LogisticRegression())
-
-
-def search(truth, scores, candidates=GRID, weights=None):
-    truth, scores = (np.reshape(a, (len(a), -1)) for a in (truth, scores))
-    weights = np.ones(len(truth)) if weights is None else weights
-    return search_thresholds(
-        truth.astype(bool), scores, candidates, list(range(truth.shape[1])), weights
-    )
+GRID = np.arange(1, 101) / 100
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -38,21 +30,26 @@ def test_the_search_finds_the_best_f1(seed):
     def f1(threshold):
         return f1_score(truth, scores >= threshold, sample_weight=weights)
 
-    assert f1(*search(truth, scores, GRID, weights)) == pytest.approx(max(map(f1, GRID)))
+    def search(method):
+        return tune_thresholds(truth, scores, thresholds=method, sample_weight=weights)[0]
+
+    assert f1(search("paper")) == pytest.approx(max(map(f1, GRID)))
     precision, recall, _ = precision_recall_curve(truth, scores, sample_weight=weights)
     best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-12))
-    assert f1(*search(truth, scores, None, weights)) == pytest.approx(best)
+    assert f1(search("all")) == pytest.approx(best)
 
 
-@pytest.mark.parametrize("candidates", [GRID, None])
-def test_ties_go_to_the_middle_of_the_best_run(candidates):
-    assert search([0, 0, 1], [0.1, 0.2, 0.6], candidates) == pytest.approx([0.4])
+@pytest.mark.parametrize("method", ["paper", "all"])
+def test_ties_go_to_the_middle_of_the_best_run(method):
+    assert tune_thresholds([0, 0, 1], [0.1, 0.2, 0.6], thresholds=method) == pytest.approx([0.4])
 
 
 def test_out_of_fold_scores_come_from_rows_that_were_not_resampled(tags):
     X, y = tags
     pipeline = make_pipeline(FairerCoverageSampler(100, random_state=0), OVR)
-    expected = search(y, cross_val_predict(pipeline, X, y, cv=KFold(4), method="predict_proba"))
+    expected = tune_thresholds(
+        y, cross_val_predict(pipeline, X, y, cv=KFold(4), method="predict_proba")
+    )
     model = PerLabelThresholdClassifier(pipeline, cv=KFold(4), n_jobs=2).fit(X, y)
     assert_allclose(model.thresholds_, expected)
     assert_array_equal(model.predict(X), pipeline.fit(X, y).predict_proba(X) >= expected)
@@ -94,7 +91,7 @@ def test_a_label_with_no_positives_keeps_the_default_and_is_never_predicted(
 def test_a_fitted_model_is_tuned_and_not_refitted(tags):
     X, y = tags
     fitted = OneVsRestClassifier(LogisticRegression()).fit(X[:200], y[:200])
-    expected = search(y[200:], fitted.predict_proba(X[200:]))
+    expected = tune_thresholds(y[200:], fitted.predict_proba(X[200:]))
     for model in (
         PerLabelThresholdClassifier(fitted, cv="prefit"),
         PerLabelThresholdClassifier(FrozenEstimator(fitted)),
@@ -103,13 +100,39 @@ def test_a_fitted_model_is_tuned_and_not_refitted(tags):
         assert_allclose(model.predict_proba(X), fitted.predict_proba(X))
 
 
+@pytest.mark.parametrize("estimator", [LogisticRegression(), LinearSVC()])
+def test_the_class_that_sorts_first_gets_its_recall(estimator):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12000, 3))
+    y = np.where(X[:, 0] + rng.normal(size=12000) > 1.5, "faulty", "sound")
+    model = PerLabelThresholdClassifier(estimator, objective="recall", target=0.95, random_state=0)
+    with pytest.raises(ValueError, match="needs pos_label.*'faulty', 'sound'"):
+        model.fit(X, y)
+    flagged = model.set_params(pos_label="faulty").fit(X[:2000], y[:2000]).predict(X) == "faulty"
+    assert model.pos_label_ == "faulty"
+    assert flagged[y == "faulty"].mean() >= 0.95
+    assert flagged.mean() < 0.8
+
+
+def test_sorted_rows_do_as_well_as_shuffled_ones():
+    rng = np.random.default_rng(0)
+    y = (rng.random((8000, 4)) < [0.5, 0.2, 0.1, 0.05]).astype(int)
+    X = y @ rng.normal(size=(4, 10)) + 1.5 * rng.normal(size=(8000, 10))
+    model = PerLabelThresholdClassifier(OVR, random_state=0)
+    shuffled, in_order = (
+        f1_score(y[2000:], model.fit(X[rows], y[rows]).predict(X[2000:]), average="macro")
+        for rows in (np.arange(2000), np.lexsort(y[:2000].T))
+    )
+    assert in_order == pytest.approx(shuffled, abs=0.005)
+
+
 def test_a_held_out_share_groups_and_a_list_of_thresholds(tags):
     held = PerLabelThresholdClassifier(OVR, cv=0.3, thresholds=[0.6, 0.2], random_state=0)
     assert set(held.fit(*tags).thresholds_) <= {0.2, 0.6}
     groups = np.arange(400) % 7
     by_group = PerLabelThresholdClassifier(OVR, cv=GroupKFold(3)).fit(*tags, groups=groups)
     by_hand = PerLabelThresholdClassifier(OVR, cv=list(GroupKFold(3).split(*tags, groups)))
-    assert_allclose(by_group.thresholds_, by_hand.fit(*tags).thresholds_)
+    assert_allclose(by_group.thresholds_, by_hand.fit(*tags, groups=groups).thresholds_)
 
 
 def test_bad_input_is_named(tags):

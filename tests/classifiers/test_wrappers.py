@@ -82,8 +82,7 @@ def test_a_prefit_model_drops_no_argument_in_silence(hiring, frozen):
     weights = 1 + 20.0 * hiring[1]
     with pytest.raises(TypeError, match="'sample_weights', which nothing takes"):
         model.fit(*hiring, sample_weights=weights)
-    with pytest.warns(UserWarning, match="no use for 'groups'"):
-        plain = model.fit(*hiring, groups=np.arange(600)).thresholds_
+    plain = model.fit(*hiring, groups=np.arange(600)).thresholds_
     by_step = model.fit(*hiring, logisticregression__sample_weight=weights).thresholds_
     assert by_step == model.fit(*hiring, sample_weight=weights).thresholds_ < plain
 

@@ -5,19 +5,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.containers import check_target, read_weights
+from skfair_sampling._core.inputs.related import read_related
+from skfair_sampling._core.outcomes.classes import positive_class
 from skfair_sampling._core.outcomes.models import (
     check_has_scores,
     gives_probabilities,
-    own_threshold,
     scores_of,
 )
 from skfair_sampling._core.warn import warn
-from skfair_sampling.classifiers._thresholds.search import (
+from skfair_sampling.classifiers._thresholds.tuning import (
+    check_no_pos_label,
     check_objective,
-    read_candidates,
-    search_thresholds,
-    warn_if_all_flagged,
+    check_thresholds,
+    find_thresholds,
 )
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.deciders import own_decider
@@ -34,6 +36,7 @@ from skfair_sampling.classifiers._wrapping.held_out import (
     score_prefit,
 )
 from skfair_sampling.classifiers._wrapping.kernels import check_kernel
+from skfair_sampling.classifiers._wrapping.known_rows import fitting_known_rows
 from skfair_sampling.exceptions import InputError, ParityWarning
 from skfair_sampling.model_selection._inner import check_folds, inner_splits
 
@@ -41,13 +44,9 @@ from skfair_sampling.model_selection._inner import check_folds, inner_splits
 class PerLabelThresholdClassifier(Wrapper):
     """Tune each label's decision threshold, by default for the best F1.
 
-    Wrap the whole pipeline, sampler included. As a pipeline's last step this would tune
-    on resampled rows, where rare labels look common and rows may have copies.
-
     A label is predicted where its score is at least its threshold. The scores are those
-    of ``predict_proba``, in either of its multi-label shapes, or else those of
-    ``decision_function``. Among equally good thresholds the middle one is taken. A
-    threshold that flags every row, or misses its target, warns.
+    of ``predict_proba``, or else those of ``decision_function``. Wrap the whole pipeline,
+    sampler included, so that the thresholds are tuned on rows that were not resampled.
 
     Parameters
     ----------
@@ -57,27 +56,33 @@ class PerLabelThresholdClassifier(Wrapper):
         What to tune for, as in :func:`tune_thresholds`.
     target : float, default=None
         The recall or precision to reach, with those two objectives.
+    confidence : float or None, default=0.9
+        The chance that a label meets `target` on new rows. None aims at the target itself,
+        and so misses it about half the time.
+    pos_label : scalar, default=None
+        Which of two classes to tune for. It is required unless the classes are 0/1, -1/1
+        or booleans.
     cv : int, splitter, iterable, float or "prefit", default=5
         Where the scores for tuning come from. An int, splitter or iterable gives
-        out-of-fold scores, as in ``cross_val_score``. A float holds out that share of
-        the rows, keeping rare labels on both sides. Then the estimator is fitted on all
-        rows. ``"prefit"`` takes an estimator that is already fitted, and tunes on all
-        rows, which must be new to it. So does a ``FrozenEstimator``.
-    thresholds : "auto", "all" or array-like, default="auto"
-        The values to try. ``"all"`` is one for every distinct score. ``"auto"`` is 0.01
-        to 1.00 in steps of 0.01 for the F1 of probabilities, and otherwise ``"all"``.
+        out-of-fold scores, and a float holds out that share of the rows. Then the
+        estimator is fitted on all rows. ``"prefit"`` takes an estimator that is already
+        fitted, and tunes on all rows, which must be new to it. So does a ``FrozenEstimator``.
+    thresholds : "auto", "paper", "all" or array-like, default="auto"
+        How to choose, as in :func:`tune_thresholds`.
     n_jobs : int, default=None
         The number of folds to fit at once.
     random_state : int, RandomState instance or None, default=None
-        Decides the held-out rows, if `cv` is a float.
+        Decides the shuffled, stratified folds that an int or a float `cv` makes.
 
     Attributes
     ----------
     thresholds_ : ndarray of shape (n_labels,)
-        A label with no positive row to tune on keeps 0.5 (0 for a decision function),
-        with a warning. Two classes have one threshold, that of ``classes_[1]``.
+        Two classes have one threshold, on the score of `pos_label_`.
+    pos_label_ : scalar or None
+        The class that was tuned for, or None for a matrix of labels.
     estimator_ : classifier
-        The fitted estimator.
+        The fitted estimator. If y has unknown labels, its classifier is fitted once for each
+        label, on the rows where that label is known.
     label_names_ : list or None
         The names of the labels, in the order of `thresholds_` and of the predictions, if
         they have any. Where a fitted estimator has this attribute too, the columns of y
@@ -98,7 +103,7 @@ class PerLabelThresholdClassifier(Wrapper):
     ((3,), (100, 3))
     """
 
-    _added_attributes: ClassVar = {"label_names_": None}
+    _added_attributes: ClassVar = {"label_names_": None, "pos_label_": None}
 
     def __init__(
         self,
@@ -106,6 +111,8 @@ class PerLabelThresholdClassifier(Wrapper):
         *,
         objective: str = "f1",
         target: float | None = None,
+        confidence: float | None = 0.9,
+        pos_label: Any = None,
         cv: Any = 5,
         thresholds: Any = "auto",
         n_jobs: int | None = None,
@@ -114,6 +121,8 @@ class PerLabelThresholdClassifier(Wrapper):
         self.estimator = estimator
         self.objective = objective
         self.target = target
+        self.confidence = confidence
+        self.pos_label = pos_label
         self.cv = cv
         self.thresholds = thresholds
         self.n_jobs = n_jobs
@@ -128,12 +137,13 @@ class PerLabelThresholdClassifier(Wrapper):
             The training data.
         y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
             A 0/1 matrix of labels, a list of labels for each row, or a vector of two classes.
+            In a matrix, NaN means that the label is not known for that row.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights for the estimator, and for tuning. A pipeline's
             ``step__sample_weight`` counts in tuning too.
         **params : dict
             ``groups`` marks related rows, such as one patient's. They stay on one side
-            of every inner split. The rest goes to the estimator.
+            of every inner split, and count as one draw. The rest goes to the estimator.
 
         Returns
         -------
@@ -143,41 +153,48 @@ class PerLabelThresholdClassifier(Wrapper):
         check_has_scores(self.estimator)
         check_folds(self.cv, share=True, prefit=True)
         check_jobs(self.n_jobs)
-        check_objective(self.objective, self.target)
-        read_candidates(self.thresholds)
+        check_objective(self.objective, self.target, self.confidence)
+        check_thresholds(self.thresholds)
         if not isinstance(self.random_state, np.random.Generator):
             check_random_state(self.random_state)
-        n_rows = check_target(X, y, sample_weight=sample_weight, groups=params.get("groups"))
-        y, labels = read_target(y)
-        _check_binary(labels.names, labels.is_matrix, "y is a vector of")
+        groups = params.get("groups")
+        n_rows = check_target(X, y, sample_weight=sample_weight, groups=groups)
+        y, labels = read_target(y, unknown=True)
         weights = read_weights(row_weights(sample_weight, params), n_rows)
         if is_prefit(self.cv, self.estimator):
-            check_prefit_arguments(self.estimator, params)
-            scored = score_prefit(self.estimator, X, labels)
-            _check_binary(scored.names, labels.is_matrix, "the estimator has")
+            others = {name: value for name, value in params.items() if name != "groups"}
+            check_prefit_arguments(self.estimator, others)
+            scored, learnt = score_prefit(self.estimator, X, labels), None
+            positive = self._positive_class(scored.names, labels.is_matrix, "the estimator has")
         else:
+            positive = self._positive_class(labels.names, labels.is_matrix, "y is a vector of")
             check_kernel(self.estimator, X)
             routed = self._route(sample_weight, params, splitter=["groups"])
             splits = inner_splits(
                 self.cv, labels, random_state=self.random_state, X=X, y=y, **routed["splitter"]
             )
+            model = self.estimator if labels.unknown is None else fitting_known_rows(self.estimator)
             scored = score_out_of_fold(
-                self.estimator, X, y, labels, splits, routed["estimator"], self.n_jobs
+                model, X, y, labels, splits, routed["estimator"], self.n_jobs
             )
-        tuned = slice(0 if labels.is_matrix else 1, None)  # of two classes, the second
-        scores, names, weights = scored.scores[:, tuned], scored.names[tuned], weights[scored.rows]
-        on_grid = self.objective == "f1" and gives_probabilities(scored.estimator)
-        self.thresholds_ = search_thresholds(
-            scored.truth[:, tuned],
-            scores,
-            read_candidates(self.thresholds, on_grid),
-            names,
-            weights,
-            own_threshold(scored.estimator),
-            self.objective,
-            self.target,
+            learnt = np.ravel(labels.sets.sum(axis=0)) > 0 if labels.is_matrix else None
+        tuned = (
+            list(range(len(scored.names))) if labels.is_matrix else [scored.names.index(positive)]
         )
-        warn_if_all_flagged(self.thresholds_, scores, names, weights)
+        self.thresholds_ = find_thresholds(
+            scored.truth[:, tuned],
+            scored.scores[:, tuned],
+            [scored.names[column] for column in tuned],
+            thresholds=self.thresholds,
+            weights=weights[scored.rows],
+            known=scored.known,
+            groups=_draws(scored.rows, groups, n_rows),
+            learnt=learnt,
+            probabilities=gives_probabilities(scored.estimator),
+            objective=self.objective,
+            target=self.target,
+            confidence=self.confidence,
+        )
         if hasattr(own_decider(scored.estimator), "disparity_"):
             warn(
                 "These thresholds are tuned on the model's scores, so the rule of the "
@@ -185,7 +202,20 @@ class PerLabelThresholdClassifier(Wrapper):
                 ParityWarning,
             )
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
+        self.pos_label_ = positive
         return self
+
+    def _positive_class(self, classes: list[Any], is_matrix: bool, whose: str) -> Any:
+        """Return the class to tune for, or None for labels. `whose` is for an error."""
+        if is_matrix:
+            check_no_pos_label(self.pos_label)
+            return None
+        if len(classes) != 2:
+            raise InputError(
+                f"Only binary classification is supported, or multi-label; {whose} "
+                f"{len(classes)} classes. For one threshold a class, pass y one-hot."
+            )
+        return positive_class(classes, self.pos_label, type(self).__name__)
 
     def predict(self, X: Any) -> Any:
         """Predict the labels whose scores reach their thresholds.
@@ -204,8 +234,10 @@ class PerLabelThresholdClassifier(Wrapper):
         if len(self.thresholds_) > 1:
             return (scores_of(estimator, X, None) >= self.thresholds_).astype(int)
         classes = np.asarray(self.classes_)
-        reached = scores_of(estimator, X, classes.tolist())[:, 1] >= self.thresholds_[0]
-        return classes[reached.astype(int)]
+        # Release 1 stored no pos_label_, and tuned the second class.
+        positive = 1 if self.pos_label_ is None else classes.tolist().index(self.pos_label_)
+        reached = scores_of(estimator, X, classes.tolist())[:, positive] >= self.thresholds_[0]
+        return classes[np.where(reached, positive, 1 - positive)]
 
     @property
     def _moves_decisions(self) -> bool:
@@ -222,9 +254,11 @@ class PerLabelThresholdClassifier(Wrapper):
         return tags
 
 
-def _check_binary(names: list[Any], is_matrix: bool, whose: str) -> None:
-    if not is_matrix and len(names) != 2:
-        raise InputError(
-            f"Only binary classification is supported, or multi-label; {whose} "
-            f"{len(names)} classes. For one threshold a class, pass y one-hot."
-        )
+def _draws(rows: IntArray, groups: Any, n_rows: int) -> IntArray | None:
+    """Give the scored `rows` a code for each independent draw, or None if each row is one.
+
+    Related rows are one draw, and so are the scores that one row got in several folds.
+    """
+    if groups is not None:
+        return read_related(groups, n_rows).codes[rows]
+    return rows if np.bincount(rows).max() > 1 else None

@@ -82,8 +82,7 @@ def _bin_rows(rows: LabelRows, objective: str) -> _Bins:
     lowest, highest = distinct[starts], distinct[np.append(starts[1:], 0) - 1]
     bin_sizes = np.add.reduceat(sizes, starts)
     means = np.add.reduceat(sizes / running[-1] * distinct, starts) / (bin_sizes / running[-1])
-    # What the rows tell about a label lies mostly in its positive ones.
-    unit = rows.draw_weight(rows.truth if rows.truth.any() else ~rows.truth)
+    unit = _effective_row(rows)
     return _Bins(
         lowest,
         highest,
@@ -91,6 +90,16 @@ def _bin_rows(rows: LabelRows, objective: str) -> _Bins:
         bin_sizes / unit,
         np.add.reduceat(positives, starts) / unit,
     )
+
+
+def _effective_row(rows: LabelRows) -> float:
+    """Return the weight that tells as much about a label as one independent row.
+
+    That lies mostly in its positive rows. Related rows tell more than one row and less than all,
+    so the geometric mean of the two is taken: a few large groups, such as sites, still count.
+    """
+    telling = rows.truth if rows.truth.any() else ~rows.truth
+    return np.sqrt(rows.draw_weight(telling) * rows._replace(groups=None).draw_weight(telling))
 
 
 def _best_threshold(bins: _Bins, chances: FloatArray, objective: str) -> float:

@@ -56,6 +56,15 @@ def check_thresholds(thresholds: Any) -> None:
         )
 
 
+def check_no_pos_label(pos_label: Any) -> None:
+    """Refuse a `pos_label` beside a matrix of labels."""
+    if pos_label is not None:
+        raise InputError(
+            f"pos_label={pos_label!r} names a class, but y holds several labels, and each is "
+            "tuned for its 1s. Leave pos_label out."
+        )
+
+
 def find_thresholds(
     truth: BoolArray,
     scores: FloatArray,

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.inputs.containers import read_weights
 from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling._core.outcomes.models import learnt_labels, with_label_names
 from skfair_sampling._core.outcomes.names import match_labels
@@ -137,7 +138,7 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self._fitted().decision_function(self._inputs(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy. With several labels, a row is right if all of them are.
+        """Return the accuracy. With several labels, a row is right if all known ones are.
 
         Parameters
         ----------
@@ -156,10 +157,16 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self._accuracy(y, self.predict(X), sample_weight)
 
     def _accuracy(self, y: Any, predicted: Any, sample_weight: Any) -> float:
-        if learnt_labels(self) is not None:
-            named = read_labels(with_label_names(predicted, self, y))
-            pair = match_labels(named, read_labels(y), ("the fitted classifier", "y"))
-            predicted, y = (own.per_row().toarray() for own in pair)
+        labels = read_labels(y, unknown=True, trusted=True)
+        if learnt_labels(self) is None and labels.unknown is None:
+            return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        named = read_labels(with_label_names(predicted, self, y))
+        named, labels = match_labels(named, labels, ("the fitted classifier", "y"))
+        predicted, y = named.per_row().toarray(), labels.per_row().toarray()
+        if (unknown := labels.unknown_per_row()) is not None:
+            known = ~unknown.toarray()
+            predicted = predicted & known
+            sample_weight = read_weights(sample_weight, len(y), "y") * known.any(axis=1)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:

@@ -28,6 +28,7 @@ class Scored(NamedTuple):
     names: list[Any]  # of the columns
     is_matrix: bool
     label_names: list[Any] | None  # `names`, if they are labels with names of their own
+    known: BoolArray | None = None  # like `truth`, if some labels are unknown
     refit_scores: FloatArray | None = None  # like `scores`, from `estimator`, which saw the rows
 
     def with_refit_scores(self, X: Any) -> "Scored":
@@ -36,12 +37,19 @@ class Scored(NamedTuple):
         return self._replace(refit_scores=scores[self.rows])
 
 
-def read_target(y: Any) -> tuple[Any, Labels]:
+def read_target(y: Any, *, unknown: bool = False) -> tuple[Any, Labels]:
     """Return y as an estimator takes it, which is no lists of labels, and its labels."""
-    labels = read_labels(y)
+    labels = read_labels(y, unknown=unknown)
     if labels.is_lists or (labels.is_matrix and count_columns(as_table(y)) != len(labels.names)):
-        y = labels.per_row().toarray().astype(int)
+        y, known = labels.per_row().toarray().astype(int), known_labels(labels)
+        y = y if known is None else np.where(known, y, np.nan)
     return y, labels
+
+
+def known_labels(labels: Labels) -> BoolArray | None:
+    """Mark the labels that are known in each row, unless all are."""
+    unknown = labels.unknown_per_row()
+    return None if unknown is None else ~unknown.toarray()
 
 
 def score_out_of_fold(
@@ -70,6 +78,7 @@ def score_out_of_fold(
         labels.names,
         labels.is_matrix,
         labels.names if labels.is_named else None,
+        known_labels(labels.take(rows)),
     )
 
 
@@ -106,9 +115,8 @@ def score_prefit(estimator: Any, X: Any, labels: Labels) -> Scored:
         scores = scores_of(estimator, X, names)
     truth = labels.per_row().toarray()
     _check_scores(truth, scores)
-    return Scored(
-        estimator, np.arange(len(truth)), truth, scores, names, labels.is_matrix, own_names
-    )
+    rows, known = np.arange(len(truth)), known_labels(labels)
+    return Scored(estimator, rows, truth, scores, names, labels.is_matrix, own_names, known)
 
 
 def _check_scores(truth: BoolArray, scores: FloatArray) -> None:
