@@ -5,7 +5,7 @@ from importlib.util import find_spec
 _VISION = ("huggingface_hub", "keras", "PIL", "safetensors", "tifffile", "tqdm")
 _MODULES = {
     "plot": ("jinja2", "matplotlib", "pandas", "tqdm"),
-    "cli": ("pyarrow", "rich"),
+    "cli": ("pyarrow", "python_calamine", "rich", "xlsxwriter"),
     "dask": ("dask", "distributed", "pandas", "pyarrow"),
     "vision": _VISION,
     "keras": _VISION,  # and TensorFlow, for which another back end may stand in

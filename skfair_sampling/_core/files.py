@@ -1,5 +1,6 @@
 """Writes that leave either the whole new file or what was there before."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+_CANNOT_WRITE = (errno.ENOSPC, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 @contextmanager
@@ -19,6 +21,20 @@ def atomic(path: PathLike) -> Iterator[Path]:
     """
     target = Path(path).expanduser().resolve()
     check_replaceable(target)
+    try:
+        with _replacing(target) as new:
+            yield new
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        raise type(error)(
+            error.errno,
+            f"Cannot write {path}: {error.strerror}. Choose another path.",
+        ) from error
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
     new, old = scratch / target.name, scratch / f"{target.name}.old"
     try:

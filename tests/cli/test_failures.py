@@ -57,6 +57,21 @@ def test_a_signal_during_a_write_leaves_the_old_output(run, people, monkeypatch,
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet", "out.feather"])
+def test_a_write_that_fails_names_the_output(run, people, capsys, name):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        status = main(f"{DEBIAS} -o {name}".split())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, f"Cannot write {name}: " in capsys.readouterr().err) == (2, True)
+    assert [path.name for path in Path().iterdir()] == ["people.csv"]
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX pipes")
 @pytest.mark.parametrize(
     ("line", "status"), [(DEBIAS, 0), (f"{AUDIT} --max-statistical-parity 0", 1)]

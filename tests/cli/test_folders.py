@@ -95,7 +95,7 @@ def test_files_that_are_not_one_table_are_named(run, folder, people):
     line = "audit in --label hired --sensitive sex"
     Path("in/_old").mkdir()
     people.to_parquet("in/_old/0.parquet")
-    assert "_old is left out" in run(line).err
+    assert "0.parquet is left out" in run(line).err
     people.rename(columns={"sex": "Sex"}).to_parquet("in/4.parquet")
     assert "differ in the columns 'Sex', 'sex'" in run(line, 2).err
     Path("in/_delta_log").mkdir()

@@ -6,25 +6,31 @@ import gzip
 import io
 import itertools
 import json
+import re
 import sys
 import zipfile
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from openpyxl.utils.escape import unescape
 from pandas.testing import assert_frame_equal
+from pyarrow import feather
 
 from skfair_sampling.cli import main
 from skfair_sampling.cli._formats import rows
 
 KEEP_ALL = "--label y --sensitive g --strength 0 --force"
 PIECES = ['"', '""', ",", ";", "\t", "|", "\n", "\r\n", " ", "é", "'", "=", "\\", "NA", "01", "x"]
+PIECES += ["_x0041_.", "<r>&</r>", "\x01", "{=1}"]
 
 
 def random_table(rng):
@@ -48,10 +54,12 @@ def save_text(frame, name):
 
 
 def save_workbook(frame, name):
-    with xlsxwriter.Workbook(name, {"strings_to_formulas": False}) as book:
+    with xlsxwriter.Workbook(name) as book:
         sheet = book.add_worksheet()
         for number, row in enumerate([list(frame), *frame.to_numpy().tolist()]):
-            sheet.write_row(number, 0, row)
+            for column, cell in enumerate(row):
+                if cell is not None:
+                    sheet.write_string(number, column, str(cell))
 
 
 def read_text(name):
@@ -60,7 +68,12 @@ def read_text(name):
 
 
 def read_workbook(name):
-    names, *values = openpyxl.load_workbook(name).active.values
+    """Read with openpyxl, which the commands do not use. It leaves control characters escaped."""
+    cells = openpyxl.load_workbook(name).active.values
+    names, *values = (
+        [cell and re.sub("_x000._", lambda code: unescape(code[0]), cell) for cell in row]
+        for row in cells
+    )
     return pd.DataFrame(values, columns=names)
 
 
@@ -109,7 +122,7 @@ def test_each_format_is_read_from_a_zip_and_from_a_pipe(run, monkeypatch, suffix
         archive.writestr(f"__MACOSX/data/._in.{suffix}", "")
     piped = gzip.compress(Path(f"in.{suffix}").read_bytes())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
-    for source in ("in.zip", "-"):
+    for source in ("in.zip", f"- --format {suffix}.gz"):
         run(f"debias {source} {KEEP_ALL} -o out.csv")
         assert Path("out.csv").read_text() == "g,y\na,0\na,1\nb,1\n"
 
@@ -125,66 +138,19 @@ def test_json_values_and_missing_keys_are_kept(run):
     assert run(f"debias in.json {KEEP_ALL} -o -").out == text
 
 
-def test_a_workbook_keeps_its_types_and_its_text_stays_text(run):
-    values = [
-        ["g", "y", "zip", "day", "mixed", "share"],
-        ["a", 0, "01000", datetime(2020, 1, 2), "=1+1", 0.1],
-        ["b", 1, "#N/A", datetime(2020, 1, 2, 3), 2, 1],
-    ]
-    with xlsxwriter.Workbook("in.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
-        book.add_worksheet("Notes").write(0, 0, "About")
-        sheet = book.add_worksheet("Staff")
-        for number, row in enumerate([["Staff in 2020"], [], *values]):
-            sheet.write_row(number, 0, row)
-        sheet.write_string("E4", "=1+1")
-        sheet.write_formula("E5", "=1+1", None, 2)
-    assert "Only the sheet 'Staff'" in run(f"debias in.xlsx {KEEP_ALL} -o out.xlsx").err
-    written = openpyxl.load_workbook("out.xlsx").active
-    assert list(map(list, written.values)) == values
-    assert written["E2"].data_type == written["C3"].data_type == "s"
-    assert run(f"debias in.xlsx {KEEP_ALL} -o -").out.endswith(" 03:00:00,2,1\n")
-    assert "no column 'y'" in run(f"debias in.xlsx {KEEP_ALL} --sheet notes", 2).err
-
-
-def test_a_workbook_holds_every_digit(run):
-    table = pa.table({"g": ["a", "b"], "y": [0, 1], "x": [0.1 + 0.2, None], "id": [2**60, 1]})
-    pq.write_table(table, "in.parquet")
-    run(f"debias in.parquet {KEEP_ALL} -o out.xlsx")
-    assert list(openpyxl.load_workbook("out.xlsx").active.values)[1] == (
-        "a",
-        0,
-        0.1 + 0.2,
-        str(2**60),
-    )
-
-
-def test_what_a_workbook_leaves_open_or_cannot_hold_is_refused(run):
-    frame = pd.DataFrame({"g": ["a", "b"], "y": [0, 1], "note": "=1+1"})
-    with pd.ExcelWriter("in.xlsx", engine="openpyxl") as writer:
-        for title in ("train", "test"):
-            frame.to_excel(writer, sheet_name=title, index=False)
-    assert "--sheet" in run(f"debias in.xlsx {KEEP_ALL}", 2).err
-    assert "C2 has a formula with no" in run(f"debias in.xlsx {KEEP_ALL} --sheet test", 2).err
-    for cell in ("x" * 40_000, "a\rb"):
-        frame.assign(note=cell).to_parquet("in.parquet")
-        assert "cannot hold the cell" in run(f"debias in.parquet {KEEP_ALL} -o out.xlsx", 2).err
-
-
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("labels.arff", b"@relation trees\n", "is ARFF, which is not read. Convert it"),
-        ("a.dta", b"\xff\0", "Stata"),
-        ("a.csv", b"\xd0\xcf\x11\xe0\xa1\xb1", "Excel workbook"),
-        ("a.csv.xz", b"\xfd7zXZ\0", "Unpack it"),
-        ("a.json", b'[{"g": "a", "y": 1}]', "Only JSON Lines is read"),
-        ("a.json", b'{"g": {"0": "a"}, "y": {"0": 1}}', "Only JSON Lines is read"),
+        ("a.dta", b"\xff\0", "is a .dta file, which is not read"),
+        ("a.csv", b"\xd0\xcf\x11\xe0\xa1\xb1", "--format xlsx"),
+        ("a.csv.xz", b"\xfd7zXZ\0", "cannot be unpacked as .xz"),
+        ("a.jsonl", b"\n", "has no rows"),
         ("a.jsonl", b'{"g": 1, "y": 1}\n\n{"g": 1, "y"\n', "Line 3 is no whole JSON object"),
         ("a.jsonl", b'{"g": 1, "y": 1}\n{"y": 0, "y": 1}\n', "a key twice"),
         ("a.jsonl", b'{"g": 1, "y": 1}\n{"g": 2}\n', "'y', at line 2, has no class"),
-        ("a.xlsx", b"g,y\n", "as an Excel workbook"),
+        ("a.xlsx", b"g,y\n", "as a workbook"),
         ("a.feather", b"ARROW1\0\0", "as Feather"),
-        ("a.zip", b"PK\3\4", "no whole zip"),
+        ("a.zip", b"PK\3\4", "cannot be unpacked as .zip"),
     ],
 )
 def test_another_or_a_damaged_format_is_named(run, name, content, message):
@@ -252,12 +218,42 @@ def test_a_flag_for_another_format_is_remarked_on(run):
     assert "--sep has no effect" in run(f"debias in.parquet {KEEP_ALL} --sep tab").err
 
 
-def test_half_floats_are_scores_and_bytes_are_remarked_on(run):
+def test_half_floats_are_scores_and_bytes_are_text_or_refused(run):
     scores = pa.array(np.array([0.1, 0.1, 0.05, 0.3], np.float16))
     table = pa.table({"g": list("aabb"), "y": [0, 1] * 2, "p": scores, "image": [b"a"] * 4})
     pq.write_table(table, "in.parquet")
     line = "audit in.parquet --label y --sensitive g --score p --threshold 0.1 --json"
     assert [row["selection_rate"] for row in run(line).json["groups"]] == [1, 0.5]
     with contextlib.redirect_stdout(io.StringIO()) as notebook:
-        assert "The bytes in 'image'" in run(f"debias in.parquet {KEEP_ALL} -o -").err
-    assert notebook.getvalue().startswith("g,y,p,image\na,0,0.1,b'a'\n")
+        run(f"debias in.parquet {KEEP_ALL} -o -")
+    assert notebook.getvalue().startswith("g,y,p,image\na,0,0.1,a\n")
+    pq.write_table(table.append_column("png", pa.array([{"bytes": b"\x89PNG"}] * 4)), "in.parquet")
+    assert "'png' holds bytes" in run(f"debias in.parquet {KEEP_ALL} -o out.csv", 2).err
+    run(f"debias in.parquet {KEEP_ALL} -o out.parquet")
+    assert pq.read_table("out.parquet").equals(pq.read_table("in.parquet"))
+
+
+@pytest.mark.filterwarnings("ignore:Feather V1 files are deprecated")
+def test_runs_and_the_first_version_of_feather_are_read(run):
+    table = pa.table({"g": ["a", "a", "b"], "y": [0, 1, 1]})
+    feather.write_feather(table.set_column(0, "g", pc.run_end_encode(table["g"])), "runs.feather")
+    feather.write_feather(table, "first.feather", version=1)
+    for name in ("runs.feather", "first.feather"):
+        assert run(f"debias {name} {KEEP_ALL} -o -").out == "g,y\na,0\na,1\nb,1\n"
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])
+def test_far_dates_and_periods_come_out_as_they_went_in(run, suffix):
+    ends = pa.array([datetime(9999, 12, 31), datetime(2020, 1, 1)] * 4, pa.timestamp("us"))
+    spark = pa.table({"y": [0, 1] * 4, "when": ends})
+    pq.write_table(spark, "spark.parquet", flavor="spark", store_schema=False)
+    months = pd.DataFrame(
+        {"y": [0, 1] * 4, "when": pd.period_range("2020-01", periods=8, freq="M")}
+    )
+    months.to_parquet("periods.parquet")
+    for name, first in (("spark", "9999-12-31"), ("periods", "2020-01")):
+        run(f"split {name}.parquet --labels y --folds 2 -o {name}.{suffix}")
+        read = partial(pd.read_excel, engine="openpyxl") if suffix == "xlsx" else FORMATS[suffix][1]
+        assert re.match(f"{first}($|[ T]00:00:00)", str(read(f"{name}.{suffix}")["when"][0]))
+    run("split periods.parquet --labels y --folds 2 -o out.parquet")
+    assert_frame_equal(pd.read_parquet("out.parquet")[["y", "when"]], months)

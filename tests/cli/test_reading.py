@@ -37,6 +37,8 @@ VARIANTS = {
     "spaces before quotes": lambda f: text(f, quoting=csv.QUOTE_ALL, sep="\t").replace("\t", " , "),
     "upper-case header": lambda f: text(f.rename(columns=str.upper)),
     "floats": lambda f: text(f.assign(predicted=f["predicted"] + ".0")),
+    "decimal commas": lambda f: text(f.assign(predicted=f["predicted"] + ",0"), sep=";"),
+    "empty last column": lambda f: text(f.assign(**{"": ""})),
     "spaced labels": lambda f: text(f.assign(Label=f["Label"].str.replace("|", " | "))),
 }
 
@@ -48,14 +50,14 @@ def outcome(run, command, name, flags=""):
     ].str.strip().tolist()
 
 
-@pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_a_variant_gives_the_clean_result(run, people, command, variant):
+def test_a_variant_gives_the_clean_result(run, people, variant):
     Path("variant.csv").write_bytes(VARIANTS[variant](people).encode())
-    clean = repr(outcome(run, command, "people.csv"))
-    if (command, variant) == ("audit", "upper-case header"):
-        clean = clean.replace("sex", "SEX")  # findings spell a column as the file does
-    assert repr(outcome(run, command, "variant.csv")) == clean
+    for command in COMMANDS:
+        clean = repr(outcome(run, command, "people.csv"))
+        if (command, variant) == ("audit", "upper-case header"):
+            clean = clean.replace("sex", "SEX")  # findings spell a column as the file does
+        assert repr(outcome(run, command, "variant.csv")) == clean
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -125,9 +127,9 @@ def test_groups_are_not_merged_as_numbers_or_gaps(run):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('title\ng,y\n"a\nb",1\n\nc\n', "Line 6 has 1 cells, but the header has 2"),
+        ('title\ng,y\n"a\nb",1\n\nc\n', "Line 6 has 1 cells, but the table has 2"),
         ("g,y\na,1\nb,0,\n", "Line 3 has 3 cells"),
-        ('y,g\n1,a\n0,"b\n1,c\n', "line 3 cannot be read"),
+        ('y,g\n1,a\n0,"b\n1,c\n', "quote at line 3 does not close"),
         ("g,y\na,1\ng,y\n", "Line 3 repeats the header"),
         ("g,y\na,1\nb,1\nTotal,2\n", "Line 4 starts with 'Total'"),
         ("g,y\na,1\na.,0\n", "'a' beside 'a.'"),
@@ -146,14 +148,6 @@ def test_a_broken_file_is_named_with_its_line(run, content, message):
     assert message in run("debias a.csv --label y --sensitive g", 2).err
 
 
-@pytest.mark.parametrize("cells", [["No Finding", "Mass", "Pleural Effusion"], ["a;b", "a", "b"]])
-def test_an_unclear_label_separator_names_its_flag(run, cells):
-    pd.DataFrame({"id": range(6), "tags": cells * 2}).to_csv("a.csv", index=False)
-    assert "--label-sep" in run("select a.csv --labels tags", 2).err
-    labels = run("select a.csv --labels tags --label-sep '' --json").json["labels"]
-    assert {row["label"] for row in labels} == set(cells)
-
-
 def test_stray_quotes_can_be_read_as_characters(run):
     Path("a.tsv").write_text('text\tg\ty\n"so\ta\t0\n"it" is\ta\t1\nx\tb\t0\ny\tb\t1\n')
     assert "--no-quoting" in run("debias a.tsv --label y --sensitive g", 2).err
@@ -163,7 +157,7 @@ def test_stray_quotes_can_be_read_as_characters(run):
 
 def test_damaged_and_oversized_files_are_refused(run, people, monkeypatch):
     Path("cut.csv.gz").write_bytes(gzip.compress(text(people).encode())[:-20])
-    assert "no whole gzip" in run(f"audit cut.csv.gz {COMMANDS['audit']}", 2).err
+    assert "cannot be unpacked as .gz" in run(f"audit cut.csv.gz {COMMANDS['audit']}", 2).err
     Path("a.parquet").write_text("text")
     assert "as Parquet" in run(f"audit a.parquet {COMMANDS['audit']}", 2).err
     monkeypatch.setattr(rows, "MAX_BYTES", 100)

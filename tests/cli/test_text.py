@@ -1,9 +1,16 @@
 """Text is parsed strictly, and data is never taken for the header or dropped above it."""
 
+import csv
+import io
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+
+from skfair_sampling.cli._flags.parser import make_parser
+from skfair_sampling.cli._formats.source import read_source
 
 pytestmark = pytest.mark.usefixtures("cases")
 HIRED = "--label hired --sensitive sex"
@@ -23,7 +30,7 @@ def kept(run):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (f"debias open_quote.csv {HIRED}", "line 9 cannot be read"),
+        (f"debias open_quote.csv {HIRED}", "The quote at line 9 does not close"),
         (f"debias stray_quotes.tsv {HIRED}", "A quote at line 4 opens a cell"),
         (f"audit joined_files.csv {HIRED}", "Line 4 repeats the header"),
         ("select no_header_late.tsv --labels 1 --label-sep ,", "--no-header"),
@@ -91,7 +98,7 @@ def test_columns_may_be_named_by_counting(kept):
         ("2.5,2,1\n1.5,1,0\n3.5,3,1\n", "--label 1 --sensitive 2", "Line 1 looks like data"),
         ('g,y\na,1\n\ufeff"G","Y"\nb,0\n', "--label y --sensitive g", "Line 3 repeats the header"),
         ("g,y\na,1\ny,g\n0,b\n", "--label y --sensitive g", "Line 3 repeats the header"),
-        ("a,1;x\nb,0;y\n", "--no-header --label 2 --sensitive 1", "Name one with --sep"),
+        ("a,1;x\nb,0;y\n", "--no-header --label 2 --sensitive 1", "Pass --sep ',' or --sep ';'"),
         ("g,y\na,1\n", "--label y --sensitive g --header 9", "Line 9, which --header names"),
     ],
 )
@@ -110,6 +117,41 @@ def test_one_column_keeps_its_empty_cells(run):
     assert run("select a.csv --labels tags --k 1.0 -o -").out == 'tags\na|b\n""\na\n""\n'
 
 
-def test_empty_rows_among_labels_alone_are_remarked_on(run):
-    Path("a.csv").write_text("oak,elm\n1,\n,\n,1\n")
-    assert "as after line 2" in run("select a.csv --labels oak elm --absent '' --k 2").err
+def test_an_empty_row_among_labels_alone_is_ambiguous(run):
+    Path("a.csv").write_text("oak,elm\n1,\n,\n,1\n\n")
+    assert "Line 3 is empty" in run("select a.csv --labels oak elm --absent '' --k 2", 2).err
+    Path("a.csv").write_text("oak,elm\n1,0\n,\n0,1\n\n")
+    assert run("select a.csv --labels oak elm --k 2").err == ""
+
+
+@pytest.mark.parametrize("separator", ",\t§")
+def test_random_text_is_read_as_the_csv_module_reads_it(run, separator):
+    rng = np.random.default_rng(0)
+    flags = f"split a.csv --labels a --folds 2 --sep '{separator}' --quoting --lines 2..99"
+    options = make_parser().parse_args(shlex.split(flags))
+    cells = ["x", "", '"p;q"', '"r""s"', '"t\nu"', '"v\r\n"', 'w"', '"', '"y"z', "\0"]
+    chances = np.array([8, 4, 4, 4, 4, 4, 4, 1, 1, 2]) / 36
+    n_read = 0
+    for _ in range(60):
+        rows = [
+            "x;" + ";".join(rng.choice(np.array(cells, object), 2, p=chances)) for _ in range(4)
+        ]
+        ends = rng.choice(["\n", "\r\n", "\r", "\n\n", "\n;\n"], 4)
+        text = "a;b;c\n" + "".join(row + end for row, end in zip(rows, ends, strict=True))
+        text = text.replace(";", separator)
+        Path("a.csv").write_bytes(text.encode())
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+        starts = iter(lambda: reader.line_num + 1, None)  # noqa: B023
+        try:
+            expected = {line: row for line, row in zip(starts, reader, strict=False) if any(row)}
+        except csv.Error:
+            expected = {0: []}
+        if {len(row) for row in expected.values()} != {3}:
+            with pytest.raises(ValueError, match="quote"):
+                read_source({"labels": ["a"]}, options)
+            continue
+        found = read_source({"labels": ["a"]}, options).rows
+        del expected[1]
+        assert dict(zip(found.lines, map(list, found.values()), strict=True)) == expected
+        n_read += 1
+    assert 20 < n_read < 60

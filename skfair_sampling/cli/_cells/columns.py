@@ -15,6 +15,7 @@ from skfair_sampling.cli._cells.spellings import key_of, shell_words
 from skfair_sampling.cli._formats.rows import as_typed
 from skfair_sampling.exceptions import InputError
 
+BETWEEN_ITEMS = "\x1f"
 # What a spreadsheet shows in place of a formula's result, and writes into CSV.
 _ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
@@ -25,14 +26,9 @@ class Column:
 
     position: int
     name: str
-    distinct: list[Any]  # of a list column, its distinct items
-    lengths: frozenset[int] | None = None  # of a list column, those of its lists that have items
+    distinct: list[Any]
+    is_list: bool = False  # whether the cells were lists, which `plain` turns into text
     unknown: Sequence[str] = ()  # the values of --unknown
-
-    @property
-    def is_list(self) -> bool:
-        """Tell whether each cell is a list."""
-        return self.lengths is not None
 
     @cached_property
     def known(self) -> list[Any]:
@@ -53,9 +49,7 @@ class Input(NamedTuple):
     @classmethod
     def of(cls, n_rows: int, header: list[str], found: Found) -> "Input":
         """Look the `found` columns up in the header."""
-        return cls(
-            n_rows, {option: [tidy(header[i]) for i in own] for option, own in found.items()}
-        )
+        return cls(n_rows, {option: [tidy(header[i]) for i in found[option]] for option in found})
 
 
 Columns = Callable[[str], list[Column]]  # describes the columns that an option names
@@ -65,39 +59,39 @@ Readers = dict[str, Callable[[Any], Any]]
 Interpret = Callable[[Columns, Where], Readers]
 
 
-def plain(cells: Any) -> pa.Array:
-    """Return a column as one array, with categories spelled out."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if cells.type in (pa.float16(), pa.float32()):
-        cells = as_typed(cells)
-    if getattr(cells.type, "extension_name", None) == "arrow.uuid":
-        cells = pa.array([value and str(value) for value in cells.to_pylist()], pa.string())
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+def plain(cells: Any, name: str = "") -> pa.Array:
+    """Return the column `name` as one array of plain values. A list becomes text in brackets."""
+    cells = as_typed(cells, name)
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    items = as_typed(cells.flatten(), name) if _is_list(cells.type) else cells
+    if pa.types.is_nested(items.type) or isinstance(items.type, pa.BaseExtensionType):
+        raise InputError(
+            f"Column {name!r} is of type {cells.type}. Use a column of plain values, or of lists "
+            "of them."
+        )
+    if items is cells:
+        return cells
+    starts = np.append(0, pc.list_value_length(cells).fill_null(0).to_numpy().cumsum())
+    texts = items.cast(pa.large_string()).fill_null("")
+    lists = pa.LargeListArray.from_arrays(starts, texts, mask=cells.is_null())
+    between, *brackets = pa.array([BETWEEN_ITEMS, "[", "]"], pa.large_string())
+    return pc.binary_join_element_wise(*brackets, pc.binary_join(lists, between))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and hasattr(kind, "value_type") and not pa.types.is_map(kind)
 
 
 def describe(position: int, field: pa.Field, cells: Any) -> Column:
     """Collect the distinct values of a column."""
-    cells = plain(cells)
-    is_list = hasattr(cells.type, "value_type") and not pa.types.is_map(cells.type)
-    items = plain(cells.flatten()) if is_list else cells
-    if pa.types.is_nested(items.type) or isinstance(items.type, pa.BaseExtensionType):
-        raise InputError(
-            f"Column {field.name!r} is of type {field.type}. Use a column of plain "
-            "values, or of lists of them."
-        )
-    lengths = None
-    if is_list:
-        lengths = frozenset(filter(None, pc.unique(pc.list_value_length(cells)).to_pylist()))
-    return Column(position, tidy(field.name), pc.unique(items).to_pylist(), lengths)
+    distinct = pc.unique(plain(cells, field.name)).to_pylist()
+    return Column(position, tidy(field.name), distinct, _is_list(field.type))
 
 
 def joined(parts: list[Column]) -> Column:
     """Describe a column from the descriptions of its parts."""
-    first = parts[0]
     distinct = dict.fromkeys(value for part in parts for value in part.distinct)
-    lengths = frozenset(n for part in parts for n in part.lengths or ()) if first.is_list else None
-    return Column(first.position, first.name, list(distinct), lengths)
+    return replace(parts[0], distinct=list(distinct))
 
 
 def with_unknown(column: Column, unknown: Sequence[str], where: Where) -> Column:

@@ -3,20 +3,17 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
-from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs.factorize import factorize
 from skfair_sampling._core.wording import listed, suggest
-from skfair_sampling.cli._cells.columns import Column, Where, places, plain
+from skfair_sampling.cli._cells.columns import Column, Where, places
 from skfair_sampling.cli._cells.label_text import split_cells
 from skfair_sampling.cli._cells.spellings import PLACEHOLDERS, key_of, meanings, shell_words
 from skfair_sampling.cli._cells.values import Meaning, read_marks
@@ -137,132 +134,77 @@ def _stack(marks: list[Meaning], table: Any) -> Any:
     return sparse.hstack([sparse.csc_array(meaning.array(table)[:, None]) for meaning in marks])
 
 
-@dataclass(frozen=True)
-class _Lists:
-    """A column whose cells are lists of items. An item is a label, or a mark in a vector."""
-
-    column: Column
-    items: list[Any]
-    cells: list[list[int]] | None  # of a column of text, the items in each distinct cell
-
-    def _rows(self, table: Any) -> tuple[IntArray, IntArray, Any]:
-        """Return the rows' items end to end, where each row starts, and which are unknown."""
-        cells = plain(table[self.column.position])
-        if self.cells is None:
-            items = places(cells.flatten(), self.items)
-            unknown = np.asarray(cells.is_null()) & self.column.is_unknown(None)
-        else:
-            rows = places(cells, self.column.distinct)
-            cells = pa.array(self.cells, pa.large_list(pa.int32())).take(rows)
-            items = cells.flatten().to_numpy()
-            unknown = np.array(list(map(self.column.is_unknown, self.column.distinct)))[rows]
-        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
-        return items, np.append(0, lengths.cumsum()), unknown
-
-    def matrix(
-        self, labels: IntArray | None, marks: FloatArray, kept: list[int], table: Any
-    ) -> Any:
-        """Read a table's rows.
-
-        Parameters
-        ----------
-        labels : ndarray of shape (n_items,), or None
-            Each item's label. None says that an item's place in its list is its label.
-        marks : ndarray of shape (n_items,)
-            What each item adds to its label.
-        kept : list of int
-            The labels to return.
-        table : table
-            The rows.
-        """
-        items, starts, unknown = self._rows(table)
-        if labels is None:
-            columns = np.arange(len(items)) - np.repeat(starts[:-1], np.diff(starts))
-        else:
-            columns = labels[items]
-        shape = len(unknown), max(max(kept, default=0), int(columns.max(initial=0))) + 1
-        matrix = sparse.csr_array((marks[items], columns, starts), shape)
-        if labels is not None:  # a row that lists an unknown label may have any other
-            unknown |= np.isnan(matrix.sum(axis=1))
-        matrix = matrix[:, kept]
-        matrix.sum_duplicates()
-        rows, columns = np.nonzero(matrix[np.flatnonzero(unknown)].toarray() == 0)
-        gaps = np.full(len(rows), np.nan, np.float32), (np.flatnonzero(unknown)[rows], columns)
-        return matrix + sparse.csr_array(gaps, matrix.shape)
-
-
 def _from_lists(
     column: Column, keep: _Keep, options: Namespace, where: Where
 ) -> tuple[list[Any], Any]:
     """Return the labels that one column lists, and the function that reads their matrix."""
-    if column.is_list:
-        lists, lengths = _Lists(column, column.distinct, None), set(column.lengths or ())
-    else:
-        codes: dict[Any, int] = {}
-        split = split_cells(column, options, where)
-        cells = [[codes.setdefault(item, len(codes)) for item in cell] for cell in split]
-        lists, lengths = _Lists(column, list(codes), cells), set(map(len, cells)) - {0}
+    cells = split_cells(column, options, where)
+    lengths = np.fromiter(map(len, cells), np.intp)
+    starts = np.append(0, lengths.cumsum())
+    seen: dict[Any, int] = {}
+    codes = np.array([seen.setdefault(item, len(seen)) for cell in cells for item in cell], np.intp)
+    items = replace(column, distinct=list(seen))  # labels, or the 0s and 1s of vectors
+    is_unknown = np.array(list(map(column.is_unknown, column.distinct)))
 
     def where_item(_: int, item: Any) -> str:
-        if not column.is_list:
-            item = next(
-                cell for cell, items in zip(column.distinct, split, strict=True) if item in items
-            )
-        return where(column, item)
+        return where(column, column.distinct[[item in cell for cell in cells].index(True)])
 
-    labels = None
-    if _are_vectors(lists, lengths):
-        names: list[Any] = list(range(max(lengths)))
-        (marks,) = read_marks([lists.items], where_item, options.absent, options.unknown)
+    if _are_vectors(items, set(lengths.tolist()) - {0}):
+        names: list[Any] = list(range(lengths.max()))
+        (marks,) = read_marks([items.distinct], where_item, options.absent, options.unknown)
+        labels = np.arange(len(codes)) % len(names)
         say("note", f"Each cell of {column.name!r} is a vector, of the labels 0 to {names[-1]}.")
     else:
-        _check_names(lists, options, where_item)
-        known = [None if column.is_unknown(item) else item for item in lists.items]
-        read = meanings(known, options.case, f"Column {column.name!r}", are_codes=True)
+        _check_names(items, options, where_item)
+        read = meanings(items.known, options.case, f"Column {column.name!r}", are_codes=True)
         labels, names = factorize(np.fromiter(read, object))
-        marks = [np.nan if column.is_unknown(item) else 1 for item in lists.items]
-    if len(names) > _MOST_LABELS:
-        raise InputError(
-            f"Column {column.name!r} has {len(names):,} labels, which is over the limit "
-            f"of {_MOST_LABELS:,}. Check --labels and --label-sep."
-        )
+        labels, marks = labels[codes], [1] * len(read)
+        # A row that lists an unknown label may have any other.
+        is_unknown |= [bool(column.unknown) and any(map(column.is_unknown, c)) for c in cells]
     kept = keep(names)
-    if len(kept) == 1 and keep is not _named:
+    if len(names) > _MOST_LABELS or (len(kept) == 1 and keep is not _named):
         raise InputError(
-            "There is only one label, but two are needed. Check --labels, --label-sep and --ignore."
+            f"Column {column.name!r} must have from 2 to {_MOST_LABELS:,} labels, but it has "
+            f"{len(kept):,}. Check --labels, --label-sep and --ignore."
         )
-    return [names[i] for i in kept], partial(lists.matrix, labels, np.array(marks, "f4"), kept)
+    values = np.array(marks, np.float32)[codes]
+    sets = sparse.csr_array((values, labels, starts), (len(cells), len(names)))[:, kept]
+    sets.sum_duplicates()
+    rows, gaps = np.nonzero(sets[np.flatnonzero(is_unknown)].toarray() == 0)
+    unknown = np.full(len(rows), np.nan), (np.flatnonzero(is_unknown)[rows], gaps)
+    sets += sparse.csr_array(unknown, sets.shape, np.float32)
+    return [names[i] for i in kept], partial(_rows_of, sets, column)
 
 
-def _are_vectors(lists: _Lists, lengths: set[int]) -> bool:
+def _rows_of(sets: sparse.csr_array, column: Column, table: Any) -> Any:
+    return sets[places(table[column.position], column.distinct)]
+
+
+def _are_vectors(items: Column, lengths: set[int]) -> bool:
     """Tell whether each cell has a place for every label, as [1, 0, 0] has.
 
     Two labels named 0 and 1 would give cells of different lengths, none above two.
     """
-    keys = [key_of(item) for item in lists.items if not lists.column.is_unknown(item)]
-    keys = [key for key in keys if key != ""]
+    keys = [key for key in map(key_of, items.known) if key != ""]
     if max(lengths, default=0) < 2 or any(isinstance(key, str) or abs(key) > 1 for key in keys):
         return False
     if len(lengths) > 1 and max(lengths) > len(keys):
         raise InputError(
-            f"Column {lists.column.name!r} looks like vectors of 0 and 1, but they have from "
+            f"Column {items.name!r} looks like vectors of 0 and 1, but they have from "
             f"{min(lengths)} to {max(lengths)} places. Give each a place for every label."
         )
     return len(lengths) == 1 and bool(keys)
 
 
-def _check_names(lists: _Lists, options: Namespace, where: Callable[[int, Any], str]) -> None:
-    """Refuse items that may be no labels, and flags that cannot apply to named labels."""
+def _check_names(items: Column, options: Namespace, where: Callable[[int, Any], str]) -> None:
+    """Refuse items that may be no labels, and a flag that cannot apply to named labels."""
     if options.absent:
         raise InputError(
-            f"--absent is for columns of 0 and 1, but {lists.column.name!r} names its labels. To "
-            "leave a label out, pass --ignore in its place."
+            f"--absent is for columns of 0 and 1, but {items.name!r} names its labels. To leave "
+            "a label out, pass --ignore in its place."
         )
-    settled = set(map(key_of, [*options.ignore, *options.literal, *options.unknown]))
-    words = [
-        item for item in lists.items if key_of(item) in PLACEHOLDERS and key_of(item) not in settled
-    ]
-    if words:
+    doubtful = PLACEHOLDERS - set(map(key_of, [*options.ignore, *options.literal]))
+    if words := [item for item in items.known if key_of(item) in doubtful]:
         typed = shell_words(words)
         raise InputError(
             f"{where(0, words[0])} has {words[0]!r}. Pass --ignore {typed} if that means no "

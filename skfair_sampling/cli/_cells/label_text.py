@@ -1,11 +1,11 @@
-"""Find the labels in cells of text, which are joined by a separator or printed as a collection."""
+"""Find the labels in a cell, which are a list, are joined by a separator, or are printed."""
 
 import re
 import unicodedata
 from argparse import Namespace
 from typing import Any
 
-from skfair_sampling.cli._cells.columns import Column, Where
+from skfair_sampling.cli._cells.columns import BETWEEN_ITEMS, Column, Where
 from skfair_sampling.cli._cells.printed_lists import Parsed, looks_like_collection, parse
 from skfair_sampling.cli._cells.spellings import as_number, key_of
 from skfair_sampling.cli._terminal.messages import say
@@ -22,7 +22,9 @@ def split_cells(column: Column, options: Namespace, where: Where) -> list[list[A
         say("warning", f"--label-min has no effect on {column.name!r}, which holds no dicts.")
     if separator is None and any("|" in text for text in texts.values()):
         separator = "|"
-    if separator == "":
+    if column.is_list:
+        labels = {cell: cell[1:-1].split(BETWEEN_ITEMS) for cell in texts if cell != "[]"}
+    elif separator == "":
         labels = {cell: [text] for cell, text in texts.items()}
     elif _are_collections(list(texts.values()), options.label_sep):
         parsed = {cell: _parse(cell, column, where) for cell in texts}

@@ -2,10 +2,10 @@
 
 import re
 import shlex
-import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+from skfair_sampling._core.inputs.spelling import value_spelling
 from skfair_sampling._core.wording import suggest
 from skfair_sampling.cli._cells.names import tidy
 from skfair_sampling.exceptions import InputError
@@ -74,21 +74,13 @@ def _one_spelling(texts: list[str], case: str | None, what: str) -> dict[str, st
     first: dict[str, str] = {}
     merged = {}
     for text in texts:
-        merged[text] = text if case == "keep" else first.setdefault(spelling(text), text)
+        merged[text] = text if case == "keep" else first.setdefault(value_spelling(text), text)
         if merged[text] != text and case is None:
             raise InputError(
                 f"{what} has {merged[text]!r} beside {text!r}. Pass --case merge if they are "
                 "the same, or --case keep if they differ."
             )
     return merged
-
-
-def spelling(text: str) -> str:
-    """Write a text without what people vary."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-    if whole := re.fullmatch(r"0*(\d+)(\.0*)?", text):
-        return whole[1]
-    return {"true": "1", "yes": "1", "false": "0", "no": "0"}.get(text, text)
 
 
 def typed(text: str, known: list[Any], flag: str) -> Any:

@@ -33,12 +33,14 @@ class Meaning:
     values: list[Any]
 
     def categories(self, table: Any) -> pd.Series:
-        """Read a table's rows as a categorical series."""
+        """Read a table's rows. The library takes ordered categories to be spelled as meant."""
         codes, known = factorize(np.fromiter(self.values, object))
         codes = np.where([value is None for value in self.values], -1, codes.astype(int))
         rows = codes[places(table[self.column.position], self.column.distinct)]
         names = pd.Index([value for value in known if value is not None], dtype=object)
-        return pd.Series(pd.Categorical.from_codes(rows, names), name=self.column.name)
+        return pd.Series(
+            pd.Categorical.from_codes(rows, names, ordered=True), name=self.column.name
+        )
 
     def array(self, table: Any) -> Any:
         """Read a table's rows as an array."""

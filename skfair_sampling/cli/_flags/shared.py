@@ -3,7 +3,12 @@
 import argparse
 from typing import Any
 
-from skfair_sampling.cli._flags.values import any_or_number, line_number, regular_expression
+from skfair_sampling.cli._flags.values import (
+    any_or_number,
+    line_number,
+    line_range,
+    regular_expression,
+)
 
 LABEL_FORMS = "one column of joined or listed labels, or several of 0 and 1"
 SEVERAL = "Name several with spaces or commas, or a run of them as FIRST..LAST."
@@ -120,11 +125,16 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     """Add the input, and the flags for reading and reporting."""
     parser.add_argument(
         "input",
-        help="a CSV, TSV, JSON Lines, Excel, Parquet or Feather file (or one of them in gzip or "
-        "zip), a folder of Parquet files, or - for standard input",
+        help="a CSV, TSV, JSON Lines, Parquet or Feather file or a workbook (or one of them "
+        "compressed), a folder of Parquet files, or - for standard input",
     )
     reading = parser.add_argument_group("reading and reporting")
     add = reading.add_argument
+    add(
+        "--format",
+        metavar="SUFFIX",
+        help="such as jsonl, xlsx or csv.gz, for an input whose name does not say (default: text)",
+    )
     add(
         "--sep",
         help="what is between cells: a character, tab or whitespace (default: the header's)",
@@ -139,6 +149,12 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         type=line_number,
         metavar="LINE",
         help="the header's line (default: the first that has the columns you name)",
+    )
+    add(
+        "--lines",
+        type=line_range,
+        metavar="FIRST..LAST",
+        help="the lines that hold data, such as 3.. below a row of units, or ..80 above a footnote",
     )
     either = reading.add_mutually_exclusive_group().add_argument
     either("--no-quoting", action="store_true", help='read " as an ordinary character')

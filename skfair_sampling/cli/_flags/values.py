@@ -11,6 +11,12 @@ def line_number(text: str) -> int:
     return int(text)
 
 
+def line_range(text: str) -> tuple[int | None, int | None]:
+    """Read FIRST..LAST, of which either end may be left out."""
+    first, last = (line_number(end) if end else None for end in text.split(".."))
+    return first, last
+
+
 def share(text: str) -> float:
     """Read a share, written as 0.1 or as 10%."""
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)

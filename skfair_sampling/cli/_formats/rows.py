@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.arrays import BoolArray, IntArray
 from skfair_sampling.exceptions import InputError
 
 MAX_BYTES = 4 * 2**30  # of one file's data in memory
 BATCH_BYTES = 2**26  # far below the 2 GiB at which Arrow's offsets overflow
 BATCH_ROWS = 2**16
+TEXT_TYPES = (pa.string(), pa.large_string())
 NO_KEY = object()  # the cell of a JSON object that lacks the column's key
 
 
@@ -33,6 +33,15 @@ class Rows:
     # numbers mixed with text. The table has the nearest that it can hold.
     originals: Mapping[int, Any] = field(default_factory=dict)
 
+    def where(self, is_kept: BoolArray) -> "Rows":
+        """Return the marked rows, with their lines."""
+        return replace(
+            self,
+            table=self.table.filter(is_kept),
+            lines=None if self.lines is None else self.lines[is_kept],
+            originals={i: values[is_kept] for i, values in self.originals.items()},
+        )
+
     def chosen(self, positions: IntArray) -> Iterator["Rows"]:
         """Yield the rows at the ascending `positions`, in batches."""
         first = 0
@@ -40,12 +49,12 @@ class Rows:
             low, high = np.searchsorted(positions, [first, first + len(batch)])
             step = rows_per_batch(batch.nbytes, len(batch))
             for start in range(low, high, step):
-                own = positions[start : min(start + step, high)]
+                rows = positions[start : min(start + step, high)]
                 yield replace(
                     self,
-                    table=pa.Table.from_batches([batch.take(own - first)]),
+                    table=pa.Table.from_batches([batch.take(rows - first)]),
                     lines=None,
-                    originals={i: values[own] for i, values in self.originals.items()},
+                    originals={i: values[rows] for i, values in self.originals.items()},
                 )
             first += len(batch)
 
@@ -58,11 +67,15 @@ class Rows:
             self, table=self.table.set_column(position, name, cells), originals=originals
         )
 
+    def printable(self) -> list[pa.ChunkedArray]:
+        """Return the columns for a format that has only text, numbers and dates."""
+        return list(map(as_typed, self.table.columns, self.table.column_names))
+
     def values(self) -> Iterator[tuple[Any, ...]]:
         """Yield each row as Python values."""
         columns = [
-            self.originals[i] if i in self.originals else as_typed(cells).to_pylist()
-            for i, cells in enumerate(self.table.columns)
+            self.originals[i] if i in self.originals else cells.to_pylist()
+            for i, cells in enumerate(self.printable())
         ]
         return zip(*columns, strict=True)
 
@@ -81,7 +94,7 @@ def check_size(n_bytes: int, name: str, share: float = 1) -> None:
         )
 
 
-def from_values(names: Sequence[str], columns: Iterable[list[Any]], lines: Sequence[int]) -> Rows:
+def from_values(names: Sequence[str], columns: Iterable[list[Any]], lines: Any) -> Rows:
     """Build rows from Python values. A column whose values share no type becomes text."""
     arrays, originals = [], {}
     for position, values in enumerate(columns):
@@ -91,17 +104,13 @@ def from_values(names: Sequence[str], columns: Iterable[list[Any]], lines: Seque
         if len(kinds) <= 1 or kinds == {int, float}:
             with suppress(pa.ArrowException, OverflowError):
                 array = pa.array(cells)
-        if array is None or "struct<" in str(array.type):  # objects need not share their keys
+        is_exact = array is not None and "struct<" not in str(array.type)  # keys may differ
+        if not is_exact:
             array = pa.array([None if cell is None else to_text(cell) for cell in cells])
-        if len(kinds) > 1 or kinds & {list, dict} or NO_KEY in values or _is_text(array, kinds):
+        if not is_exact or len(kinds) > 1 or list in kinds or NO_KEY in values:
             originals[position] = np.fromiter(values, object, len(values))
         arrays.append(array)
     return Rows(pa.table(arrays, names=list(names)), np.array(lines), originals=originals)
-
-
-def _is_text(array: pa.Array, kinds: set[type]) -> bool:
-    """Tell whether values of another kind had to become text."""
-    return pa.types.is_string(array.type) and str not in kinds
 
 
 def to_text(value: Any) -> str:
@@ -142,18 +151,35 @@ def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> 
     return change(kind)
 
 
-def as_typed(cells: Any) -> Any:
-    """Widen small floats through their text, so that 0.1 does not become 0.10000000149."""
+def as_typed(cells: Any, name: str) -> Any:
+    """Return the column `name` as people would type it.
+
+    Categories are spelled out, and bytes and pandas' periods become text. A small float is
+    widened through its text, so that 0.1 does not become 0.10000000149.
+    """
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
+    if getattr(cells.type, "extension_name", "").startswith(("pandas.", "arrow.uuid")):
+        return pa.chunked_array(
+            [cells.to_pandas().map(str, "ignore").astype("string")], pa.string()
+        )
     if cells.type == pa.float16():  # which Arrow cannot write as text
         numbers = np.asarray(cells).astype(str).astype(float)
         return pa.chunked_array([pa.array(numbers, mask=np.asarray(cells.is_null()))])
-    steps = [
-        retyped(cells.type, lambda kind, new=new: new if kind == pa.float32() else kind)  # type: ignore[misc]
-        for new in (pa.large_string(), pa.float64())
-    ]
-    return cells if steps[0] == cells.type else pc.cast(pc.cast(cells, steps[0]), steps[1])
+
+    def replaced(small_float: pa.DataType) -> pa.DataType:
+        new = dict.fromkeys([pa.binary().id, pa.large_binary().id], pa.large_string())
+        return retyped(
+            cells.type, lambda kind: (new | {pa.float32().id: small_float}).get(kind.id, kind)
+        )
+
+    try:
+        return cells.cast(replaced(pa.large_string())).cast(replaced(pa.float64()))
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"Column {name!r} holds bytes that are no text. Name it in no flag, and write "
+            ".parquet or .feather, which keep them."
+        ) from error
 
 
 def check_names_differ(names: Sequence[str], format_name: str) -> None:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from xlsxwriter.utility import xl_col_to_name
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.extras import require
 from skfair_sampling.cli._cells.columns import Column, describe, plain, with_unknown
-from skfair_sampling.cli._cells.names import Found, Wanted, find_all
-from skfair_sampling.cli._formats import arrow, content, delimited, json_lines
-from skfair_sampling.cli._formats.folder import Folder, open_folder
+from skfair_sampling.cli._cells.names import Found, Wanted, find_all, has_all
+from skfair_sampling.cli._formats import arrow, content, delimited, json_lines, workbook
+from skfair_sampling.cli._formats.folder import Folder, open_file, open_folder
 from skfair_sampling.cli._formats.rows import Rows
 from skfair_sampling.cli._terminal.messages import STANDARD_STREAM, say
 
@@ -24,9 +23,16 @@ _APPLIES_TO = {
     "quoting": [content.TEXT],
     "no_quoting": [content.TEXT],
     "encoding": [content.TEXT, content.JSON_LINES],
-    "header": [content.TEXT, content.EXCEL],
-    "no_header": [content.TEXT, content.EXCEL],
-    "sheet": [content.EXCEL],
+    "header": [content.TEXT, content.WORKBOOK],
+    "no_header": [content.TEXT, content.WORKBOOK],
+    "lines": [content.TEXT, content.WORKBOOK],
+    "sheet": [content.WORKBOOK],
+}
+_READERS = {
+    content.TEXT: delimited.read,
+    content.JSON_LINES: json_lines.read,
+    content.WORKBOOK: workbook.read,
+    content.FEATHER: arrow.read_feather,
 }
 
 
@@ -55,14 +61,13 @@ class Source:
     def where(self, column: Column, value: Any) -> str:
         """Say where a value first stands."""
         cells = plain(self.table[column.position])
-        items = plain(cells.flatten()) if column.is_list else cells
-        matches = pc.is_null(items, nan_is_null=True)
+        matches = pc.is_null(cells, nan_is_null=True)
         if value is not None and value == value:
-            matches = pc.equal(items, pa.scalar(value, items.type))
-        row = pc.index(matches, True).as_py()
-        if column.is_list:
-            row = pc.list_parent_indices(cells)[row].as_py()
-        return f"Column {column.name!r}, at {self.place(row)},"
+            matches = pc.equal(cells, pa.scalar(value, cells.type))
+        place = self.place(pc.index(matches, True).as_py())
+        if self.format == content.WORKBOOK:
+            place = place.replace("line ", f"cell {xl_col_to_name(column.position)}")
+        return f"Column {column.name!r}, at {place},"
 
     def place(self, row: int) -> str:
         """Name a row as the user would find it."""
@@ -82,50 +87,27 @@ def folder_of(options: Namespace) -> Path | None:
 
 
 def read_source(wanted: Wanted, options: Namespace) -> Source:
-    """Read the input. Of a folder, only the wanted columns are read."""
-    if path := folder_of(options):
-        warn_of_idle_flags(options, content.PARQUET)
-        folder = open_folder(path)
-        found = find_all(wanted, folder.schema.names)
-        used = sorted({i for positions in found.values() for i in positions})
-        table = pa.concat_tables(part for piece in folder.pieces for part in piece.batches(used))
-        found = {option: list(map(used.index, own)) for option, own in found.items()}
-        return Source(
-            Rows(table), found, content.PARQUET, folder.schema.names, options.unknown, folder
-        )
+    """Read the input. Of Parquet, only the wanted columns are read where that is enough."""
+    path = folder_of(options)
+    given = None if path else content.read_content(options.input, options.format)
+    warn_of_idle_flags(options, given.format if given else content.PARQUET)
+    if given and given.format != content.PARQUET:
+        rows = _READERS[given.format](given, wanted, options)
+        table = rows.table
+        found = find_all(wanted, table.column_names, lambda i, j: table[i].equals(table[j]))
+        return Source(rows, found, given.format, table.column_names, options.unknown)
 
-    given = content.read_content(options.input)
-    warn_of_idle_flags(options, given.format)
-    rows = _reader(given.format)(given, wanted, options)
-    table = rows.table
-    found = find_all(wanted, table.column_names, lambda i, j: table[i].equals(table[j]))
-    if len(found.get("labels", ())) == table.num_columns and given.format != content.JSON_LINES:
-        _warn_of_empty_rows(rows)
-    return Source(rows, found, given.format, table.column_names, options.unknown)
-
-
-def _warn_of_empty_rows(rows: Rows) -> None:
-    """In a table of labels alone, a row with no label looks like an empty line."""
-    if rows.lines is not None and len(skips := np.flatnonzero(np.diff(rows.lines) > 1)):
-        say(
-            "warning",
-            f"Empty rows are left out, as after line {rows.lines[skips[0]]}. If they are rows "
-            "with no label, give the file a column of ids.",
-        )
-
-
-def _reader(format_name: str) -> Any:
-    if format_name == content.EXCEL:
-        require("cli", "An Excel workbook", "openpyxl")
-        from skfair_sampling.cli._formats import workbook
-
-        return workbook.read
-    return {
-        content.TEXT: delimited.read,
-        content.JSON_LINES: json_lines.read,
-        content.PARQUET: arrow.read_parquet,
-        content.FEATHER: arrow.read_feather,
-    }[format_name]
+    folder = open_file(given) if given else open_folder(Path(options.input).expanduser())
+    header = folder.schema.names
+    found, used = find_all(wanted, header), None
+    if not (given and getattr(options, "output", None)):
+        parts = {"column": [options.column]} if "column" in options else {}  # of an earlier split
+        needed = found | (find_all(parts, header) if has_all(parts, header) else {})
+        used = sorted({i for positions in needed.values() for i in positions})
+        found = {option: list(map(used.index, positions)) for option, positions in found.items()}
+    tables = (table for piece in folder.pieces for table in piece.batches(used))
+    rows = Rows(arrow.gathered(tables, given.name) if given else pa.concat_tables(tables))
+    return Source(rows, found, content.PARQUET, header, options.unknown, None if given else folder)
 
 
 def warn_of_idle_flags(options: Namespace, format_name: str) -> None:

@@ -1,194 +1,246 @@
-"""Excel workbooks. A formula is read as its last result, and text is written as text."""
+"""Workbooks. A formula is read as its stored result, and text is written as text."""
 
 import io
 import math
 import re
-import warnings
 import zipfile
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
-from itertools import islice
+from itertools import compress
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
-import openpyxl
-from openpyxl.cell import WriteOnlyCell
+import numpy as np
+import pyarrow as pa
+import xlsxwriter
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from skfair_sampling._core.wording import listed, suggest
-from skfair_sampling.cli._cells.names import Wanted, tidy
-from skfair_sampling.cli._formats import header
+from skfair_sampling.cli._cells.names import Wanted, find_all, has_all, tidy
+from skfair_sampling.cli._formats import body, header
 from skfair_sampling.cli._formats.content import Content
 from skfair_sampling.cli._formats.rows import NO_KEY, Rows, check_size, from_values, to_text
 from skfair_sampling.cli._terminal.messages import say
 from skfair_sampling.exceptions import InputError
 
-_SHARE_OF_LIMIT = 1 / 4  # for the unpacked XML, of which openpyxl reads a few MB a second
-_CELL_BYTES = 16
+_SHARE_OF_LIMIT = 1 / 4  # for the unpacked XML
+_BOOK = "xl/workbook.xml"
 # What Excel can hold.
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _MOST_DIGITS, _FIRST_YEAR = 2**20, 2**14, 32767, 15, 1901
-_UNWRITABLE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]")  # XML forbids or rewrites these
+_OVERLAPPING_ESCAPES = re.compile(
+    r"_x[\da-fA-F]{4}(_x[\da-fA-F]{4}|[\0-\x08\x0b-\x1f\ufffe\uffff])"
+)
+_FORMATS = {
+    datetime: "yyyy-mm-dd hh:mm:ss",
+    date: "yyyy-mm-dd",
+    time: "hh:mm:ss",
+    timedelta: "[h]:mm:ss",
+}
+
+Grid = list[list[Any]]  # a sheet's cells from A1 on, with "" for an empty one
 
 
 def read(content: Content, wanted: Wanted, options: Namespace) -> Rows:
     """Read the sheet that has the wanted columns."""
-    with _damage_named(content), zipfile.ZipFile(io.BytesIO(content.data)) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-    check_size(unpacked, content.name, _SHARE_OF_LIMIT)
-    most = options.header or header.HEAD_LINES
-    with _opened(content, results=True) as book:
-        heads = {sheet.title: _texts(list(islice(_rows(sheet), most))) for sheet in book.worksheets}
-    title = _choose_sheet(heads, wanted, options)
-    line = 0
-    if not options.no_header:
-        if not (found := header.find_header([heads[title]], wanted, options)):
-            raise header.no_header_found([heads[title]], wanted, options)
-        line = found[1]
-        header.check_title(heads[title], line, options)
+    file = io.BytesIO(content.data)
+    try:
+        archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
+        if archive:
+            check_size(sum(m.file_size for m in archive.infolist()), content.name, _SHARE_OF_LIMIT)
+        title, grid = _choose_sheet(
+            CalamineWorkbook.from_filelike(io.BytesIO(content.data)), wanted, options
+        )
+        is_xlsx = archive is not None and _BOOK in archive.namelist()
+        uncalculated = _look_into_cells(archive, title, grid) if archive and is_xlsx else []
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
+        raise InputError(
+            f"Cannot read {content.name} as a workbook: {error}. Save it again with no password, "
+            "or if it is no workbook, name its format, such as --format csv."
+        ) from error
 
-    numbered = enumerate(_values(content, title)[line:], line + 1)
-    grid = {number: row for number, row in numbered if any(to_text(v).strip() for v in row)}
-    if len(grid) < 2 - options.no_header:
-        raise InputError(f"The sheet {title!r} has no rows. Pass one with data.")
-    width = max(map(len, grid.values()))
-    check_size(_CELL_BYTES * width * len(grid), content.name)
-    names = header.numbered(width) if options.no_header else _texts([grid.pop(line + 1)], width)[0]
-    columns = ([row[i] if i < len(row) else None for row in grid.values()] for i in range(width))
-    rows = replace(from_values(names, columns, list(grid)), has_header=not options.no_header)
-    header.check_body(rows, line, wanted, options)
+    head = _head(grid, options)
+    above = header.find_header([head], wanted, options)[1]
+    names = header.numbered(len(grid[0])) if options.no_header else head[above]
+    is_data = body.in_range(np.arange(len(grid)) + 1, above, options)
+    named = {i for found in find_all(wanted, names, lambda *_: True).values() for i in found}
+    for row, column in uncalculated:
+        if is_data[row : row + 1].any() and (column in named or getattr(options, "output", None)):
+            raise InputError(
+                f"Cell {xl_rowcol_to_cell(row, column)} has a formula that was never calculated. "
+                "Open the workbook in a spreadsheet, recalculate it, and save it."
+            )
+    data = list(compress(grid, is_data))
+    columns = (_column([row[i] for row in data]) for i in range(len(names)))
+    rows = body.checked(
+        from_values(names, columns, np.flatnonzero(is_data) + 1), above, wanted, options
+    )
+    if not is_xlsx and (blank := [names[i] for i in named if rows.table[i].null_count]):
+        raise InputError(
+            f"Column {blank[0]!r} has a cell that is blank, merged or an error. Save the workbook "
+            "as .xlsx, in which these can be told apart."
+        )
     return rows
 
 
-@contextmanager
-def _damage_named(content: Content) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # openpyxl has no class of its own for a damaged file
-        raise InputError(
-            f"Cannot read {content.name} as an Excel workbook: {error}. Open it in a "
-            "spreadsheet, and save it again."
-        ) from error
-
-
-@contextmanager
-def _opened(content: Content, results: bool) -> Iterator[Any]:
-    """Open the workbook, to see either its formulas or their `results`."""
-    with _damage_named(content), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(extension is not supported|no default style)")
-        book = openpyxl.load_workbook(io.BytesIO(content.data), read_only=True, data_only=results)
-        with closing(book):
-            yield book
-
-
-def _rows(sheet: Any) -> Iterator[list[Any]]:
-    """Yield each row's cells, up to the last that has a value."""
-    sheet.reset_dimensions()  # a size that the file states wrongly would cut rows off
-    for row in sheet.iter_rows():
-        ends = (i + 1 for i in reversed(range(len(row))) if row[i].value is not None)
-        yield [cell.value for cell in row[: next(ends, 0)]]
-
-
-def _texts(rows: list[list[Any]], width: int = 0) -> list[list[str]]:
-    """Write rows as text, and make them equally long."""
-    width = max([width, *map(len, rows)])
-    return [[*map(to_text, row), *[""] * (width - len(row))] for row in rows]
-
-
-def _choose_sheet(heads: dict[str, list[list[str]]], wanted: Wanted, options: Namespace) -> str:
+def _choose_sheet(book: CalamineWorkbook, wanted: Wanted, options: Namespace) -> tuple[str, Grid]:
+    """Return the sheet that --sheet names, or else the visible one with the wanted columns."""
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    titles = [sheet.name for sheet in sheets]
     if options.sheet:
-        for title in heads:
-            if tidy(title).casefold() == tidy(options.sheet).casefold():
-                return title
-        raise InputError(f"There is no sheet {options.sheet!r}. {suggest(options.sheet, heads)}")
-    used = [title for title, head in heads.items() if any(map(header.filled, head))]
-    if not used:
-        raise InputError("The workbook is empty. It needs a header and at least one row.")
-    if len(used) == 1:
-        return used[0]
-    fitting = [title for title in used if header.find_header([heads[title]], wanted, options)]
-    if len(fitting) != 1 or options.no_header:
-        raise InputError(f"The workbook has the sheets {listed(used)}. Name one with --sheet.")
-    say("note", f"Only the sheet {fitting[0]!r} is read, since it has the columns that you name.")
-    return fitting[0]
+        chosen = [t for t in titles if tidy(t).casefold() == tidy(options.sheet).casefold()]
+        if not chosen:
+            raise InputError(
+                f"There is no sheet {options.sheet!r}. {suggest(options.sheet, titles)}"
+            )
+    else:
+        chosen = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    grids = {title: grid for title in chosen if (grid := _grid(book.get_sheet_by_name(title)))}
+    fitting = [t for t in grids if any(has_all(wanted, row) for row in _head(grids[t], options))]
+    if len(fitting) == 1 and len(grids) > 1 and not options.no_header:
+        say(
+            "note",
+            f"Only the sheet {fitting[0]!r} is read, since it has the columns that you name.",
+        )
+        return fitting[0], grids[fitting[0]]
+    hidden = [] if options.sheet else [title for title in titles if title not in chosen]
+    if len(grids) > 1 or (hidden and not (grids if options.no_header else fitting)):
+        raise InputError(
+            f"{len(fitting)} visible sheets have the columns that you name. Pass one of "
+            f"{listed(titles)} as --sheet." + (f" {listed(hidden)} are hidden." if hidden else "")
+        )
+    if not grids:
+        raise InputError("The sheet is empty. It needs a header and at least one row.")
+    return grids.popitem()
 
 
-def _values(content: Content, title: str) -> list[list[Any]]:
-    """Read a sheet, and refuse a formula that no spreadsheet has worked out."""
-    with _opened(content, results=False) as book:
-        grid = list(_rows(book[title]))
-    # Text that starts like a formula is looked up too, and is its own result.
-    formulas = {
-        (number, i)
-        for number, row in enumerate(grid)
-        for i, value in enumerate(row)
-        if (isinstance(value, str) and value.startswith("=")) or hasattr(value, "ref")
-    }
-    if not formulas:
-        return grid
-    with _opened(content, results=True) as book:
-        book[title].reset_dimensions()
-        cells = [cell for row in book[title].iter_rows() for cell in row if hasattr(cell, "row")]
-    for cell in cells:
-        if (cell.row - 1, cell.column - 1) in formulas:
-            if cell.value is None and cell.data_type == "n":
-                raise InputError(
-                    f"Cell {cell.coordinate} has a formula with no stored result. Open the "
-                    "workbook in a spreadsheet, and save it again."
-                )
-            grid[cell.row - 1][cell.column - 1] = cell.value
+def _grid(sheet: Any) -> Grid:
+    """Read a sheet. Merged cells all get their value, but a title does not fill its row."""
+    grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if top < len(grid) and left < len(grid[0]):
+            is_title = right > left and grid[top].count("") == len(grid[top]) - 1
+            for row in [] if is_title else grid[top : bottom + 1]:
+                row[left : right + 1] = [grid[top][left]] * len(row[left : right + 1])
     return grid
+
+
+def _head(grid: Grid, options: Namespace) -> list[list[str]]:
+    return [list(map(to_text, _column(row))) for row in grid[: options.header or header.HEAD_LINES]]
+
+
+def _column(cells: Iterable[Any]) -> list[Any]:
+    """Undo calamine's guesses: it gives 7 as 7.0, and midnight as a date beside other times."""
+    values = [
+        None
+        if cell == ""
+        else int(cell)
+        if type(cell) is float and cell % 1 == 0 and abs(cell) < 10**_MOST_DIGITS
+        else cell
+        for cell in cells
+    ]
+    if datetime in set(map(type, values)):
+        return [
+            datetime.combine(value, time()) if type(value) is date else value for value in values
+        ]
+    return values
+
+
+def _look_into_cells(archive: zipfile.ZipFile, title: str, grid: Grid) -> list[tuple[int, int]]:
+    """Put errors such as #REF! into the grid, and return the formulas that have no result.
+
+    calamine shows neither. A program that cannot calculate stores no result, or it stores 0
+    for every formula of a column and asks the next spreadsheet to calculate them.
+    """
+    book = ElementTree.fromstring(archive.read(_BOOK))
+    sheet = next(s for s in book.iterfind(".//{*}sheet") if s.get("name") == title)
+    link = next(value for key, value in sheet.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(found.attrib["Target"] for found in links if found.get("Id") == link)
+    xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    if not re.search(rb"""f[ >/](?<=[<:]f.)|t=["']e["']""", xml):
+        return []
+    results: dict[tuple[int, int], str | None] = {}
+    number = 0
+    for _, row in ElementTree.iterparse(io.BytesIO(xml)):
+        if not row.tag.endswith("}row"):
+            continue
+        number = int(row.get("r", number + 1))
+        for position, cell in enumerate(row):
+            is_error, is_formula = cell.get("t") == "e", cell.find("{*}f") is not None
+            if is_error or is_formula:
+                place = xl_cell_to_rowcol(cell.get("r") or xl_rowcol_to_cell(number - 1, position))
+                result = cell.findtext("{*}v")
+                results[place] = result if result or cell.get("t") == "str" else None
+                if is_error and place[0] < len(grid) and place[1] < len(grid[0]):
+                    grid[place[0]][place[1]] = result
+        row.clear()
+    flags = {pair for found in book.iterfind("{*}calcPr") for pair in found.items()}
+    asks = flags & {("fullCalcOnLoad", "1"), ("fullCalcOnLoad", "true"), ("calcOnSave", "0")}
+    calculated = {column for (_, column), result in results.items() if result not in (None, "0")}
+    return [
+        at for at, result in results.items() if result is None or (asks and at[1] not in calculated)
+    ]
+
+
+class _AllDigits(float):
+    """A float that XlsxWriter prints in full. It would round to 16 digits, where 17 are needed."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self))
 
 
 def write(batches: Iterable[Rows], file: BinaryIO) -> None:
     """Write one sheet, or refuse what Excel would cut or change."""
-    grid: list[Any] = []
+    packed = io.BytesIO()  # XlsxWriter would hide why a disk cannot be written
+    book = xlsxwriter.Workbook(packed, {"in_memory": True})
+    sheet = book.add_worksheet()
+    formats = {kind: book.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
+    line = 0
     for rows in batches:
-        if not grid and rows.has_header:
-            grid.append(rows.table.column_names)
-        grid += ([_writable(value) for value in row] for row in rows.values())
-        if len(grid) > _MOST_ROWS or rows.table.num_columns > _MOST_COLUMNS:
+        names = [rows.table.column_names] if rows.has_header and not line else []
+        if line + len(names) + len(rows.table) > _MOST_ROWS or rows.table.shape[1] > _MOST_COLUMNS:
             raise InputError(
                 f"A sheet holds at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. "
                 "Write CSV or Parquet."
             )
-    for text in (value for row in grid for value in row if isinstance(value, str)):
-        if len(text) > _LONGEST_TEXT or _UNWRITABLE.search(text):
-            raise InputError(
-                f"A workbook cannot hold the cell that starts {text[:40]!r}: it has a control "
-                f"character, or more than {_LONGEST_TEXT:,} characters. Write CSV or Parquet."
-            )
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet()
-    for row in grid:
-        sheet.append([_cell(sheet, value) for value in row])
-    book.save(file)
+        for column in np.flatnonzero(list(map(pa.types.is_temporal, rows.table.schema.types))):
+            sheet.set_column(column, column, len(_FORMATS[datetime]))  # or Excel shows ####
+        for row in [*names, *rows.values()]:
+            for column, value in enumerate(row):
+                _write_cell(sheet, (line, column), value, formats)
+            line += 1
+    book.close()
+    file.write(packed.getbuffer())
 
 
-def _writable(value: Any) -> Any:
-    """Return a value that Excel holds exactly: the value itself, or else its text."""
-    if value is None or value is NO_KEY or value != value:
-        return None
-    if isinstance(value, float):
-        fits = math.isfinite(value)
-    elif isinstance(value, int):
-        fits = abs(value) < 10**_MOST_DIGITS
-    elif isinstance(value, datetime | time):
-        fine = value.microsecond % 1000 or getattr(value, "nanosecond", 0)
-        fits = not fine and not value.tzinfo and getattr(value, "year", _FIRST_YEAR) >= _FIRST_YEAR
-    else:
-        fits = isinstance(value, timedelta) or (
-            isinstance(value, date) and value.year >= _FIRST_YEAR
+def _write_cell(sheet: Any, place: tuple[int, int], value: Any, formats: dict[type, Any]) -> None:
+    """Write a value in its own type if Excel holds that exactly, and else as text."""
+    if value is None or value is NO_KEY or value == "" or value != value:
+        return
+    if isinstance(value, bool):
+        sheet.write_boolean(*place, value)
+    elif isinstance(value, int) and abs(value) < 10**_MOST_DIGITS:
+        sheet.write_number(*place, value)
+    elif isinstance(value, float) and math.isfinite(value):
+        sheet.write_number(*place, _AllDigits(value))
+    elif isinstance(value, date | time | timedelta) and _is_plain_time(value):
+        sheet.write_datetime(
+            *place, value, next(formats[k] for k in formats if isinstance(value, k))
         )
-    return value if fits else to_text(value)
+    elif len(text := to_text(value)) <= _LONGEST_TEXT and not _OVERLAPPING_ESCAPES.search(text):
+        sheet.write_string(*place, text)
+    else:
+        raise InputError(
+            f"A workbook cannot hold the cell that starts {text[:40]!r}: it has more than "
+            f"{_LONGEST_TEXT:,} characters, or codes such as _x1024_x2048, which spreadsheets "
+            "would read as other characters. Write CSV or Parquet."
+        )
 
 
-def _cell(sheet: Any, value: Any) -> Any:
-    """Name the cell's type where openpyxl would see a formula, or round to 16 digits."""
-    if not isinstance(value, str | float):
-        return value
-    cell = WriteOnlyCell(sheet, str(value))
-    cell.data_type = "s" if isinstance(value, str) else "n"
-    return cell
+def _is_plain_time(value: Any) -> bool:
+    """Tell whether a time has no zone, is in whole milliseconds, and is not too early."""
+    too_fine = getattr(value, "microsecond", 0) % 1000 or getattr(value, "nanosecond", 0)
+    too_early = getattr(value, "year", _FIRST_YEAR) < _FIRST_YEAR
+    return not (too_fine or too_early or getattr(value, "tzinfo", None))

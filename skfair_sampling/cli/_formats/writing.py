@@ -4,19 +4,17 @@ import gzip
 import io
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from skfair_sampling._core.extras import require
 from skfair_sampling._core.files import atomic, check_replaceable
-from skfair_sampling._core.wording import listed
-from skfair_sampling.cli._formats import arrow, content, delimited, json_lines
+from skfair_sampling.cli._formats import arrow, content, delimited, folder, json_lines, workbook
 from skfair_sampling.cli._formats.rows import Rows
 from skfair_sampling.cli._formats.source import folder_of
-from skfair_sampling.cli._terminal.messages import STANDARD_STREAM, say, until_closed
+from skfair_sampling.cli._terminal.messages import STANDARD_STREAM, until_closed
 from skfair_sampling.exceptions import InputError
 
 _GZIP_LEVEL = 6  # gzip's own default; Python's 9 is much slower for little gain
@@ -74,12 +72,8 @@ def write_rows(batches: Iterable[Rows], output: str, input_format: str) -> None:
     name = output
     if output == STANDARD_STREAM:
         name = "-.jsonl" if input_format == content.JSON_LINES else "-.csv"
-    if _format(name) not in (content.PARQUET, content.FEATHER):
-        batches = _warning_of_bytes(batches)
     if output == STANDARD_STREAM:
-        file: Any = (
-            getattr(sys.stdout, "buffer", None) or io.BytesIO()
-        )  # a notebook takes only text
+        file: Any = getattr(sys.stdout, "buffer", None) or io.BytesIO()  # a notebook has none
         with until_closed():
             _writer(name)(batches, file)
             if not hasattr(sys.stdout, "buffer"):
@@ -92,22 +86,10 @@ def write_rows(batches: Iterable[Rows], output: str, input_format: str) -> None:
         _writer(output)(batches, file)
 
 
-def _warning_of_bytes(batches: Iterable[Rows]) -> Iterator[Rows]:
-    for number, rows in enumerate(batches):
-        names = [] if number else [f.name for f in rows.table.schema if "binary" in str(f.type)]
-        if names:
-            say(
-                "warning",
-                f"The bytes in {listed(names)} are written as Python prints them. Write .parquet "
-                "to keep them as they are.",
-            )
-        yield rows
-
-
 def write_part(batches: Iterable[Rows], path: Path) -> None:
     """Write one file of a folder."""
     with path.open("wb") as file:
-        arrow.write_parquet(batches, file)
+        folder.write(batches, file)
 
 
 def _suffix(name: str) -> str:
@@ -115,7 +97,7 @@ def _suffix(name: str) -> str:
 
 
 def _format(name: str) -> str | None:
-    found = content.SUFFIXES.get(_suffix(name))
+    found = content.WRITTEN.get(_suffix(name))
     can_be_packed = found in (content.TEXT, content.JSON_LINES)
     return found if can_be_packed or not name.lower().endswith(".gz") else None
 
@@ -127,15 +109,11 @@ def _writer(name: str) -> Callable[[Iterable[Rows], Any], None]:
             f"The name {name} gives no format that can be written. End it in .csv, .tsv or "
             ".jsonl (with .gz if you like), .parquet, .feather or .xlsx."
         )
-    if format_name == content.EXCEL:
-        require("cli", "An Excel workbook", "openpyxl")
-        from skfair_sampling.cli._formats import workbook
-
-        return workbook.write
     writers: dict[str, Any] = {
         content.TEXT: partial(delimited.write, separator="\t" if _suffix(name) == ".tsv" else ","),
         content.JSON_LINES: json_lines.write,
-        content.PARQUET: arrow.write_parquet,
+        content.WORKBOOK: workbook.write,
+        content.PARQUET: folder.write,
         content.FEATHER: arrow.write_feather,
     }
     return writers[format_name]

@@ -1,0 +1,227 @@
+"""What is ambiguous stops the command, and each way out that the message offers works."""
+
+import json
+import pathlib
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import scipy.io
+
+pytestmark = pytest.mark.usefixtures("cases")
+TAGS = "--labels tags"
+NUMBERED = "".join(f"{i},{['oak', 'elm'][i % 2]}\n" for i in range(6))
+NAMED = "".join(f"p{i},{['oak', 'elm'][i % 2]}\n" for i in range(6))
+THREE_EACH = {"oak": 3, "elm": 3}
+
+
+def tags(*cells):
+    return pd.DataFrame({"id": range(len(cells)), "tags": cells}).to_csv(index=False)
+
+
+# A file or its text, the flags, and for each flag that is offered the labels that it gives.
+CASES = {
+    "words joined by spaces": (
+        "spaced_classes.csv",
+        "--labels kind",
+        {
+            "--label-sep ''": {"red oak": 6, "white oak": 4, "red maple": 4},
+            "--label-sep ' '": {"red": 10, "oak": 10, "white": 4, "maple": 4},
+        },
+    ),
+    "semicolons": (
+        tags("a;b", "a"),
+        TAGS,
+        {"--label-sep ''": {"a;b": 1, "a": 1}, "--label-sep ';'": {"a": 2, "b": 1}},
+    ),
+    "a full-width comma": (
+        "wide_comma.csv",
+        f"{TAGS} --label-sep ,",
+        {
+            "--case merge": {"oak": 9, "elm": 8, "ash": 3},
+            "--case keep": None,
+        },
+    ),
+    "dicts of fractions": (
+        tags('{"a": 0.9, "b": 0.0}', '{"a": 0.0, "b": 0.8}'),
+        TAGS,
+        {"--label-min 0.5": {"a": 1, "b": 1}, "--label-min any": {"a": 2, "b": 2}},
+    ),
+    "dicts of words": (
+        tags("{'a': 'mild'}", "{'b': [1]}"),
+        TAGS,
+        {"--label-min any": {"a": 1, "b": 1}},
+    ),
+    "NA among labels": (
+        tags("a|b", "NA", "a", "b"),
+        TAGS,
+        {
+            "--ignore NA": {"a": 2, "b": 2},
+            "--unknown NA": {"a": 2, "b": 2},
+            "--literal NA": {"a": 2, "b": 2, "NA": 1},
+        },
+    ),
+    "an error saved as text": (
+        tags("a|b", "#N/A", "a", "b"),
+        TAGS,
+        {"--unknown '#N/A'": {"a": 2, "b": 2}},
+    ),
+    "blank and uncertain": (
+        "a,b\n1,0\n-1,1\n0,\n1,0\n",
+        "--labels a b",
+        {"--absent -1 ''": {"a": 2, "b": 1}, "--unknown -1 ''": {"a": 2, "b": 1}},
+    ),
+    "two spellings": (
+        tags("007", "7", "x"),
+        TAGS,
+        {"--case merge": {"007": 2, "x": 1}, "--case keep": {"007": 1, "7": 1, "x": 1}},
+    ),
+    "units": (
+        f"age,tags\nyears,kind\n{NUMBERED}",
+        TAGS,
+        {"--lines 3..": THREE_EACH, "--lines 2..": THREE_EACH | {"kind": 1}},
+    ),
+    "units that are dashes": (f"age,tags\n-,\n{NUMBERED}", TAGS, {"--lines 3..": THREE_EACH}),
+    "a footnote": (
+        f"image,tags\n{NAMED}Source: our files,\n",
+        TAGS,
+        {"--lines ..7": THREE_EACH, "--lines ..8": THREE_EACH},
+    ),
+    "notes set apart": (
+        f"image,tags\n{NAMED}\nKey:,none given\n",
+        TAGS,
+        {"--lines ..7": THREE_EACH},
+    ),
+    "a ragged footnote": (f"image,tags\n{NAMED}(6 rows)\n", TAGS, {"--lines ..7": THREE_EACH}),
+    "a sum above a note": (
+        f"age,tags\nyears,kind\n{NUMBERED}Total,6\nMade in May,\n",
+        f"{TAGS} --lines 3..",
+        {"--lines 3..8": THREE_EACH},
+    ),
+    "a row above the header": (
+        f"Trees,2020\nid,tags\n{NUMBERED}",
+        TAGS,
+        {"--header 2": THREE_EACH},
+    ),
+    "a header like its data": (
+        "id,tags\na,tags\nb,oak\n",
+        TAGS,
+        {"--header 1": {"tags": 1, "oak": 1}},
+    ),
+    "no header": (NAMED, "--labels 2", {"--no-header": THREE_EACH}),
+    "two separators": (
+        "a,1;x\nb,0;y\n",
+        "--labels 2 --no-header --label-sep ''",
+        {"--sep ','": {"1;x": 1, "0;y": 1}, "--sep ';'": {"x": 1, "y": 1}},
+    ),
+    "aligned columns": (
+        f"id,tags\n{NAMED}".replace(",", "  "),
+        TAGS,
+        {"--sep whitespace": THREE_EACH},
+    ),
+    "an open quote": (f'id,tags\n"{NAMED}', TAGS, {"--no-quoting": THREE_EACH}),
+    "JSON Lines by another name": (
+        '{"tags": "a"}\n{"tags": "b"}\n',
+        TAGS,
+        {"--format jsonl": {"a": 1, "b": 1}},
+    ),
+    "UTF-16 with no mark": (
+        f"id,tags\n{NAMED}".encode("utf-16-le").decode(),
+        TAGS,
+        {"--encoding utf-16-le": THREE_EACH},
+    ),
+}
+
+
+def label_totals(run, arguments):
+    labels = run(f"split {arguments} --folds 2 --json").json["labels"]
+    return {row["label"]: row["total"] for row in labels}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_flag_that_is_offered_works(run, counts, case):
+    name, flags, ways_out = CASES[case]
+    if "\n" in name:
+        Path("a.csv").write_text(name, encoding="utf-8")
+        name = "a.csv"
+    message = run(f"split {name} {flags} --folds 2", 2).err
+    for way_out, expected in ways_out.items():
+        assert way_out in message
+        found = counts(f"{name} {flags} {way_out}")
+        assert found == expected if expected else "oak\N{FULLWIDTH COMMA}elm" in found
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "expected"),
+    [
+        ("bytes_labels.arff", "oak elm", {"oak": 3, "elm": 2}),
+        ("coco.json", "category_id", {1: 4, 2: 2}),
+        ('[{"y": "a"}, {"y": "b"}]', "y", {"a": 1, "b": 1}),
+        ('{\n"y": {"0": "a", "1": "b"}\n}', "y", {"a": 1, "b": 1}),
+    ],
+)
+def test_the_code_that_is_offered_converts_the_file(run, name, labels, expected):
+    if name[0] in "[{":
+        Path("a.json").write_text(name)
+        name = "a.json"
+    code = re.search(r": (pandas\..*)", run(f"select {name} --labels {labels}", 2).err)[1]
+    exec(code, {"pandas": pd, "scipy": scipy, "json": json, "pathlib": pathlib})
+    converted = re.search(r"\.to_\w+\('(.*?)'", code)[1]
+    assert label_totals(run, f"{converted} --labels {labels}") == expected
+
+
+def test_columns_of_classes_are_sent_to_their_flags(run):
+    message = run("split class_columns.csv --labels grade site --folds 2", 2).err
+    assert "Pass it alone to --labels, and any other column of classes to --sensitive" in message
+    found = label_totals(run, "class_columns.csv --labels grade --sensitive site")
+    assert [found[grade] for grade in "abc"] == [10, 10, 10]
+
+
+def test_a_misnamed_file_is_read_by_its_format(run):
+    frame = pd.DataFrame({"id": [1, 2], "tags": ["a", "b"]})
+    frame.to_excel("book.xlsx", index=False)
+    Path("book.xlsx").rename("book.csv")
+    for name in ("text.xls", "text.gz"):
+        Path(name).write_text(frame.to_csv())
+    for name, flag in (("book.csv", "xlsx"), ("text.xls", "csv"), ("text.gz", "csv")):
+        assert f"--format {flag}" in run(f"select {name} {TAGS}", 2).err
+        assert label_totals(run, f"{name} {TAGS} --format {flag}") == {"a": 1, "b": 1}
+    assert "--format takes a suffix" in run(f"select book.csv {TAGS} --format excel", 2).err
+
+
+def test_a_second_header_is_no_row_of_an_audit(run):
+    line = "audit two_headers.csv --label V3 --pos-label 1 --sensitive V1 --json"
+    assert "Line 2 looks like a second header" in run(line, 2).err
+    result = run(f"{line} --lines 3..").json
+    assert (result["rows"], result["statistical_parity"]) == (20, 0)
+
+
+def rates(run, arguments, name):
+    return [row[name] for row in run(f"audit {arguments} --sensitive sex --json").json["groups"]]
+
+
+def test_ordinary_files_need_no_way_out(run):
+    assert label_totals(run, "trailing_header.csv --labels tag") == {"oak": 5, "elm": 5}
+    scored = "decimal_commas.csv --label repaid --score score --threshold 0.5"
+    assert rates(run, scored, "selection_rate") == [0.25, 0.75]
+    one_column = "one_column_uncertain.csv --labels rash --absent '' -1"
+    assert rates(run, one_column, "base_rate") == [0.25, 0.5]
+    hired = [1, 0, 0, 0, 0, 1, 1, 1, 1, 0]
+    frame = pd.DataFrame({"sex": [*"fffffmmmmm"], "hired": hired, "decided": map(bool, hired)})
+    frame.to_csv("a.csv", index=False)
+    assert rates(run, "a.csv --label hired --prediction decided", "selection_rate") == [0.2, 0.8]
+
+
+@pytest.mark.parametrize(
+    ("scores", "selected"),
+    [("1,250 0,5", [1, 0]), ("1,250 2,500", None), ("0.5 0,7", None), ("1.234,5 0,5", None)],
+)
+def test_a_comma_is_a_decimal_mark_only_beyond_doubt(run, scores, selected):
+    first, second = scores.split()
+    Path("a.csv").write_text(f"sex;y;p\nf;1;{first}\nm;0;{second}\n")
+    arguments = "a.csv --label y --score p --threshold 1"
+    if selected:
+        assert rates(run, arguments, "selection_rate") == selected
+    else:
+        assert "decimal point" in run(f"audit {arguments} --sensitive sex", 2).err
