@@ -91,6 +91,7 @@ CHECKS = {
     "small": (check, 20_000),
     "large": (check_large, 1000),
     "limited": (limits_oracle.check, 5000),
+    "tight": (limits_oracle.check_tight, 200),
 }
 
 

@@ -1,4 +1,4 @@
-"""Seeded small requests with limits, and their answers by enumeration over the rows.
+"""Seeded requests with limits, and their answers: by enumeration, or for larger ones by HiGHS.
 
 Nothing here shares code with the sampler. The tests use it too.
 """
@@ -9,10 +9,11 @@ import warnings
 from fractions import Fraction
 
 import numpy as np
+from scipy import optimize
 
 from benchmarks import oracles
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.exceptions import InfeasibleCoverageError
+from skfair_sampling.exceptions import InfeasibleCoverageError, WorkLimitError
 
 OBJECTIVES = ("unfairness", "proportional", "representative")
 
@@ -91,7 +92,7 @@ def values(times, y, sex, objective, start):
     k, n, total = int(times[0].sum()), len(y), np.zeros(len(times))
     pick = Fraction(2 * start + 1, 2 * n)  # how far away the next pick is
     for key in sorted(set(keys)):
-        has = np.array([own == key for own in keys])
+        has = np.array([other == key for other in keys])
         share = Fraction(k * int(has.sum()), n)
         running = np.cumsum([0, *(math.log((j + pick) / share) for j in range(k + 1))])
         total += running[times @ has] - running.min()
@@ -118,9 +119,8 @@ def check(seed):
             warnings.simplefilter("ignore", UserWarning)
             result = sampler.fit(y, y, **arguments).result_
     except InfeasibleCoverageError:
-        excused = is_drawn and (params["k"] == "min" or params["s"] == 4)
-        return "infeasible", ["false refusal"] * (len(choices) > 0 and not excused)
-    if not len(choices) and not is_drawn:
+        return "infeasible", ["false refusal"] if len(choices) else []
+    if not len(choices):
         return result.status, ["no refusal"]
     times = np.bincount(sampler.sample_indices_, minlength=len(y))[None]
     faults = {
@@ -144,3 +144,71 @@ def check(seed):
             for table in tables
         )
     return result.status, [fault for fault, found in faults.items() if found]
+
+
+def tight_case(seed):
+    """Do as `limited_case`, with 200 to 2,000 rows and limits that are barely met, if at all.
+
+    The limits lie at or around the counts of a hidden choice, which favours rare labels.
+    """
+    rng = np.random.default_rng(seed)
+    n, n_labels = np.exp(rng.uniform(np.log([200, 4]), np.log([2000, 40]))).astype(int)
+    y = rng.random((n, n_labels)) < rng.uniform(0.15, 0.6) / np.arange(1, n_labels + 1) ** 0.8
+    y[:n_labels] |= np.eye(n_labels, dtype=bool)
+    chances = (0.02 + y @ (1 / y.sum(axis=0))) ** rng.choice([1, 4])
+    k = int(n * rng.uniform(0.03, 0.25))
+    hidden = rng.choice(n, k, replace=False, p=chances / chances.sum())
+    counts, slack = y[hidden].sum(axis=0), rng.choice([0, 1, 3])
+    params = {"objective": OBJECTIVES[seed % 3], "max_copies": 1, "random_state": seed}
+    params["k"] = "min" if rng.random() < 0.5 else round(k * rng.choice([1, 1, 0.6]))
+    params["min_count"] = dict(enumerate(np.maximum(counts - slack, 0).tolist()))
+    params["random_share"] = rng.choice([0.0, 0.3, 0.7, 1.0])
+    if rng.random() < 0.8:
+        params["max_count"] = dict(enumerate((counts + slack).tolist()))
+    if rng.random() < 0.25:
+        params["unlabelled"] = int(np.sum(~y[hidden].any(axis=1)))
+    if rng.random() < 0.25:
+        params["s"] = int(counts.sum())
+    arguments = {}
+    if rng.random() < 0.25:
+        groups = rng.integers(k, size=n)
+        groups[hidden] = np.arange(k)
+        params["max_per_group"], arguments["groups"] = 1, groups
+    if rng.random() < 0.2:
+        arguments["keep"] = np.isin(np.arange(n), hidden[: k // 10])
+    return y.astype(int), params, arguments
+
+
+def highs_rows(y, params, arguments):
+    """Ask HiGHS for any rows that meet the limits of a `tight_case`. Returns SciPy's result."""
+    most = list(params["max_count"].values()) if "max_count" in params else np.inf
+    limits = [(y.T, list(params["min_count"].values()), most), (y.sum(axis=1), params.get("s", 0))]
+    if params["k"] != "min":
+        limits.append((np.ones(len(y)), params["k"], params["k"]))
+    if "unlabelled" in params:
+        limits.append((~y.any(axis=1), params["unlabelled"], params["unlabelled"]))
+    if "groups" in arguments:
+        limits.append((arguments["groups"] == np.unique(arguments["groups"])[:, None], 0, 1))
+    return optimize.milp(
+        np.zeros(len(y)),
+        constraints=[optimize.LinearConstraint(*limit) for limit in limits],
+        integrality=np.ones(len(y)),
+        bounds=(arguments.get("keep", 0), 1),
+        options={"node_limit": 2000},
+    )
+
+
+def check_tight(seed, work_limit=0.1):
+    """Do as `check` for a `tight_case`. HiGHS is the judge of a refusal."""
+    y, params, arguments = tight_case(seed)
+    sampler = FairerCoverageSampler(**params, work_limit=work_limit)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            sampler.fit(y, y, **arguments)
+    except (InfeasibleCoverageError, WorkLimitError) as error:
+        status = "infeasible" if isinstance(error, InfeasibleCoverageError) else "out of work"
+        return status, [] if highs_rows(y, params, arguments).x is None else ["false refusal"]
+    times = np.bincount(sampler.sample_indices_, minlength=len(y))[None]
+    meets = allowed(times, y, params, arguments)[0] and (times @ y).sum() >= params.get("s", 0)
+    return "rows", [] if meets else ["missed limit"]

@@ -1,6 +1,6 @@
 """Lower bounds from prices. They hold for any prices, however they were found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,13 +23,16 @@ class Certificate:
     reduced : ndarray of shape (n_sets,)
         The *reduced cost* of each set. If positive, each of its rows that is taken
         lifts the value that far above the bound. If negative, each one left out does.
+    prices : ndarray of shape (n_labels,)
+        The prices of the labels, which the bound rests on.
     limit_prices : ndarray of shape (n_limits,)
-        Likewise, what each unit between a total and its limit adds: negative for a
+        What each unit between a total and its limit adds: negative for a
         lower limit, positive for an upper one.
     """
 
     bound: float
     reduced: FloatArray
+    prices: FloatArray
     limit_prices: FloatArray
 
     def confine(self, capacity: IntArray, target: float) -> tuple[IntArray, IntArray]:
@@ -56,7 +59,7 @@ def certify(
     """
     linear = certify_linear(problem, prices, limit_prices)
     slack = objective.slack(prices, problem.ceiling)
-    return Certificate(linear.bound + slack, linear.reduced, linear.limit_prices)
+    return replace(linear, bound=linear.bound + slack)
 
 
 def certify_linear(
@@ -84,7 +87,8 @@ def certify_linear(
         + float(np.abs(problem.costs).max()) * problem.k
     )
     dearest_taken = row_costs[take > 0].max(initial=row_costs.min())
-    return Certificate(bound - 2 * EPS * depth * magnitude, row_costs - dearest_taken, limit_prices)
+    error = 2 * EPS * depth * magnitude
+    return Certificate(bound - error, row_costs - dearest_taken, prices, limit_prices)
 
 
 def refutes(problem: ChoiceProblem, limit_prices: FloatArray) -> bool:

@@ -32,8 +32,21 @@ def dive(
 
     Each stage fixes a least number of rows for some sets, and relaxes what is left. The
     dive ends early when `work` is spent, or when what is fixed leads above `cutoff`.
+
+    Parameters
+    ----------
+    problem : ChoiceProblem
+    relaxation : Relaxation
+        Where to start. Its objective is the one that each stage relaxes.
+    budget : Budget
+    rng : Generator
+        Chooses the sets to round up.
+    work : float
+        For all the stages, in matrix entries touched.
+    cutoff : float
+        A value that is not worth reaching.
     """
-    objective, iterate, _ = relaxation
+    objective, iterate = relaxation.objective, relaxation.iterate
     stages = int(min(_MOST_STAGES, work / (_STAGE_WORK + _PASSES_PER_STAGE * problem.effects.nnz)))
     fixed = np.zeros_like(problem.capacity)
     take = iterate.take
@@ -50,9 +63,10 @@ def dive(
         if rest.k <= 0:
             break
         start = replace(iterate, take=np.maximum(take - fixed, 0)[undecided])
-        _, iterate, certificate = relax(rest, objective, budget, work / stages, start, cutoff)
-        if certificate.bound >= cutoff:
+        relaxed = relax(rest, objective, budget, work / stages, start, cutoff)
+        if relaxed.certificate.bound >= cutoff:
             break
+        iterate = relaxed.iterate
         take = fixed.astype(float)
         take[undecided] += iterate.take
         budget.report("dive", throttle=True, fixed=int(fixed.sum()))

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
+
+_FEW_SETS = 2000  # which are sorted sooner than sifted
 
 
 @dataclass(frozen=True)
@@ -92,18 +94,21 @@ class ChoiceProblem:
     base_cost: float = 0.0
 
     @classmethod
-    def of_counts(cls, sets: Any, capacity: IntArray, k: int, limits: Limits) -> "ChoiceProblem":
+    def of_counts(cls, sets: Any, capacity: IntArray, k: int, limits: Limits) -> Self:
         """Return a problem whose value depends on the label counts alone."""
         sets = sparse.csr_array(sets, dtype=float)
         base = np.zeros(sets.shape[1], dtype=np.int64)
         return cls(sets, capacity, base, k, limits, np.zeros(len(capacity)))
 
-    def with_costs_alone(self, costs: NDArray[Any]) -> "ChoiceProblem":
-        """Return the same choices, valued by `costs` and with no label counts."""
+    @classmethod
+    def of_costs(cls, costs: NDArray[Any], capacity: IntArray, k: int, limits: Limits) -> Self:
+        """Return a problem with no labels, whose value is the `costs` of its rows."""
         no_labels = sparse.csr_array((len(costs), 0))
-        return ChoiceProblem(
-            no_labels, self.capacity, self.base[:0], self.k, self.limits, 1.0 * costs
-        )
+        return cls(no_labels, capacity, np.zeros(0, dtype=np.int64), k, limits, 1.0 * costs)
+
+    def with_costs_alone(self, costs: NDArray[Any]) -> Self:
+        """Return the same choices, valued by `costs` and with no label counts."""
+        return self.of_costs(costs, self.capacity, self.k, self.limits)
 
     @property
     def n_labels(self) -> int:
@@ -137,7 +142,7 @@ class ChoiceProblem:
         return np.minimum(sizes.T @ self.capacity, sizes.data.max(initial=0) * self.k)
 
     @cached_property
-    def costless(self) -> "ChoiceProblem":
+    def costless(self) -> Self:
         """The same choices, all of value 0."""
         return self.with_costs_alone(np.zeros(len(self.capacity)))
 
@@ -187,7 +192,10 @@ def cheapest(costs: NDArray[Any], capacity: IntArray, k: int) -> IntArray:
     if not len(costs):
         return capacity.copy()
     # Only the last cost to be paid is read from this order, since a stable sort is far slower.
-    order = costs.argsort()
+    order = np.arange(len(costs))
+    if _FEW_SETS < len(costs) > 2 * k and capacity.min() > 0:  # then k sets are enough
+        order = np.flatnonzero(costs <= np.partition(costs, k)[k])
+    order = order[costs[order].argsort()]
     place = int(capacity[order].cumsum().searchsorted(k))
     last = costs[order[min(place, len(order) - 1)]]
     take = capacity * (costs < last)

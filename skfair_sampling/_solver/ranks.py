@@ -12,6 +12,7 @@ from skfair_sampling._solver.convex import Convex
 
 TIE = 0.05  # fractional counts this close are taken to be equal
 _PRECISION = 0.02  # of the number of labels, which is about what one count out of place costs
+_FEW_LABELS, _NARROW_RANGE = 200, 30
 
 
 class RankedSum(Convex):
@@ -30,10 +31,17 @@ class RankedSum(Convex):
 
     def marginals(self, counts: IntArray) -> tuple[FloatArray, FloatArray]:
         """Return the change if each count alone went up by one, and down by one."""
-        ordered = np.sort(counts)
-        last = ordered.searchsorted(counts, side="right") - 1
-        first = ordered.searchsorted(counts, side="left")
-        return 1.0 * self.weights[last], -1.0 * self.weights[first]
+        n_labels = len(counts)
+        if n_labels > _FEW_LABELS and np.ptp(counts) < _NARROW_RANGE * n_labels:
+            heights = counts - counts.min()  # counting them is faster than sorting
+            n_equal = np.bincount(heights)
+            n_up_to = n_equal.cumsum()[heights]
+            n_below = n_up_to - n_equal[heights]
+        else:
+            ordered = np.sort(counts)
+            n_up_to = ordered.searchsorted(counts, side="right")
+            n_below = ordered.searchsorted(counts, side="left")
+        return 2.0 * n_up_to - (n_labels + 1), (n_labels - 1) - 2.0 * n_below
 
     def prox(self, point: FloatArray, step: float) -> FloatArray:
         """Pull the counts together, pooling those that would cross."""

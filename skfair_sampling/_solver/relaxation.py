@@ -38,6 +38,7 @@ _NORM_MARGIN = 1.08  # the power method approaches the norm from below
 _MOST_REBALANCE = 3.0  # the factor by which a restart may change the balance
 _BALANCE_RANGE = 1e20  # keeps a side that has stopped moving from causing an overflow
 _NEGLIGIBLE_MISS = 0.05  # rows by which a converged iterate may miss k, the limits or a count
+_COSTLY, _COARSE = 7e8, 1e-5  # after this much work, an error of this share of the value will do
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,15 @@ class Iterate:
 
 
 class Relaxation(NamedTuple):
-    """The last iterate for an objective, and the best certificate met on the way."""
+    """The last iterate for an objective, and the best certificate met on the way.
+
+    A *coarse* relaxation was costly, and was stopped short of the objective's precision.
+    """
 
     objective: Convex
     iterate: Iterate
     certificate: Certificate
+    is_coarse: bool = False
 
 
 def relax(
@@ -85,21 +90,34 @@ def relax(
 ) -> Relaxation:
     """Iterate until the bound converges or passes `cutoff`, or `work` is spent.
 
-    The certificate is valid however early that is. `start` is an iterate of a problem
-    with the same sets, labels and limits. `sharpness` divides the objective's precision.
+    The certificate is valid however early that is.
+
+    Parameters
+    ----------
+    problem, objective
+        What to relax.
+    budget : Budget
+    work : float
+        The most matrix entries to touch.
+    start : Iterate, default=None
+        An iterate of a problem with the same sets, labels and limits.
+    cutoff : float
+        A bound that is high enough to stop at.
+    sharpness : float
+        Divides the objective's precision.
     """
     iterate = start or _first_iterate(problem, objective)
     best = latest = certify(problem, objective, iterate.prices, iterate.limit_prices)
     rates = _rates(problem)
-    steps_done, run = 0, None
-    while work > 0 and not budget.expired():
+    steps_done, spent, run = 0, 0, None
+    while spent < work and not budget.expired():
         working = _working_set(problem, iterate.take, latest)
         if run is None or not np.array_equal(run.working, working):
             run = _Run(problem, objective, working, rates[working])
         most_steps = min(_LONGEST_RUN, max(_SHORTEST_RUN, steps_done // 2))
         iterate, steps = run.until_restart(iterate, most_steps)
         steps_done += steps
-        work -= (steps + _RESTART_STEPS) * run.step_work + _RESTART_PASSES * problem.effects.nnz
+        spent += (steps + _RESTART_STEPS) * run.step_work + _RESTART_PASSES * problem.effects.nnz
         latest = certify(problem, objective, iterate.prices, iterate.limit_prices)
         best = max(best, latest, key=lambda certificate: certificate.bound)
         budget.report("relax", throttle=True, bound=best.bound)
@@ -110,8 +128,11 @@ def relax(
             counts = problem.base + problem.by_label @ iterate.take
             value = objective.value(counts) + problem.cost(iterate.take)
             agree = np.all(np.abs(counts - iterate.counts) < _NEGLIGIBLE_MISS)
-            if agree and abs(value - best.bound) < objective.precision(value) / sharpness:
+            error = sharpness * abs(value - best.bound)
+            if agree and error < objective.precision(value):
                 break
+            if spent > _COSTLY * max(budget.work_limit, 1) and error < _COARSE * abs(value):
+                return Relaxation(objective, iterate, best, is_coarse=True)
         # A lone limit's price refutes it at once or never, since only its sign matters.
         elif (len(problem.limits) > 1 or steps == steps_done) and refutes(
             problem, iterate.limit_prices

@@ -11,7 +11,7 @@ from scipy import sparse
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.objective import CostsAlone
-from skfair_sampling._solver.problem import ChoiceProblem, Limits, dot
+from skfair_sampling._solver.problem import ChoiceProblem, dot
 from skfair_sampling._solver.relaxation import relax
 from skfair_sampling._solver.solve import Solution, solve
 
@@ -22,35 +22,70 @@ _MOST_SOLVES = 3
 
 
 def fewest_rows(problem: ChoiceProblem, budget: Budget, start: IntArray | None = None) -> Solution:
-    """Meet the limits with as few rows as can be, whatever the problem's k.
+    """Meet the limits with as few rows as can be, whatever the problem's k."""
+    most = _most_needed(problem) if start is None else int(start.sum())
+    return _solve_up_to(most, problem.with_costs_alone(np.ones_like(problem.costs)), budget, start)
+
+
+def keep_most(
+    problem: ChoiceProblem,
+    wanted: IntArray,
+    budget: Budget,
+    start: IntArray | None = None,
+    *,
+    any_k: bool = False,
+) -> Solution:
+    """Take as many as can be of the `wanted` rows. The value is minus their number.
+
+    Parameters
+    ----------
+    problem : ChoiceProblem
+    wanted : ndarray of shape (n_sets,)
+        Rows of each set.
+    budget : Budget
+    start : ndarray of shape (n_sets,), default=None
+        A choice to fall back on.
+    any_k : bool
+        Whether any number of rows will do, in place of the problem's k.
+    """
+    wanted = np.minimum(wanted, problem.capacity)
+    lengths = np.column_stack([wanted, problem.capacity - wanted])
+    pieces = _Pieces(problem, lengths, np.broadcast_to([-1.0, 0.0], lengths.shape))
+    start = None if start is None else pieces.split(start)
+    if any_k:
+        most = max(int(wanted.sum()) + _most_needed(problem), 0 if start is None else start.sum())
+        solution = _solve_up_to(int(most), pieces.problem, budget, start)
+    else:
+        solution = solve(pieces.problem, CostsAlone(whole=True), budget, start)
+    return replace(solution, take=pieces.join(solution.take))
+
+
+def _most_needed(problem: ChoiceProblem) -> int:
+    """Return a number of rows that is enough to meet the limits, if any number is."""
+    most, limits = int(problem.capacity.sum()), problem.limits
+    if limits.matrix.data.min(initial=0) < 0:
+        return most
+    return min(most, int(np.maximum(limits.low, 0).sum()))  # each row serves a lower limit
+
+
+def _solve_up_to(
+    most: int, problem: ChoiceProblem, budget: Budget, start: IntArray | None
+) -> Solution:
+    """Minimise whole costs with up to `most` rows, in place of exactly k.
 
     The rows that are not needed go to one more set, which has no cost and no effect.
     """
-    limits, n_sets = problem.limits, len(problem.capacity)
-    most = int(problem.capacity.sum())
-    if limits.matrix.data.min(initial=0) >= 0:  # then each row is there for a lower limit
-        most = min(most, int(np.maximum(limits.low, 0).sum()))
-    if start is not None:
-        most = int(start.sum())
-        start = np.append(start, 0)
+    limits = problem.limits
     matrix = sparse.vstack([limits.matrix, sparse.csr_array((1, len(limits)))], format="csr")
-    padded = _of_costs(
-        np.append(np.ones(n_sets), 0),
+    padded = ChoiceProblem.of_costs(
+        np.append(problem.costs, 0),
         np.append(np.minimum(problem.capacity, most), most),
         most,
         replace(limits, matrix=matrix),
     )
+    start = None if start is None else np.append(start, most - start.sum())
     solution = solve(padded, CostsAlone(whole=True), budget, start)
     return replace(solution, take=solution.take[:-1])
-
-
-def keep_most(problem: ChoiceProblem, wanted: IntArray, budget: Budget) -> Solution:
-    """Take as many as can be of the `wanted` rows of each set. The value is minus that."""
-    wanted = np.minimum(wanted, problem.capacity)
-    lengths = np.column_stack([wanted, problem.capacity - wanted])
-    pieces = _Pieces(problem, lengths, np.broadcast_to([-1.0, 0.0], lengths.shape))
-    solution = solve(pieces.problem, CostsAlone(whole=True), budget)
-    return replace(solution, take=pieces.join(solution.take))
 
 
 class RisingCost(Protocol):
@@ -131,7 +166,7 @@ class _Pieces:
         self.n_sets, self.owner = len(lengths), np.nonzero(used)[0]
         self.starts = (np.cumsum(lengths, axis=1) - lengths)[used]
         limits = replace(whole.limits, matrix=whole.limits.matrix[self.owner])
-        self.problem = _of_costs(costs[used], lengths[used], whole.k, limits)
+        self.problem = ChoiceProblem.of_costs(costs[used], lengths[used], whole.k, limits)
 
     def split(self, take: IntArray) -> IntArray:
         """Return the rows of each piece, filling each set's in order."""
@@ -140,8 +175,3 @@ class _Pieces:
     def join(self, take: NDArray[Any]) -> NDArray[Any]:
         """Return the rows of each set."""
         return np.bincount(self.owner, take, self.n_sets).astype(take.dtype)
-
-
-def _of_costs(costs: FloatArray, capacity: IntArray, k: int, limits: Limits) -> ChoiceProblem:
-    no_labels = sparse.csr_array((len(capacity), 0))
-    return ChoiceProblem.of_counts(no_labels, capacity, k, limits).with_costs_alone(costs)

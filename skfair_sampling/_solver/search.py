@@ -1,29 +1,35 @@
-"""Improve a choice by swapping rows one for one: a tabu search.
+"""Improve a choice by swapping rows one for one: a tabu search with changing weights.
 
-Each step makes the best swap that it finds, even one for the worse, and may not undo it
-for a few steps. That walks out of dead ends. A limit may be missed on the way, for a
-penalty that grows while it is missed, so the same search also mends a choice that
-misses some.
+Each step drops the row that is best to drop, and then adds the row that is best to add, even
+if the two are for the worse. It may not undo either for a few steps, which walks it out of dead
+ends. A label whose count stays wrong gains weight, until the search mends it at the cost of
+others. A limit may be missed on the way, for a penalty that grows likewise, so the same search
+also mends a choice that misses some.
 """
 
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.bound import Certificate
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import ChoiceProblem
+from skfair_sampling._solver.problem import ChoiceProblem, dot
 
-_PAIRS = 16_000  # swaps estimated in a step, if that is between these numbers of rows to drop:
-_FEWEST_LEAVING, _MOST_LEAVING = 12, 48
-_EXACT = 24  # swaps evaluated exactly in a step
-_PENALTY_GROWTH, _PENALTY_DECAY = 1.2, 0.95  # in each step that misses a limit, or misses none
-_PENALTY_RANGE = 1e6
-_STEP_WORK = 100_000  # a step's fixed cost, in matrix entries
+_DROP, _ADD = -1, 1
+_TENURES = 3  # a move stays for one further step, or for up to this many, at random
+_WEIGH_EVERY = 4  # steps between changes of the labels' weights
+_WEIGHT_GROWTH = 0.06  # for a label whose count is wrong
+_WEIGHT_DECAY = 0.0012  # the share of its excess that each weight then loses
+_MEAN_WEIGHT = 0.7  # below 1, the search roams more freely than the objective would let it
+_WRONG = 0.02  # a count is wrong if a change would gain this share of a typical slope
+_PENALTY_GROWTH = 0.1  # of its least penalty, for each limit that a step misses
+_PENALTY_DECAY = 0.95  # in each step that misses none
+# A step's cost beside its matrix entries: a fixed part, and a part for each set and column.
+_STEP_WORK, _WORK_PER_SET, _WORK_PER_COLUMN = 45_000, 4, 30
 
 
 class Effort(NamedTuple):
@@ -32,7 +38,6 @@ class Effort(NamedTuple):
     breadth: int  # the number of sets that may move
     work: float  # in matrix entries touched
     patience: float  # steps with no gain, after which to give up
-    tenure: int  # a swap may not be undone for up to this many further steps
 
 
 def improve(
@@ -79,7 +84,7 @@ def improve(
     rest, movable = problem.between(low, high)
     if len(movable) < 2:
         return take
-    walk = _Walk(rest, objective, take[movable], certificate.limit_prices, effort.tenure, rng)
+    walk = _Walk(rest, objective, take[movable], certificate, rng)
     best, best_miss, best_value = walk.take.copy(), walk.miss, walk.value
     idle = 0
     for _ in range(int(effort.work // walk.step_work)):
@@ -96,138 +101,166 @@ def improve(
 
 
 class _Walk:
-    """The state of a search: the present choice, the penalties, and the forbidden moves."""
+    """The state of a search: the present choice, the weights, and the forbidden moves.
+
+    The *columns* are the labels, and the limits that count rows. A move is estimated by adding
+    up the slopes of its row's columns. The other limits, such as s, are worked out in full.
+    """
 
     def __init__(
         self,
         problem: ChoiceProblem,
         objective: Objective,
         take: IntArray,
-        limit_prices: FloatArray,
-        tenure: int,
+        certificate: Certificate,
         rng: np.random.Generator,
     ) -> None:
-        self.problem, self.objective, self.tenure, self.rng = problem, objective, tenure, rng
-        self.take, self.steps = take, 0
-        self.counts, self.totals = problem.counts(take), problem.limits.totals(take)
+        self.problem, self.objective, self.rng = problem, objective, rng
+        self.take, self.steps, self.prices = take, 0, certificate.prices
+        n_labels, limits = problem.n_labels, problem.limits
+        is_plain = np.ones(len(limits), dtype=bool)
+        is_plain[limits.matrix.indices[limits.matrix.data != 1]] = False
+        self.columns = problem.effects[:, np.append(np.ones(n_labels, dtype=bool), is_plain)]
+        self.sums = np.append(problem.counts(take), limits.totals(take)[is_plain]).astype(np.int64)
+        self.counts, self.totals = self.sums[:n_labels], self.sums[n_labels:]
+        self.low, self.high = limits.low[is_plain], limits.high[is_plain]
         self.cost = problem.cost(take)
         self.value = objective.value(self.counts) + self.cost
         self.miss = problem.miss(take)
-        # The step from which each set may give up a row, and gain one.
-        self.may_leave, self.may_enter = np.zeros((2, len(take)), dtype=np.int64)
 
-        # A limit that counts rows is estimated like a label. Others are worked out in full.
-        matrix = problem.limits.matrix
-        weighted = np.unique(matrix.indices[matrix.data != 1])
-        self.weighted = list(zip(weighted, matrix[:, weighted].toarray().T, strict=True))
-        self.counts_rows = ~np.isin(np.arange(len(problem.limits)), weighted)
+        self.up, self.down = objective.marginals(self.counts)
+        sizes = np.abs(np.concatenate([self.up, self.down, problem.costs - problem.costs.mean()]))
+        self.typical = float(sizes[sizes > 0].mean()) if sizes.any() else 1.0
+        self.slopes = np.zeros(len(self.sums))
+        self.blame = np.ones(n_labels)  # the weights, before they are scaled to their mean
+        self._weigh_labels()
+        least = np.abs(certificate.limit_prices) + self.typical / 10
+        self.least_penalties, self.penalties = least[is_plain], 2 * least[is_plain]
+        self.weighted = [
+            _WeightedLimit(problem, limit, take, certificate.limit_prices[limit], least[limit])
+            for limit in np.flatnonzero(~is_plain)
+        ]
 
-        up, down = objective.marginals(self.counts)
-        slopes = np.abs(np.concatenate([up, down, problem.costs - problem.costs.mean()]))
-        typical = float(slopes[slopes > 0].mean()) if slopes.any() else 1.0
-        self.noise = 1e-6 * typical
-        self.least_penalties = np.abs(limit_prices) + typical / 10
-        self.penalties = 2 * self.least_penalties
-
-        self.n_leaving = min(max(_PAIRS // len(take), _FEWEST_LEAVING), _MOST_LEAVING)
-        per_leaving = problem.effects.nnz // 2 + (4 + 4 * len(weighted)) * len(take)
+        # What each move costs apart from its columns: infinite while it is not allowed.
+        noise = 1e-5 * self.typical * rng.random(len(take))  # breaks ties
+        self.free_costs = {sign: sign * problem.costs + noise for sign in (_DROP, _ADD)}
+        self.move_costs = {
+            _DROP: np.where(take > 0, self.free_costs[_DROP], np.inf),
+            _ADD: np.where(take < problem.capacity, self.free_costs[_ADD], np.inf),
+        }
+        self.allowed_at: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
         self.step_work = (
-            _STEP_WORK + self.n_leaving * per_leaving + 20 * _EXACT * problem.effects.shape[1]
+            _STEP_WORK
+            + self.columns.nnz
+            + _WORK_PER_SET * len(take) * (1 + len(self.weighted))
+            + _WORK_PER_COLUMN * len(self.sums)
         )
 
     def step(self) -> None:
-        """Make the best allowed swap, if there is any."""
-        problem, n_labels = self.problem, self.problem.n_labels
+        """Drop a row and add another, if any may move. Then update the weights."""
         self.steps += 1
-        up, down = self._marginals()
-        out = self._shortlist(up - down)
-        if not len(out):
+        for sign, moved in self.allowed_at.pop(self.steps, ()):
+            if 0 <= self.take[moved] + sign <= self.problem.capacity[moved]:
+                self.move_costs[sign][moved] = self.free_costs[sign][moved]
+        dropped = self._best_move(_DROP)
+        if dropped is None:
             return
-        leaving = _dense_rows(problem.effects, out)
-        estimates = self._estimates(out, leaving, up, down)
-        partners = estimates.argmin(axis=1)
-        lowest = estimates[np.arange(len(partners)), partners]
-        lowest += self.noise * self.rng.random(len(lowest))
-        into = _lowest(lowest, _EXACT)
-        into = into[lowest[into] < np.inf]
-        if not len(into):
-            return
-        partners = partners[into]
+        self._move(_DROP, dropped)
+        added = self._best_move(_ADD)
+        self._move(_ADD, dropped if added is None else added)
+        self.value = self.objective.value(self.counts) + self.cost
 
-        changes = _dense_rows(problem.effects, into) - leaving[partners]
-        counts = self.counts + changes[:, :n_labels].astype(np.int64)
-        totals = self.totals + changes[:, n_labels:]
-        costs = self.cost + problem.costs[into] - problem.costs[out[partners]]
-        values, misses = self.objective.value(counts) + costs, problem.limits.misses(totals)
-        pick = (values + (misses * self.penalties).sum(axis=1)).argmin()
+        self.miss = sum(limit.weigh() for limit in self.weighted)
+        if len(self.totals):
+            misses = np.maximum(np.maximum(self.low - self.totals, self.totals - self.high), 0)
+            if missed := np.add.reduce(misses):
+                self.miss += missed
+                self.penalties += _PENALTY_GROWTH * self.least_penalties * (misses > 0)
+            else:
+                self.penalties = np.maximum(_PENALTY_DECAY * self.penalties, self.least_penalties)
+        if self.steps % _WEIGH_EVERY == 0:
+            self._weigh_labels()
 
-        enters, leaves = into[pick], out[partners[pick]]
-        self.take[enters] += 1
-        self.take[leaves] -= 1
-        self.counts, self.totals, self.cost = counts[pick], totals[pick], costs[pick]
-        self.value, self.miss = values[pick], misses[pick].sum()
-        self.may_leave[enters] = self.steps + 2 + int(self.tenure * self.rng.random())
-        self.may_enter[leaves] = self.steps + 2 + int(self.tenure * self.rng.random())
-        if self.miss:
-            grown = np.where(misses[pick], _PENALTY_GROWTH, 1) * self.penalties
-            self.penalties = np.minimum(grown, _PENALTY_RANGE * self.least_penalties)
-        else:
-            self.penalties = np.maximum(_PENALTY_DECAY * self.penalties, self.least_penalties)
+    def _best_move(self, sign: int) -> int | None:
+        """Return the set whose row is estimated to be the best to drop, or to add."""
+        n_labels, totals = len(self.counts), self.totals
+        changes = self.up if sign == _ADD else self.down
+        self.slopes[:n_labels] = self.weights * changes + self.unweighted[sign]
+        if len(totals):
+            if sign == _ADD:
+                harms, helps = totals >= self.high, totals < self.low
+            else:
+                harms, helps = totals <= self.low, totals > self.high
+            self.slopes[n_labels:] = self.penalties * np.subtract(harms, helps, dtype=float)
+        estimates = self.columns @ self.slopes
+        estimates += self.move_costs[sign]
+        for limit in self.weighted:
+            estimates += limit.cost_of_adding() if sign == _ADD else limit.cost_of_dropping
+        best = int(estimates.argmin())
+        return best if estimates[best] < math.inf else None
 
-    def _marginals(self) -> tuple[FloatArray, FloatArray]:
-        """Return what one more, and one less, in each column of the effects would add."""
-        up, down = self.objective.marginals(self.counts)
-        limits, totals = self.problem.limits, self.totals
-        penalties = self.penalties * self.counts_rows
-        above = penalties * (1.0 * (totals >= limits.high) - (totals < limits.low))
-        below = penalties * (1.0 * (totals <= limits.low) - (totals > limits.high))
-        return np.concatenate([up, above]), np.concatenate([down, below])
+    def _move(self, sign: int, moved: int) -> None:
+        """Drop or add a row of the set `moved`, and forbid the reverse for a few steps."""
+        columns = self.columns
+        self.take[moved] += sign
+        self.sums[columns.indices[columns.indptr[moved] : columns.indptr[moved + 1]]] += sign
+        self.cost += sign * self.problem.costs[moved]
+        for limit in self.weighted:
+            limit.total += sign * limit.amounts[moved]
+        if len(self.counts):
+            self.up, self.down = self.objective.marginals(self.counts)
+        if self.take[moved] in (0, self.problem.capacity[moved]):
+            self.move_costs[sign][moved] = math.inf
+        self.move_costs[-sign][moved] = math.inf
+        until = self.steps + 2 + int(_TENURES * self.rng.random())
+        self.allowed_at[until].append((-sign, moved))
 
-    def _shortlist(self, slopes: FloatArray) -> IntArray:
-        """Pick sets to drop a row of: those with labels in excess, and some at random."""
-        allowed = np.flatnonzero((self.take > 0) & (self.may_leave <= self.steps))
-        if len(allowed) <= self.n_leaving:
-            return allowed
-        excess = (self.problem.effects @ slopes + 2 * self.problem.costs)[allowed]
-        noise = self.rng.gumbel(size=len(allowed)) * (excess.std() + self.noise)
-        return allowed[_lowest(-excess - noise, self.n_leaving)]
+    def _weigh_labels(self) -> None:
+        """Give more weight to the labels whose counts would do better to change, at the prices.
 
-    def _estimates(
-        self, out: IntArray, leaving: FloatArray, up: FloatArray, down: FloatArray
-    ) -> FloatArray:
-        """Estimate what each swap adds, as an array of shape (n_sets, len(out)).
-
-        A label that both rows have does not move. The others move as if each were alone.
+        A weight multiplies only what a label's slope differs from its price by. The prices
+        themselves say which rows are worth having, whatever the weights are.
         """
-        problem, limits = self.problem, self.problem.limits
-        estimates = problem.effects @ (up - leaving * (up + down)).T
-        estimates += (leaving * down).sum(axis=1) - problem.costs[out]
-        barred = (self.take == problem.capacity) | (self.may_enter > self.steps)
-        estimates += np.where(barred, np.inf, problem.costs)[:, None]
-        for limit, amounts in self.weighted:
-            penalty, others = self.penalties[limit], self.totals[limit] - amounts[out]
-            for sign, side in ((-1, limits.low[limit]), (1, limits.high[limit])):
-                if math.isfinite(side):
-                    over = (sign * penalty * amounts)[:, None] + sign * penalty * (others - side)
-                    estimates += np.maximum(over, 0, out=over)
-        estimates[out, np.arange(len(out))] = np.inf
-        return estimates
+        gains = np.minimum(self.up - self.prices, self.down + self.prices)
+        self.blame += _WEIGHT_GROWTH * (gains < -_WRONG * self.typical)
+        self.blame -= _WEIGHT_DECAY * (self.blame - 1)
+        total = max(np.add.reduce(self.blame), 1)
+        self.weights = self.blame * (_MEAN_WEIGHT * len(self.blame) / total)
+        rest = (1 - self.weights) * self.prices
+        self.unweighted = {_ADD: rest, _DROP: -rest}
 
 
-def _lowest(values: FloatArray, n: int) -> IntArray:
-    """Return the positions of the n lowest values, the lowest first."""
-    if len(values) > 8 * n:
-        near = np.flatnonzero(values <= np.partition(values, n)[n])
-        return near[np.argsort(values[near], kind="stable")[:n]]
-    return np.argsort(values, kind="stable")[:n]
+class _WeightedLimit:
+    """A limit to which rows add different amounts, with its total and its penalty in a search.
 
+    A dropped row pays only the limit's price, since the row that is added may make up for it.
+    """
 
-def _dense_rows(matrix: sparse.csr_array, rows: IntArray) -> FloatArray:
-    """Do as ``matrix[rows].toarray()``, without SciPy's overhead."""
-    starts = matrix.indptr[rows]
-    lengths = matrix.indptr[rows + 1] - starts
-    ends = lengths.cumsum()
-    entries = (starts + lengths - ends).repeat(lengths) + np.arange(ends[-1])
-    dense = np.zeros((len(rows), matrix.shape[1]))
-    dense[np.arange(len(rows)).repeat(lengths), matrix.indices[entries]] = matrix.data[entries]
-    return dense
+    def __init__(
+        self, problem: ChoiceProblem, limit: int, take: IntArray, price: float, least: float
+    ) -> None:
+        self.amounts: FloatArray = problem.limits.matrix[:, [limit]].toarray().ravel()
+        self.low, self.high = float(problem.limits.low[limit]), float(problem.limits.high[limit])
+        self.total = dot(self.amounts, take)
+        self.price, self.least_penalty, self.penalty = price, least, 2 * least
+        self.weigh()
+
+    def cost_of_adding(self) -> FloatArray:
+        """Return the penalty after one more row of each set."""
+        misses = np.maximum((self.low - self.total) - self.amounts, 0)
+        if self.high < math.inf:
+            np.maximum(misses, self.amounts - (self.high - self.total), out=misses)
+        misses *= self.penalty
+        return misses
+
+    def weigh(self) -> float:
+        """Raise the penalty if the limit is missed, and else lower it. Return the miss."""
+        miss = max(self.low - self.total, self.total - self.high, 0)
+        if miss:
+            self.penalty += _PENALTY_GROWTH * self.least_penalty
+            slope = self.penalty if self.total > self.high else -self.penalty
+        else:
+            self.penalty = max(_PENALTY_DECAY * self.penalty, self.least_penalty)
+            slope = self.price
+        self.cost_of_dropping = -slope * self.amounts
+        return miss

@@ -24,17 +24,18 @@ _TIGHTEN_WORK = 1e8
 _DIVE_WORK = 5e8
 _BRIEF_SEARCH_WORK = 3e7
 _NARROW_SEARCH_WORK = 2.5e8
-_WIDE_SEARCH_WORK = 4e8
-_LONG_SEARCH_WORK = 1e9
+_WIDE_SEARCH_WORK = 2e8
+_LONG_SEARCH_WORK = 2e8
+_LAST_SEARCH_WORK = 4e8
+_DECISIVE_WORK = 1.5e9  # for a search that may find the first choice, or a perfect one
 _LARGE = 400_000  # entries, past which that work grows in step with the problem
 # For CBC, as `cbc.affordable_nodes` counts it. A core does about 1e8 a second.
 _SHORT_PROOF_WORK = 8e7
 _LONG_PROOF_WORK = 3e8
 _POLISH_WORK = 1e8
 
-_BRIEF_PATIENCE, _RESTART_PATIENCE, _DIVE_PATIENCE = 10, 20, 300  # steps with no gain
-_LONG_PATIENCE = 20  # for each set
-_BRIEF_TENURE, _LONG_TENURE = 3, 8
+_BRIEF_PATIENCE, _RESTART_PATIENCE, _DIVE_PATIENCE = 50, 200, 2000  # steps with no gain
+_LONG_PATIENCE = 60  # for each set
 _FEWEST_RESTARTS, _MOST_RESTARTS = 2, 10
 _RESTART_SETS = 600  # restarts times undecided sets: few sets make one cheap, and likely to pay
 _SHARPNESS = 100  # how much more precise the relaxation is made,
@@ -44,6 +45,7 @@ _BREADTH = 1500  # sets that a search may move, and four more for each label or 
 _WIDER = 16
 _NARROW_BREADTH = 2.5  # sets that a narrow search may move, for each that the guide has in part
 _WHOLE = 0.02  # a fractional number of rows this near a whole one is taken for it
+_NEAR_BALANCE = 4  # counts out of place, each of which costs about the number of labels
 # CBC does not close a gap that is past all three: as a share, in steps, and in undecided sets.
 _HOPELESS_GAP, _HOPELESS_STEPS, _HOPELESS_SETS = 0.02, 10, 100
 
@@ -105,7 +107,10 @@ class _Solver:
         self, problem: ChoiceProblem, objective: Objective, budget: Budget, start: IntArray | None
     ) -> None:
         self.problem, self.objective, self.budget = problem, objective, budget
-        self.effort = budget.work_limit * max(1, problem.effects.nnz / _LARGE)
+        size = max(1, problem.effects.nnz / _LARGE)
+        self.effort = budget.work_limit * size
+        # A search moves only some of the sets, so its work need not keep pace with their number.
+        self.search_effort = budget.work_limit * math.sqrt(size)
         self.breadth = _BREADTH + 4 * problem.effects.shape[1]
         self.rng = np.random.default_rng(0)
         self.root = relax(problem, objective, budget, self.effort * _RELAX_WORK)
@@ -123,12 +128,10 @@ class _Solver:
     def run(self) -> Solution:
         """Run the stages, the cheap ones first."""
         n_dives = math.ceil(min(self.budget.work_limit, 1000))
+        towards_proof = [self.tighten, self.restart, self.prove, self.polish]
         stages: list[Callable[[], None]] = [
             self.swap,
-            self.tighten,
-            self.restart,
-            self.prove,
-            self.polish,
+            *([] if self.root.is_coarse else towards_proof),
             self.search_narrowly,
             *[self.dive] * n_dives,
             self.dive_again,
@@ -151,7 +154,7 @@ class _Solver:
 
     def swap(self) -> None:
         """Search briefly from the rounded relaxation."""
-        self._search(self.first, _BRIEF_SEARCH_WORK, _BRIEF_PATIENCE)
+        self._search(self.first, _BRIEF_SEARCH_WORK, min(_BRIEF_PATIENCE, len(self.take)))
 
     def tighten(self) -> None:
         """Ask the objective for a better bound."""
@@ -171,7 +174,7 @@ class _Solver:
             if enough or self._settled():
                 break
             take = self._round((self.guide, self.root)[done % 2].iterate.take)
-            self._search(take, _BRIEF_SEARCH_WORK, _RESTART_PATIENCE)
+            self._search(take, _BRIEF_SEARCH_WORK, min(_RESTART_PATIENCE, len(take)))
 
     def prove(self, work: float = _SHORT_PROOF_WORK) -> None:
         """Let CBC settle what is left, if that is little."""
@@ -194,8 +197,10 @@ class _Solver:
         Nearly every swap of other sets is a loss, which a broad search spends its steps on.
         """
         take = self.guide.iterate.take
-        breadth = int(_NARROW_BREADTH * np.sum(np.abs(take - take.round()) > _WHOLE))
-        if 0 < breadth < min(self.breadth, len(take)):
+        n_fractions = np.sum(np.abs(take - take.round()) > _WHOLE)
+        # A corner of the relaxation has at most one fraction for each label, limit and k.
+        breadth = int(_NARROW_BREADTH * min(n_fractions, 2 * self.problem.effects.shape[1] + 2))
+        if breadth:
             self._search(self.take, work, _LONG_PATIENCE * breadth, breadth)
 
     def dive(self) -> None:
@@ -219,8 +224,8 @@ class _Solver:
             self._search(self.take, work, _RESTART_PATIENCE, _WIDER * self.breadth)
 
     def search(self) -> None:
-        """Search at length from the best choice."""
-        work = self._share_of_gap() * _LONG_SEARCH_WORK
+        """Search at length from the best choice, and longer still if it misses a limit."""
+        work = _DECISIVE_WORK if self.miss else self._share_of_gap() * _LONG_SEARCH_WORK
         self._search(self.take, work, _LONG_PATIENCE * len(self.take))
 
     def sharpen(self) -> None:
@@ -245,7 +250,9 @@ class _Solver:
     def prove_at_length(self) -> None:
         """Give CBC more work or, if it could not close the gap with that, search instead."""
         if self._is_hopeless():
-            self.search_narrowly(_LONG_SEARCH_WORK)
+            # Where fractions balance exactly, whole rows often can too, and that ends the gap.
+            is_near = self.bound == 0 and self.value <= _NEAR_BALANCE * self.problem.n_labels
+            self.search_narrowly(_DECISIVE_WORK if is_near else _LAST_SEARCH_WORK)
         else:
             self.prove(_LONG_PROOF_WORK)
 
@@ -291,9 +298,8 @@ class _Solver:
             return
         effort = Effort(
             breadth=breadth or self.breadth,
-            work=self.effort * work,
+            work=self.search_effort * work,
             patience=patience * max(self.budget.work_limit, 1),
-            tenure=_BRIEF_TENURE if patience <= _RESTART_PATIENCE else _LONG_TENURE,
         )
         self._offer(
             improve(

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.arrays import FloatArray, IntArray, total_by
 from skfair_sampling._core.inputs.parameters import is_int
 from skfair_sampling._core.wording import argument, setting
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.problem import ChoiceProblem, Limits
+from skfair_sampling._solver.row_costs import keep_most
 from skfair_sampling._solver.solve import Solution
 from skfair_sampling.coverage._count_limits import as_by_label, in_short, unlabelled_share
 from skfair_sampling.coverage._pools import Pools
@@ -32,6 +33,7 @@ class Part(NamedTuple):
     undecided: IntArray
     chosen: IntArray
     start: IntArray | None  # further rows that are known to be allowed
+    any_k: bool  # whether the goal decides the number of rows, and not the problem's k
 
 
 Goal = Callable[[Part], Solution]
@@ -106,7 +108,7 @@ class Choices:
 
     def limit_unlabelled(self, unlabelled: Any, k: int | None) -> None:
         """Require this many rows with no label, or this share of k, which may be unknown."""
-        blank = 1 * (self.pools.widths == 0)
+        blank = 1 * self.pools.unlabelled
         if k is None and not is_int(unlabelled):
             # Within half a row of the share, in whole numbers.
             part, whole = unlabelled_share(unlabelled).as_integer_ratio()
@@ -128,6 +130,17 @@ class Choices:
         self.limits &= Limits.on(self.pools.widths, low=s)
         self._names.append(("labels in all", "s", ""))
 
+    def limit_rows(self, most: int) -> None:
+        """Allow at most this many rows in all."""
+        self.limits &= Limits.on(np.ones(len(self.low)), high=most)
+        self._names.append((f"more than {most:,} rows", "", ""))
+
+    def allows(self, quotas: IntArray) -> bool:
+        """Tell whether quotas from `low` to `high` meet the limits."""
+        if self.limits.misses(self.limits.totals(quotas)).any():
+            return False
+        return self.network is None or not len(self.network.missed_limits(quotas))
+
     def check_k(self, k: int) -> None:
         """Refuse a k that no quotas add up to."""
         every_pool = sparse.csr_array(np.ones((len(self.low), 1)))
@@ -147,16 +160,30 @@ class Choices:
                 f"{setting('k', 'min')}."
             )
 
-    def best(self, goal: Goal, k: int | None, start: IntArray | None = None) -> Solution:
+    def best(
+        self, goal: Goal, k: int | None, start: IntArray | None = None, work: float = 1.0
+    ) -> Solution:
         """Return the best quotas for `goal`, or raise why there are none.
 
-        The solution's `take` holds whole quotas, not further rows. `start` are allowed
-        quotas to fall back on, and k is None if the goal decides it.
+        The solution's `take` holds whole quotas, not further rows.
+
+        Parameters
+        ----------
+        goal : callable
+            Solves a `Part`.
+        k : int or None
+            The number of rows, or None if the goal decides it.
+        start : ndarray of shape (n_pools,), default=None
+            Allowed quotas to fall back on.
+        work : float
+            The share of the budget's work that the goal gets. If it finds no quotas with that,
+            a search for any that meet the limits gets the whole.
         """
-        if self.network is None:
-            solution = self._solve(goal, k, self.high, start)
-        else:
-            solution = self._solve_in_groups(self.network, goal, k, start)
+        solution = self._attempt(goal, k, start, work)
+        if solution.status == "unknown" and not self.budget.expired():
+            solution = self._any_rows(k)
+            if solution.found:
+                solution = self._attempt(goal, k, solution.take, work)
         if solution.found:
             return solution
         rows = "rows" if k is None else f"{k:,} rows"
@@ -173,6 +200,31 @@ class Choices:
             f"meet all the limits, or ruled them out. {nearest} Raise it, or loosen a limit."
         )
 
+    def _any_rows(self, k: int | None) -> Solution:
+        """Meet the limits, with no other goal.
+
+        With `max_per_group`, this chooses among the edges of the network. That problem is much
+        larger than the pools', but it leaves no limit out.
+        """
+
+        def meet(problem: ChoiceProblem) -> Solution:
+            return keep_most(problem, 0 * problem.capacity, self.budget, any_k=k is None)
+
+        network = self.network
+        if network is None:
+            return self._solve(lambda part: meet(part.problem), k, self.high, None)
+        limits = network.limits_by_edge(self.limits, self.low, self.high)
+        n_left = (k or 0) - int(network.forced.sum())
+        solution = meet(ChoiceProblem.of_costs(0.0 * network.spare, network.spare, n_left, limits))
+        taken = total_by(network.pool, solution.take, network.n_pools)
+        return replace(solution, take=network.forced + taken)
+
+    def _attempt(self, goal: Goal, k: int | None, start: IntArray | None, work: float) -> Solution:
+        with self.budget.scaled(work):
+            if self.network is None:
+                return self._solve(goal, k, self.high, start)
+            return self._solve_in_groups(self.network, goal, k, start)
+
     def _solve(self, goal: Goal, k: int | None, high: IntArray, start: IntArray | None) -> Solution:
         """Solve with the limits known so far, for quotas of at most `high`."""
         if np.any(self.low > high) or not self.low.sum() <= (k or high.sum()) <= high.sum():
@@ -181,7 +233,7 @@ class Choices:
         whole = ChoiceProblem.of_counts(self.pools.targets, high, k or 0, limits)
         problem, undecided = whole.between(self.low, high)
         further = None if start is None else (start - self.low)[undecided]
-        solution = goal(Part(problem, undecided, self.low, further))
+        solution = goal(Part(problem, undecided, self.low, further, k is None))
         quotas = self.low.copy()
         quotas[undecided] += solution.take
         return replace(solution, take=quotas)
@@ -221,7 +273,9 @@ class Choices:
         safe = np.minimum(network.safe_capacity(mean, worth), self.high)
         attempts = [self._solve(goal, k, safe, None)]
         if start is not None:
-            attempts.append(self._solve(goal, k, start, start))
+            safe = np.minimum(network.safe_capacity(start, worth), self.high)
+            with self.budget.scaled(_QUICK if attempts[0].found else 1):
+                attempts.append(self._solve(goal, k, safe, start))
         return _with_bound(min(attempts, key=lambda attempt: attempt.value), bound)
 
     def _reach(self, members: sparse.csr_array) -> IntArray:

@@ -34,7 +34,8 @@ def carried_labels(sign: int, budget: Budget, part: Part) -> Solution:
 
 def drawn_rows(drawn: IntArray, budget: Budget, part: Part) -> Solution:
     """Keep as many as can be of the `drawn` quotas."""
-    return keep_most(part.problem, np.maximum(drawn - part.chosen, 0)[part.undecided], budget)
+    wanted = np.maximum(drawn - part.chosen, 0)[part.undecided]
+    return keep_most(part.problem, wanted, budget, part.start, any_k=part.any_k)
 
 
 def few_rows(budget: Budget, part: Part) -> Solution:

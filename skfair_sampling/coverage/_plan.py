@@ -1,5 +1,6 @@
 """Coverage's plan: from cells and the user's options to a quota for each cell."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from skfair_sampling.coverage._related import FlowNetwork
 from skfair_sampling.coverage._representative import MixDistance
 from skfair_sampling.coverage._result import CoverageResult
 from skfair_sampling.coverage._sizes import is_min, resolve_k, resolve_s, share_of
-from skfair_sampling.exceptions import InputError, WorkLimitError
+from skfair_sampling.exceptions import InputError
 
 # Each objective, with the place in the range of s that "auto" stands for.
 OBJECTIVES = {"unfairness": 0.5, "proportional": 0.0, "representative": 0.0}
@@ -36,7 +37,6 @@ MAX_GROUP_COUNTS = 100_000_000  # sensitive groups times labels
 # Shares of the work, for the solves that only prepare or finish the main one.
 _SIDE_WORK = 0.3
 _TIE_BREAK_WORK = 0.02
-_MOST_DRAWS = 60  # times that k="min" may enlarge the random share
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,29 @@ class Coverage(NamedTuple):
 def plan_coverage(
     cells: Cells, request: Request, budget: Budget, rng: np.random.Generator
 ) -> Coverage:
-    """Take the kept rows, then the random share, and solve for the rest."""
+    """Take the kept rows, then the random share, and solve for the rest.
+
+    Parameters
+    ----------
+    cells : Cells
+        The counted rows.
+    request : Request
+        What the user asked for.
+    budget : Budget
+    rng : Generator
+        Draws the random share, and places the representative mix.
+    """
     _check_sizes(cells)
     planner = _Planner(Pools.of(cells), request, budget, rng)
     solution = planner.fewest() if is_min(request.k) else planner.exactly_k()
     pools, choices = planner.pools, planner.choices
     quotas = solution.take
     if choices.network is None and request.objective != "representative":
-        # To the solver, rows with no label are alike in every sensitive group.
-        blank = np.flatnonzero(pools.widths == 0)
-        low, high = choices.low[blank], choices.high[blank]
-        quotas[blank] = low + random_quotas(high - low, int((quotas[blank] - low).sum()), rng)
+        # The solver cannot tell rows with no positive label apart, so they are drawn at random.
+        limited = pools.unlabelled & (request.unlabelled is not None)
+        for alike in (limited, (pools.widths == 0) & ~limited):
+            low, high = choices.low[alike], choices.high[alike]
+            quotas[alike] = low + random_quotas(high - low, int((quotas[alike] - low).sum()), rng)
     is_whole = is_min(request.k) or request.objective == "unfairness"
     result = _result(pools, quotas, solution, int if is_whole else float, budget)
     wanted = np.unique(pools.target_label[planner.most > 0])
@@ -108,48 +120,73 @@ class _Planner:
             )
         self._open(k, every_row=k > self.n_rows)
         self.choices.check_k(k)
-        n_random = round(share_of(self.request.random_share, k - int(self.drawn.sum())))
-        start = self._take_random_share(n_random, k)
-        start = self._set_s(k, start)
+        n_random = round(share_of(self.request.random_share, k - int(self.forced.sum())))
+        if is_int(self.request.s):  # a limit like any other, to which the random share gives way
+            self._set_s(k, None)
+            start = self._take_random_share(n_random, k)
+        else:
+            start = self._set_s(k, self._take_random_share(n_random, k))
         return self.choices.best(self._objective(k), k, start)
 
     def fewest(self) -> Solution:
         """Minimise the number of rows, and then briefly the objective."""
-        solution = self._fewest(every_row=False)
+        solution, bound = self._fewest(every_row=False), math.inf
         if solution.value > self.n_rows:  # so every row must appear
             bound, solution = solution.bound, self._fewest(every_row=True)
-            if bound <= self.n_rows:
-                solution = replace(solution, status="feasible", bound=bound)
-        k = int(solution.value)
-        if not k:
+        elif self.request.random_share and self.request.max_copies > 1:
+            self.choices.limit_rows(self.n_rows)
+        if not solution.value:
             raise InputError(
                 f"{setting('k', 'min')} would choose no row, since {argument('min_count')} asks "
                 "for none. Raise it."
             )
-        with self.budget.scaled(_TIE_BREAK_WORK):
-            quotas = self.choices.best(self._objective(k), k, solution.take).take
+        solution = self._grow_random_share(solution)
+        if bound <= self.n_rows:
+            solution = replace(solution, status="feasible", bound=bound)
+        k = int(solution.value)
+        quotas = self.choices.best(self._objective(k), k, solution.take, _TIE_BREAK_WORK).take
         return replace(solution, take=quotas)
 
     def _fewest(self, every_row: bool) -> Solution:
-        """Find the fewest rows. The random share grows until it is its share of them."""
+        """Find the fewest rows, with none drawn at random."""
         self._open(None, every_row)
         if is_int(self.request.s) and self.request.s:
             self.s = int(self.request.s)
             self.choices.limit_labels(self.s)
-        goal, n_forced = partial(_goals.few_rows, self.budget), int(self.drawn.sum())
-        for _ in range(_MOST_DRAWS):
-            with self.budget.scaled(_SIDE_WORK if self.request.random_share else 1):
-                solution = self.choices.best(goal, None)
-            wanted = round(share_of(self.request.random_share, int(solution.value) - n_forced))
-            missing = min(n_forced + wanted, self.drawable.sum()) - self.drawn.sum()
-            if missing <= 0:
-                return solution
-            self._draw(int(missing))
-            self.choices.low = np.clip(self.drawn, self.choices.low, self.choices.high)
-        raise WorkLimitError(
-            f'k="min" did not settle with random_share={self.request.random_share}: each random '
-            "row makes room for more. Lower random_share, or give k as a number."
-        )
+        work = _SIDE_WORK if self.request.random_share else 1.0
+        return self.choices.best(partial(_goals.few_rows, self.budget), None, work=work)
+
+    def _grow_random_share(self, plain: Solution) -> Solution:
+        """Find the smallest draw that is its share of the fewest rows that go with it.
+
+        `plain` has the fewest rows with no draw. Each draw is the start of one random order of
+        the rows. It doubles until it is large enough, and a bisection then finds its size.
+        """
+        choices, least_quotas = self.choices, self.choices.low
+        # Where their number is set, the unlabelled rows are no part of the draw or of its share.
+        counted = ~self.pools.unlabelled | (self.request.unlabelled is None)
+        too_few, enough = self.forced, np.where(counted, self.drawable, self.forced)
+        n_drawable = int((enough - too_few).sum())
+
+        def needed(solution: Solution) -> int:
+            n_chosen = int((solution.take - self.forced) @ counted)
+            return min(round(share_of(self.request.random_share, n_chosen)), n_drawable)
+
+        best, best_low = plain, least_quotas
+        n_drawn = least = needed(plain)
+        most = n_drawable + 1 if least else 0  # the smallest draw that is known to be enough
+        while least < most:
+            drawn = self._draw(too_few, enough, n_drawn - int((too_few - self.forced).sum()))
+            choices.low = least_quotas
+            start = self._fix_drawn(drawn, None, plain.take)
+            solution = choices.best(partial(_goals.few_rows, self.budget), None, start, _SIDE_WORK)
+            if needed(solution) <= n_drawn:
+                enough, most, best, best_low = drawn, n_drawn, solution, choices.low
+            else:
+                too_few, least = drawn, needed(solution)
+            n_drawn = (least + most) // 2 if most <= n_drawable else min(2 * least, n_drawable)
+        choices.low = best_low
+        return best
 
     def _open(self, k: int | None, every_row: bool) -> None:
         """Set up the choices that meet the limits on counts, with nothing drawn yet."""
@@ -157,30 +194,38 @@ class _Planner:
         enough = k or max(self.least.sum(), request.s if is_int(request.s) else 0, self.n_rows)
         copies = int(min(request.max_copies, enough))
         self.choices = Choices(pools, copies, every_row, self.budget)
-        self.drawn = self.choices.low  # the rows that must appear, and then the random ones
+        self.forced = self.choices.low  # the rows that must appear, whatever their labels
         self.drawable = pools.sizes * (copies if every_row else 1)
         if request.min_count is not None or request.max_count is not None:
             self.choices.limit_counts(self.least, self.most)
         if request.unlabelled is not None:
             self.choices.limit_unlabelled(request.unlabelled, k)
 
-    def _draw(self, n_rows: int) -> None:
-        """Add a random draw to `drawn`."""
+    def _draw(self, drawn: IntArray, drawable: IntArray, n_rows: int) -> IntArray:
+        """Add `n_rows` random rows to the quotas `drawn`, out of the quotas `drawable`."""
         # A priority picks the rows anyway, so chance in their label sets would be pure noise.
         allot = proportional_quotas if self.pools.cells.ranked else random_quotas
-        left = self.pools.share_out(self.drawable) - self.pools.share_out(self.drawn)
-        self.drawn = self.drawn + self.pools.total(allot(left, n_rows, self.rng))
+        return drawn + allot(drawable - drawn, n_rows, self.rng)
 
     def _take_random_share(self, n_random: int, k: int) -> IntArray | None:
         """Draw rows, and fix as many as the limits allow. Returns allowed quotas, if known."""
+        drawn = self._draw(self.forced, self.drawable, n_random)
+        return self._fix_drawn(drawn, k, None) if n_random else None
+
+    def _fix_drawn(self, drawn: IntArray, k: int | None, start: IntArray | None) -> IntArray | None:
+        """Require as many of the `drawn` rows as the limits allow.
+
+        `k` and `start` are as in `Choices.best`. Returns allowed quotas, if known.
+        """
         choices = self.choices
-        self._draw(n_random)
-        low = np.clip(self.drawn, choices.low, choices.high)
-        if not n_random or (choices.are_plain and low.sum() <= k):
+        low = np.clip(drawn, choices.low, choices.high)
+        if k is not None and choices.are_plain and low.sum() <= k:
             choices.low = low
             return None
-        with self.budget.scaled(_SIDE_WORK):
-            quotas = choices.best(partial(_goals.drawn_rows, self.drawn, self.budget), k).take
+        quotas = low if start is None else np.maximum(low, start)
+        if k is not None or not choices.allows(quotas):
+            goal = partial(_goals.drawn_rows, drawn, self.budget)
+            quotas = choices.best(goal, k, start, _SIDE_WORK).take
         choices.low = np.minimum(low, quotas)
         return quotas
 
@@ -194,10 +239,9 @@ class _Planner:
         inevitable = widths @ narrowest
         if not choices.are_plain and not is_int(s) and s > 0:
             # A share is a place in the range that the limits leave, so that it can be met.
-            with self.budget.scaled(_SIDE_WORK):
-                start = choices.best(partial(_goals.carried_labels, -1, self.budget), k, start).take
-                goal = partial(_goals.carried_labels, 1, self.budget)
-                narrowest, widest = choices.best(goal, k, start).take, start
+            most, fewest = (partial(_goals.carried_labels, sign, self.budget) for sign in (-1, 1))
+            start = widest = choices.best(most, k, start, _SIDE_WORK).take
+            narrowest = choices.best(fewest, k, start, _SIDE_WORK).take
         self.s = resolve_s(s, k, int(widths @ narrowest), int(widths @ widest))
         if s and self.s > inevitable:
             choices.limit_labels(self.s)
@@ -247,7 +291,7 @@ def _result(
         shape = len(cells.groups), len(cells.labels)
         table = sparse.coo_array((counts, (pools.target_group, pools.target_label)), shape)
         group_counts = dict(zip(cells.groups, table.toarray(), strict=True))
-    is_blank, proven = pools.widths == 0, solution.status == "optimal"
+    proven = solution.status == "optimal"
     return CoverageResult(
         status="optimal" if proven else "feasible",
         objective_value=number(solution.value),
@@ -260,6 +304,6 @@ def _result(
         stopped_by=None if proven else budget.stopped_by,
         n_rows=int(quotas.sum()),
         available_rows=int(pools.sizes.sum()),
-        unlabelled_rows=int(quotas[is_blank].sum()),
-        available_unlabelled_rows=int(pools.sizes[is_blank].sum()),
+        unlabelled_rows=int(quotas[pools.unlabelled].sum()),
+        available_unlabelled_rows=int(pools.sizes[pools.unlabelled].sum()),
     )

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import IntArray, total_by
+from skfair_sampling._core.arrays import BoolArray, IntArray, total_by
+from skfair_sampling._core.inputs.factorize import factorize_array
 from skfair_sampling._core.sampling.cells import Cells
 
 
@@ -21,6 +22,8 @@ class Pools:
         The pool that each cell is in.
     sizes, kept, group : ndarray of shape (n_pools,)
         Each pool's rows, how many of them must be chosen, and its sensitive group.
+    unlabelled : ndarray of shape (n_pools,)
+        Whether the pool's rows are known to have no label.
     targets : sparse array of shape (n_pools, n_targets)
         What a row adds to the counts that are balanced and limited. A *target* is a label
         that some row has or, with sensitive groups, such a (label, group) pair.
@@ -33,6 +36,7 @@ class Pools:
     sizes: IntArray
     kept: IntArray
     group: IntArray
+    unlabelled: BoolArray
     targets: sparse.csr_array
     target_label: IntArray
     target_group: IntArray
@@ -44,18 +48,23 @@ class Pools:
         second = np.flatnonzero(cells.kept[1:]) + 1
         other_labels = np.diff((cells.sets[second] != cells.sets[second - 1]).indptr) > 0
         starts_pool[second] = other_labels | (cells.group[second] != cells.group[second - 1])
+        unlabelled = np.diff(cells.sets.indptr) == 0
+        if cells.in_doubt is not None:
+            unlabelled &= ~cells.in_doubt
+            starts_pool[second] |= unlabelled[second] != unlabelled[second - 1]
         of_cell, n_pools = np.cumsum(starts_pool) - 1, int(starts_pool.sum())
         sets, group = cells.sets[starts_pool], cells.group[starts_pool]
 
         n_groups = max(len(cells.groups), 1)
         keys = sets.indices.astype(np.int64) * n_groups + np.repeat(group, np.diff(sets.indptr))
-        present, columns = np.unique(keys, return_inverse=True)
+        columns, present = factorize_array(keys)
         targets = sparse.csr_array(
             (np.ones(sets.nnz), columns.astype(sets.indices.dtype), sets.indptr),
             shape=(n_pools, len(present)),
         )
         sizes, kept = (total_by(of_cell, cells.sizes * m, n_pools) for m in (1, cells.kept))
-        return cls(cells, of_cell, sizes, kept, group, targets, *np.divmod(present, n_groups))
+        pairs = np.divmod(present, n_groups)
+        return cls(cells, of_cell, sizes, kept, group, unlabelled[starts_pool], targets, *pairs)
 
     @property
     def widths(self) -> IntArray:

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
 from skfair_sampling._core.inputs.containers import check_rows
-from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.sampling.cells import count_cells
 from skfair_sampling.coverage._unit_rows import unit_rows
 
 _POOL = 2048
@@ -20,8 +20,8 @@ def typicality(X: Any, y: Any) -> FloatArray:
     """Score how typical each row is of its labels.
 
     The score is the mean cosine between the row and the centroids of its labels. Rows
-    with no label are compared with their own centroid. To train a model on the chosen rows,
-    :func:`herding` is usually the better priority.
+    with no positive label are compared with their own centroid. To train a model on the chosen
+    rows, :func:`herding` is usually the better priority.
 
     Parameters
     ----------
@@ -47,7 +47,8 @@ def typicality(X: Any, y: Any) -> FloatArray:
     array([1, 3])
     """
     X = _read_features(X, y, "typicality")
-    members = read_labels(y).per_row()
+    cells, codes = count_cells(y, [])
+    members = cells.sets[codes]
     blank = sparse.csr_array(np.diff(members.indptr)[:, None] == 0)
     members = normalize(sparse.hstack([members, blank], "csr", dtype=float), "l1")
     centroids = normalize(safe_sparse_dot((members > 0).T.astype(X.dtype), X))
@@ -86,7 +87,7 @@ def herding(X: Any, y: Any) -> FloatArray:
     array([ 0., -2., -4., -1., -3.])
     """
     X = _read_features(X, y, "herding")
-    codes = read_labels(y).codes
+    _, codes = count_cells(y, [])
     scores = np.zeros(len(codes))
     ends = np.cumsum(np.bincount(codes))[:-1]
     for rows in np.split(np.argsort(codes, kind="stable"), ends):

@@ -129,6 +129,22 @@ class FlowNetwork:
         members = np.flatnonzero(np.isin(cluster, cluster[short]))
         return self._limits(members, cluster[members])
 
+    def limits_by_edge(self, limits: Limits, low: IntArray, high: IntArray) -> Limits:
+        """Restate `limits`, and each pool's range, for the rows that each edge gives.
+
+        With a limit for each group too, these say exactly which rows can be drawn.
+        """
+        reached = limits.totals(self.forced)
+        edges = Limits(limits.matrix[self.pool], limits.low - reached, limits.high - reached)
+        for ends, least, most in (
+            (self.pool, low - self.forced, high - self.forced),
+            (self.group, np.zeros_like(self.allowance), self.allowance),
+        ):
+            binds = (least > 0) | (most < total_by(ends, self.spare, len(most)))
+            members = sparse.eye_array(len(most), format="csr")[:, binds][ends]
+            edges &= Limits.on(members, least[binds], most[binds])
+        return edges
+
     def safe_capacity(self, quotas: IntArray, worth: FloatArray) -> IntArray:
         """Return rows of each pool that can all be drawn together, with most of `quotas`.
 

@@ -48,7 +48,7 @@ class CoverageResult(Stored):
         How many rows were chosen, and how many the input has. These and the fields below
         are None where subsets share elements, and in results stored by version 1.0.
     unlabelled_rows, available_unlabelled_rows : int or None
-        How many of each have no label.
+        How many of each are known to have no label.
     labels_per_row, available_labels_per_row : float or None
         The mean number of labels that they have.
     settings : dict

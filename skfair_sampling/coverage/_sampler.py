@@ -64,7 +64,8 @@ class FairerCoverageSampler(CellSampler):
         rows, or a dict of those by label. With sensitive groups, they apply to each
         (label, group) pair.
     unlabelled : int or float, default=None
-        How many of the chosen rows have no label: a number, or a share of k.
+        How many of the chosen rows have no label: a number, or a share of k. A row with an
+        unknown label is not one of them.
     max_per_group : int, default=None
         The most rows, copies included, to take of each of ``groups``, which
         :meth:`fit_resample` then needs. Not for Dask input.
@@ -225,6 +226,7 @@ class FairerCoverageSampler(CellSampler):
             Anything with rows. Only its sensitive columns are read.
         y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
             A 0/1 matrix of labels, a column of label lists, or a vector of classes.
+            NaN in a matrix marks a label as unknown, and only positive labels are counted.
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
             The values that form groups, if ``sensitive_columns`` is None.
         priority : array-like of shape (n_rows,)

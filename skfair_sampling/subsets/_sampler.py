@@ -7,7 +7,6 @@ import numpy as np
 
 from skfair_sampling._core.inputs.containers import check_rows, check_target, is_dask, take_rows
 from skfair_sampling._core.inputs.parameters import check_seed, make_rng
-from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling._core.sampling.cells import count_cells
 from skfair_sampling._core.sampling.pipelines import check_arguments_arrived, check_later_steps
 from skfair_sampling._core.sampling.sampler import RowSampler
@@ -103,18 +102,17 @@ class HerdingSampler(RowSampler):
         n_rows = check_target(X, y, features=features)
         if features is not None:
             check_rows(features, "features", n_rows)
-        labels = read_labels(y, "y", MAX_SETS)
+        cells, codes = count_cells(y, [], max_sets=MAX_SETS)
         name, given = ("X", X) if features is None else ("features", features)
-        vectors = herding_vectors(given, name, len(labels.names))
+        vectors = herding_vectors(given, name, len(cells.labels))
         rng = make_rng(self.random_state, type(self).__name__)
-        cells, _ = count_cells(labels, [])
         cells.check_labelled()
         self.k_ = resolve_k(self.k, n_rows)
         request = Request(self.k_, "auto", "proportional", RANDOM_SHARE)
         # For ranked cells, the random share has each label set in proportion.
         plan = plan_coverage(replace(cells, ranked=True), request, Budget(PLAN_WORK), rng)
 
-        members = labels.per_row()
+        members = cells.sets[codes]
         available = members.sum(axis=0)
         present = np.flatnonzero(available)
         # One more than planned: a label with a handful of rows would else be let go.
@@ -122,9 +120,9 @@ class HerdingSampler(RowSampler):
         self.sample_indices_ = herd(vectors, members[:, present], counts, self.k_, rng)
 
         chosen = members[self.sample_indices_].sum(axis=0)
-        self.sampling_strategy_ = dict(zip(labels.names, chosen.tolist(), strict=True))
+        self.sampling_strategy_ = dict(zip(cells.labels, chosen.tolist(), strict=True))
         self._note_columns(X)
-        if lost := [labels.names[label] for label in present if not chosen[label]]:
+        if lost := [cells.labels[label] for label in present if not chosen[label]]:
             warn(
                 f"The {self.k_} chosen rows hold no example of {len(lost)} of the labels: "
                 f"{listed(lost)}. Raise k: {len(present)} rows are always enough.",
@@ -144,6 +142,7 @@ class HerdingSampler(RowSampler):
             Numeric features or, with `features`, anything with rows.
         y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
             A 0/1 matrix of labels, a list of labels for each row, or a vector of classes.
+            NaN in a matrix marks a label as unknown, and only positive labels are counted.
         features : array-like or sparse matrix of shape (n_rows, n_features), default=None
             What to compare rows by, in place of X. Rows are compared by their cosine, so
             the columns should be on one scale, as in TF-IDF vectors or embeddings.

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GroupKFold, cross_validate
 
@@ -51,6 +52,50 @@ def test_limits_in_every_pair_equal_enumeration_infeasible_ones_included():
     pairs = map(set, combinations(LIMITS + OTHERS, 2))
     assert [pair for pair in pairs if not any(pair <= own for own in used)] == [{"min_count", "k"}]
     assert statuses_of(seeds) == {"optimal", "infeasible"}
+
+
+def test_tight_limits_are_refused_only_if_highs_finds_no_rows():
+    results = {seed: limits_oracle.check_tight(seed) for seed in [*range(1006, 1016), 1031]}
+    assert {seed: faults for seed, (_, faults) in results.items() if faults} == {}
+    assert {status for status, _ in results.values()} == {"rows", "infeasible"}
+
+
+@pytest.fixture(scope="module")
+def skewed():
+    return (np.random.default_rng(0).random((3000, 5)) < [0.6, 0.3, 0.1, 0.05, 0.02]).astype(int)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_fewest_rows_give_up_drawn_rows_that_the_limits_cannot_hold(skewed, seed):
+    options = {"min_count": 25, "max_count": 60, "random_share": 0.7, "work_limit": 0.1}
+    sampler = FairerCoverageSampler("min", random_state=seed, **options)
+    counts = sampler.fit_resample(skewed, skewed)[1].sum(axis=0)
+    assert np.all((counts >= 25) & (counts <= 60))
+
+
+def test_a_full_random_share_stops_at_the_row_that_meets_the_last_limit(skewed):
+    sampler = FairerCoverageSampler("min", min_count=25, random_share=1.0, random_state=0)
+    counts = sampler.fit_resample(skewed, skewed)[1].sum(axis=0)
+    assert counts.min() == 25
+    assert counts[:3] / sampler.k_ == pytest.approx([0.6, 0.3, 0.1], abs=0.04)
+
+
+@pytest.mark.parametrize("unlabelled", [0.05, 0.6])
+def test_a_share_of_unlabelled_rows_does_not_swell_the_random_share(skewed, unlabelled):
+    sampler = FairerCoverageSampler("min", min_count=10, random_share=0.5, unlabelled=unlabelled)
+    result = sampler.set_params(work_limit=0.1, random_state=0).fit(skewed, skewed).result_
+    assert result.unlabelled_rows == pytest.approx(unlabelled * sampler.k_, abs=0.5)
+    assert sampler.k_ - result.unlabelled_rows <= 50
+
+
+@pytest.mark.parametrize(("k", "work_limit"), [("min", 0.1), ("min", 0), (343, 0.02)])
+def test_many_sparse_labels_get_their_least_counts(k, work_limit):
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 501) ** 0.9
+    cells = np.repeat(np.arange(5000), 5), rng.choice(500, 25000, p=shares / shares.sum())
+    y = (sparse.csr_array((np.ones(25000), cells)) > 0).astype(int)
+    sampler = FairerCoverageSampler(k, 0, min_count=0.05, work_limit=work_limit, random_state=0)
+    assert np.all(sampler.fit_resample(y, y)[1].sum(axis=0) >= 0.05 * y.sum(axis=0) - 1e-9)
+    assert sampler.k_ <= 343 or not work_limit  # a greedy choice takes 343
 
 
 @pytest.fixture(scope="module")

@@ -111,7 +111,7 @@ def test_a_gap_that_cbc_could_not_close_goes_to_the_search(monkeypatch):
     rng = np.random.default_rng(0)
     y = rng.random((300, 30)) < rng.uniform(0.02, 0.3, 30)
     works, prove = [], exact.prove
-    monkeypatch.setattr(stages, "prove", lambda *own: works.append(own[-1]) or prove(*own))
+    monkeypatch.setattr(stages, "prove", lambda *args: works.append(args[-1]) or prove(*args))
     result = FairerCoverageSampler(40).fit(y, y).result_
     assert max(works) == stages._SHORT_PROOF_WORK
     assert result.bound <= 185  # the best value known

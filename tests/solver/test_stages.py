@@ -119,7 +119,7 @@ def test_the_search_never_returns_worse_than_its_start_and_mostly_the_best():
     found = []
     for case in feasible_cases(45):
         start = case.choices[np.argmax(case.values)]
-        arguments = case.relax().certificate, Effort(7, WORK, 30, 2), Budget(), case.rng
+        arguments = case.relax().certificate, Effort(7, WORK, 30), Budget(), case.rng
         value = case.value(improve(case.problem, case.objective, start, *arguments))
         assert value <= case.values.max()
         found.append(value < case.best + 1e-9)
@@ -178,7 +178,7 @@ def test_no_shortcut_is_taken_past_costs_or_limits():
     costly = replace(classes, costs=np.array([10.0, 0.0]))
     limited = replace(classes, limits=Limits.on(np.array([1, 0]), low=3))
     for objective in (Proportional(), Unfairness(2)):
-        takes = [solve(own, objective, Budget()).take for own in (classes, costly, limited)]
+        takes = [solve(asked, objective, Budget()).take for asked in (classes, costly, limited)]
         assert np.array(takes).tolist() == [[2, 2], [0, 4], [3, 1]]
 
 

@@ -80,9 +80,13 @@ def factorize_array(values: NDArray[Any]) -> tuple[IntArray, NDArray[Any]]:
         low, high = int(values.min()), int(values.max())
         if low >= 0 and high < max(n, CHUNK_ROWS):
             return _by_table(values, high + 1)
-    distinct = np.unique(
-        np.concatenate([values[:0], *(np.unique(values[rows]) for rows in chunks(n))])
-    )
+    distinct = _sorted_distinct(values[:CHUNK_ROWS])
+    if len(distinct) > CHUNK_ROWS // 2:  # so many values are slow to look up one by one
+        distinct, codes = np.unique(values, return_inverse=True)
+        return codes.astype(_code_type(len(distinct))), distinct
+    if n > CHUNK_ROWS:
+        parts = [_sorted_distinct(values[rows]) for rows in chunks(n)]
+        distinct = _sorted_distinct(np.concatenate(parts))
     codes = np.empty(n, dtype=_code_type(len(distinct)))
     for rows in chunks(n):
         codes[rows] = np.searchsorted(distinct, values[rows])
@@ -104,6 +108,12 @@ def combine(columns: Sequence[IntArray], sizes: Sequence[int]) -> tuple[IntArray
 def _code_type(n_codes: int) -> Any:
     # uint64 is avoided, since it turns into float when it meets a signed type.
     return np.min_scalar_type(n_codes) if n_codes < 2**32 else np.dtype(np.int64)
+
+
+def _sorted_distinct(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind in "iu":  # asked for counts, NumPy sorts, which beats its hashing
+        return np.unique(values, return_counts=True)[0]
+    return np.unique(values)
 
 
 def _as_bytes(values: NDArray[Any]) -> NDArray[np.uint8] | None:

@@ -245,7 +245,8 @@ def _packed(y: Any, name: str) -> NDArray[Any]:
             words[rows] = _row_sums(block, 2 ** np.arange(n_labels, dtype=np.uint64))
         else:
             padded = np.zeros((len(block), width), dtype=bool)
-            padded[:, :n_labels] = block
+            row = f"V{n_labels}"  # NumPy copies a short row far faster as one item
+            padded[:, :n_labels].view(row)[:] = np.ascontiguousarray(block).view(row)
             words[rows] = np.packbits(padded, bitorder="little").view(words.dtype)
     return words
 
@@ -295,6 +296,9 @@ def _block(y: Any, rows: slice, name: str) -> Any:
 def _as_booleans(values: NDArray[Any], name: str) -> BoolArray:
     if values.dtype == bool:
         return values
+    is_whole = values.dtype.kind in "iu" and values.dtype.isnative
+    if is_whole and values.view(f"u{values.itemsize}").max(initial=0) <= 1:
+        return values.view(bool) if values.itemsize == 1 else values != 0
     try:
         ones = np.asarray(values == 1)
         wrong = values[~ones & (values != 0)]

@@ -128,7 +128,7 @@ def _count(
     if not count_rows(X, "X"):
         return _NOTHING, _NOTHING, []
     columns = find_columns(X, sensitive_columns, sensitive_features)
-    cells, codes = count_cells(read_labels(y, unknown=True, trusted=True), columns)
+    cells, codes = count_cells(read_labels(y, unknown=True, trusted=True), columns, by_unknown=True)
     return cells.sizes, codes, columns
 
 
@@ -150,7 +150,7 @@ def _merge(summaries: list[_Summary]) -> tuple[Cells, list[IntArray]]:
     y = _stack([summary.y for summary in filled])
     labels = read_labels(y, unknown=True, trusted=True)
     check_plausible(labels, y, "y", sum(int(summary.sizes.sum()) for summary in filled))
-    cells, codes = count_cells(labels, columns)
+    cells, codes = count_cells(labels, columns, by_unknown=True)
     sizes = total_by(codes, np.concatenate([s.sizes for s in filled]), len(cells.sizes))
     ends = np.cumsum([len(summary.sizes) for summary in summaries])
     return replace(cells, sizes=sizes), np.split(codes, ends[:-1])
