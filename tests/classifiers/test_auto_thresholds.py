@@ -120,6 +120,15 @@ def test_weights_count_by_their_ratios():
     assert_allclose(find(y[kept], scores[kept], weights=weights[kept]), expected)
 
 
+@pytest.mark.parametrize(
+    "goal", [{"objective": "youden"}, {"objective": "recall", "target": 0.8, "confidence": 0.9}]
+)
+def test_rates_within_a_class_hold_however_light_the_class_is(goal):
+    y, scores = logits(2000, 0, [0.2])
+    light = find(y, scores, weights=np.where(y[:, 0], 1e-200, 1), **goal)
+    assert_allclose(light, find(y, scores, **goal), atol=0.2)
+
+
 def test_a_few_large_groups_do_not_drown_the_rows():
     y, scores = logits(20000, 0, [0.02, 0.2])
     assert_allclose(find(y, scores, groups=np.arange(20000) % 4), find(y, scores), atol=0.25)

@@ -145,7 +145,7 @@ def test_bad_input_is_named(tags):
 
 
 @pytest.mark.filterwarnings("ignore:The threshold flags every row")  # a label of most rows
-@pytest.mark.parametrize("estimator", [OVR, ExtraTreesClassifier(random_state=0)])
+@pytest.mark.parametrize("estimator", [OVR, ExtraTreesClassifier(30, random_state=0)])
 def test_tuning_lifts_macro_f1_on_yeast(data, estimator):
     X, y = datasets.features(data, "yeast"), datasets.label_matrix(data, "yeast")
     plain, tuned = (
@@ -155,6 +155,6 @@ def test_tuning_lifts_macro_f1_on_yeast(data, estimator):
             average="macro",
             zero_division=0,
         )
-        for model in (estimator, PerLabelThresholdClassifier(estimator))
+        for model in (estimator, PerLabelThresholdClassifier(estimator, cv=3, random_state=0))
     )
     assert tuned - plain >= 0.07

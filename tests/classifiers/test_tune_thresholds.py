@@ -115,6 +115,7 @@ def test_a_threshold_that_is_of_no_use_warns():
         ([0, 1], [0, np.nan], {}, "scores has NaN"),
         ([0, 1], ["low", "high"], {}, "a number for each row"),
         ([0, 1, 2], [0, 1, 2], {}, "pass y one-hot"),
+        (["sound", "sound"], [0, 1], {"pos_label": "faulty"}, "only the class 'sound'"),
         ([], [], {}, "y is empty"),
     ],
 )

@@ -75,7 +75,8 @@ def tune_thresholds(
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row. Only the ratios matter: a heavy row is still one draw.
     groups : array-like of shape (n_rows,), default=None
-        Marks related rows, such as one patient's, which count as one draw.
+        Marks related rows, such as one patient's. They count as one draw for `confidence`,
+        and tell ``"auto"`` less than independent rows. A plain search has no use for them.
 
     Returns
     -------
@@ -134,7 +135,9 @@ def _counted_labels(labels: Labels, pos_label: Any) -> tuple[Labels, list[int]]:
         return labels, list(range(len(classes)))
     if len(classes) == 1 and is_plain_binary(classes):
         classes = [0, 1] if classes == [1] else [*classes, 1]
-    if len(classes) != 2:
+    if len(classes) == 1:
+        raise InputError(f"y holds only the class {listed(classes)}. Pass rows of both classes.")
+    if len(classes) > 2:
         raise InputError(
             f"y must be a vector of two classes, or a 0/1 matrix; it holds {listed(classes)}. "
             "For one threshold a class, pass y one-hot."

@@ -24,6 +24,7 @@ GRID = np.arange(1, 101) / 100  # section 2.3 of the Fairer Coverage paper
 _TARGETED = ("recall", "precision")
 _DEFAULT_CONFIDENCE = 0.9
 _NOISE = 1e-9  # scores that differ by a smaller share of their size differ only by rounding
+_LEAST_WEIGHT = 1e-30  # as a share of the heaviest; keeps squares of weights above 0
 _MOST_NAMED = 8  # labels in one warning
 
 
@@ -108,6 +109,7 @@ def find_thresholds(
     """
     weights = np.ones(len(truth)) if weights is None else weights / weights.max()
     counted = np.broadcast_to(weights[:, None] > 0, truth.shape)
+    weights = np.maximum(weights, _LEAST_WEIGHT)
     if known is not None:
         counted = counted & known
     lowest, highest = _score_ranges(scores, counted)
@@ -220,7 +222,7 @@ def _warn_of_missed(
         )
     if too_few := [(name, choice) for name, choice in missed if choice.n_needed is not None]:
         counts = "; ".join(
-            f"{listed([name])} has {choice.n_draws:,} and needs at least {choice.n_needed:,}"
+            f"label {listed([name])} has {choice.n_draws:,} and needs at least {choice.n_needed:,}"
             for name, choice in too_few[:_MOST_NAMED]
         )
         if len(too_few) > _MOST_NAMED:
@@ -236,7 +238,7 @@ def _warn_of_missed(
 def _warn_of_all_flagged(names: list[Any], objective: str) -> None:
     if names:
         advice = {
-            "f1": ', or tune for objective="youden"',
+            "f1": ', or take objective="youden" in tune_thresholds or PerLabelThresholdClassifier',
             "recall": ", or lower the target",
             "precision": ", or raise the target",
         }
