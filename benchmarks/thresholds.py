@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,11 @@ from benchmarks import datasets, harness
 from skfair_sampling import PerLabelThresholdClassifier, tune_thresholds
 from skfair_sampling.exceptions import UntunedThresholdWarning
 
-# The method and its constants were chosen on the first three, with other seeds.
+# The method's constants were chosen on the first three.
 SETS = ("yeast", "bibtex", "tmc2007", "enron", "delicious", "goemotions")
 MODELS = ("ridge", "logistic", "extra trees")
-N_SEEDS = 5
+FIRST_SEED = 8100  # of the published figures, so try out changes of the method on others
+SEEDS = range(FIRST_SEED, FIRST_SEED + 5)
 N_DRAWS = 4  # of tuning rows, for each fitted model
 CONFIDENCE = 0.9
 
@@ -63,10 +65,35 @@ def macro_f1(y, flagged):
     return f1[positives > 0].mean()
 
 
+def micro_f1(y, flagged):
+    return 2 * (y & flagged).sum() / (y.sum() + flagged.sum())
+
+
+def sets_and_seeds(arguments):
+    return product(SETS[:1], SEEDS[:2]) if arguments.quick else product(SETS, SEEDS)
+
+
+def by_data(runs):
+    """Divide runs by data set, and add the sets that no constant was chosen on, and all."""
+    parts = dict(iter(runs.groupby("data", sort=False)))
+    parts |= {"not used to choose": runs[runs["data"].isin(SETS[3:])], "all": runs}
+    return [(name, part) for name, part in parts.items() if len(part)]
+
+
+def signed(values):
+    """Write a mean with its 95% interval."""
+    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return f"{np.mean(values):+.4f} ± {margin:.4f}"
+
+
+def gain(runs, ours, theirs):
+    """Write the mean difference of two columns. The seeds are the independent draws."""
+    return signed((runs[ours] - runs[theirs]).groupby(runs["seed"]).mean())
+
+
 def gains(arguments):
-    names, n_seeds = (SETS[:1], 2) if arguments.quick else (SETS, N_SEEDS)
     records = []
-    for name, seed in ((name, seed) for name in names for seed in range(n_seeds)):
+    for name, seed in sets_and_seeds(arguments):
         y, by_model = harness.resumable(arguments.out, model_scores, arguments.data, name, seed)
         rng = np.random.default_rng([seed, 1])
         for n_rows in [200, 1000][: 1 if len(y) < 2000 else 2] * N_DRAWS:
@@ -81,27 +108,17 @@ def gains(arguments):
                 f1 = [macro_f1(y[test], scores[test] >= threshold) for threshold in thresholds]
                 records.append((n_rows, name, model, seed, *f1))
     columns = ["rows", "data", "model", "seed", "untuned", "paper", "auto"]
-    runs = pd.DataFrame(records, columns=columns).groupby(columns[:4], sort=False).mean()
-    runs["gain"] = runs["auto"] - runs["paper"]
-    for n_rows, of_size in runs.groupby("rows"):
-        parts = dict(iter(of_size.groupby("data", sort=False)))
-        if not arguments.quick:
-            parts["not used to choose"] = of_size.query("data in @SETS[3:]")
+    for n_rows, runs in pd.DataFrame(records, columns=columns).groupby("rows"):
         table = [
             {
                 "data": name,
                 **part[["untuned", "paper", "auto"]].mean(),
-                "gain": signed(part["gain"].groupby("seed").mean()),
-                "lowest of a model": f"{part['gain'].groupby(['data', 'model']).mean().min():+.3f}",
+                "gain": gain(part, "auto", "paper"),
+                **{model: gain(one, "auto", "paper") for model, one in part.groupby("model")},
             }
-            for name, part in (parts | {"all": of_size}).items()
+            for name, part in by_data(runs)
         ]
         harness.show(f"Macro F1 on new rows, with {n_rows:,} tuning rows", table)
-
-
-def signed(values):
-    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return f"{np.mean(values):+.3f} ± {margin:.3f}"
 
 
 class LabelColumns(sparse.csc_matrix):
@@ -131,23 +148,22 @@ def libmultilabel_scores(folder, name, seed):
 
 
 def libmultilabel(arguments):
-    names, n_seeds = (SETS[:1], 2) if arguments.quick else (SETS, N_SEEDS)
-    f1 = np.empty((len(names), n_seeds, 2))
-    for row, seed in np.ndindex(f1.shape[:2]):
+    records = []
+    for name, seed in sets_and_seeds(arguments):
         theirs, tuning, (y, scores) = harness.resumable(
-            arguments.out, libmultilabel_scores, arguments.data, names[row], seed
+            arguments.out, libmultilabel_scores, arguments.data, name, seed
         )
-        f1[row, seed] = [macro_f1(y, scores >= t) for t in (theirs, tune_thresholds(*tuning))]
-    table = [
-        {
-            "data": name,
-            "LibMultiLabel": runs[:, 0].mean(),
-            "auto": runs[:, 1].mean(),
-            "gain": signed(runs[:, 1] - runs[:, 0]),
-        }
-        for name, runs in zip([*names, "all"], [*f1, f1.mean(axis=0)], strict=True)
-    ]
-    harness.show("Macro F1 on new rows, on LibMultiLabel's linear scores", table)
+        decisions = scores >= theirs, scores >= tune_thresholds(*tuning)
+        # Its thresholds are for the sum of both averages, and ours for the first alone.
+        for average, f1 in (("Macro", macro_f1), ("Micro", micro_f1)):
+            records.append((average, name, seed, *(f1(y, flagged) for flagged in decisions)))
+    columns = ["average", "data", "seed", "LibMultiLabel", "auto"]
+    for average, runs in pd.DataFrame(records, columns=columns).groupby("average"):
+        table = [
+            {"data": name, **part[columns[3:]].mean(), "gain": gain(part, "auto", "LibMultiLabel")}
+            for name, part in by_data(runs)
+        ]
+        harness.show(f"{average} F1 on new rows, on LibMultiLabel's linear scores", table)
 
 
 def cost(arguments):
@@ -160,16 +176,19 @@ def cost(arguments):
         scores -= np.linspace(2, 7, n_labels, dtype=np.float32)
         special.expit(scores, out=scores)
         y = rng.random(scores.shape, dtype=np.float32) < scores
-        seconds = {
-            method: min(
-                harness.cpu_seconds(tune_thresholds, y, scores, thresholds=method)
-                for _ in range(1 if y.size > 10**7 else 3)
-            )
-            for method in ("auto", "all", "paper")
-        }
-        ratios = {f"over {plain}": seconds["auto"] / seconds[plain] for plain in ("all", "paper")}
-        table.append({"rows": n_rows, "labels": n_labels, **seconds, **ratios})
-    harness.show("CPU seconds of tune_thresholds", table)
+        seconds = pd.DataFrame(
+            {
+                method: harness.cpu_seconds(tune_thresholds, y, scores, thresholds=method)
+                for method in ("auto", "all", "paper")
+            }
+            for _ in range(3)
+        )
+        record = {"rows": n_rows, "labels": n_labels, **seconds.median()}
+        for plain in ("all", "paper"):
+            low, middle, high = np.sort(seconds["auto"] / seconds[plain])
+            record[f"over {plain}"] = f"{middle:.2f} ({low:.2f} to {high:.2f})"
+        table.append(record)
+    harness.show("CPU seconds of tune_thresholds: the median and range of three runs", table)
 
 
 def simulated_fit(kind, objective, target, seed):
@@ -216,7 +235,7 @@ def adult_fit(data, model, objective, target, seed):
 def target_record(fit, objective, target, n_fits, with_baseline=True):
     """Sum up many fits. Those that warn of too few rows are counted, and left out."""
     rates, aimed = [], []
-    for seed in range(n_fits):
+    for seed in range(FIRST_SEED, FIRST_SEED + n_fits):
         rate = fit(objective, target, seed)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UntunedThresholdWarning)
@@ -231,7 +250,7 @@ def target_record(fit, objective, target, n_fits, with_baseline=True):
         "target": f"{objective} {target}",
         "warned": f"{1 - len(rates) / n_fits:.0%}",
         "met": f"{met.statistic:.0%} ({low:.0%} to {high:.0%})",
-        "above by": np.mean(rates) - target,
+        "above by": signed(np.array(rates) - target),
         "met with None": f"{np.mean(aimed):.0%}" if aimed else "",
     }
 
