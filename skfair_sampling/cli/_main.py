@@ -11,12 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from skfair_sampling.cli._flags.checks import (
-    check_flags,
-    flags_by_argument,
-    in_flags,
-    warn_of_repeats,
-)
+from skfair_sampling.cli._flags.checks import check_flags, flags_by_argument, warn_of_repeats
 from skfair_sampling.cli._flags.parser import make_parser
 from skfair_sampling.cli._terminal.messages import say, until_closed
 from skfair_sampling.exceptions import InputError, WorkLimitError
@@ -37,8 +32,8 @@ def main(arguments: list[str] | None = None) -> int:
     Returns
     -------
     int
-        The exit status: 0, 1 if an audit passes a threshold, 2 for bad input, or 3 for
-        a fault in this package.
+        The exit status: 0, 1 if an audit fails a limit, 2 for bad input, 3 for a fault in
+        this package, or 4 if an audit has too few rows to tell.
 
     Examples
     --------
@@ -52,7 +47,7 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: say("warning", in_flags(str(message)))
+        warnings.showwarning = lambda message, *_, **__: say("warning", message)
         try:
             with _stopping_cleanly():
                 return _run(options)
@@ -108,7 +103,7 @@ def _explain(error: Exception) -> int:
     if isinstance(error, MemoryError):
         say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
     elif isinstance(error, InputError | WorkLimitError | OSError | ImportError):
-        say("error", in_flags(str(error)))
+        say("error", error)
     else:
         say(
             "internal error",

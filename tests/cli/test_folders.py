@@ -55,7 +55,7 @@ def test_audit_reads_a_folder(run, folder):
 def test_what_a_folder_cannot_do_is_named(run, folder, scheduler):
     line = f"select in --labels Label {scheduler}"
     assert "--keep does not work on a folder" in run(f"{line} --keep hired", 2).err
-    assert "--max-per-group does not" in run(f"{line} --max-per-group 1 --group zip", 2).err
+    assert "--group does not" in run(f"{line} --max-per-group 1 --group zip", 2).err
     assert "would change the input" in run(f"{line} -o in/out", 2).err
     Path("mine").mkdir()
     Path("mine/thesis.txt").touch()

@@ -1,7 +1,6 @@
 """See that no flag is passed over in silence, and that messages speak of flags."""
 
 import argparse
-import re
 from argparse import Namespace
 from typing import Any
 
@@ -23,33 +22,6 @@ _RENAMED = {
     "groups": "--group",
     "ids": "--group",
 }
-
-_ARGUMENTS = (
-    "pos_label",
-    "min_count",
-    "max_count",
-    "max_per_group",
-    "max_copies",
-    "random_share",
-    "work_limit",
-    "time_limit",
-)
-# What the command line calls the library's arguments.
-_WORDS = {
-    "y_true": "the label",
-    "y_pred": "--prediction",
-    "y_score": "--score",
-    "sensitive_features": "--sensitive",
-    "selection_rate": "--top",
-    "groups holds": "--group holds",
-    "groups is for": "--group is for",
-    "with bins": "with --bins",
-    "as a dict by label": "as LABEL=N",
-    'k="min"': "--k min",
-    'objective="proportional"': "--objective proportional",
-    **{name: f"--{name.replace('_', '-')}" for name in _ARGUMENTS},
-}
-_WORD = re.compile(rf"(?<![\w'/-])({'|'.join(_WORDS)})(?![\w'/]|\.\w)")  # not in a name or path
 
 
 class Parser(argparse.ArgumentParser):
@@ -94,11 +66,6 @@ def warn_of_repeats(options: Namespace) -> None:
 def flags_by_argument(options: Namespace) -> dict[str, str]:
     """Map the library's arguments to the flags of the command that is running."""
     return {name: f"--{name.replace('_', '-')}" for name in vars(options)} | _RENAMED
-
-
-def in_flags(message: str) -> str:
-    """Put a message of the library into the words of the command line."""
-    return _WORD.sub(lambda match: _WORDS[match[1]], message)
 
 
 def _listed(values: list[Any]) -> str:
