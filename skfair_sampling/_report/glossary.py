@@ -1,4 +1,4 @@
-"""What each figure in a report means, in plain words."""
+"""What each figure in a report is called, and what it means, in plain words."""
 
 from skfair_sampling._core.registry import GROUP_METRICS
 
@@ -10,6 +10,15 @@ _MEANINGS = {
         "The mean over labels of F1, which balances precision and recall. A rare label "
         "counts as much as a common one. 1 is best."
     ),
+    "roc_auc": "The chance that a row with the label scores above one without. 0.5 is guessing.",
+    "average_precision": (
+        "The mean precision, over every threshold that finds one more row with the label. "
+        "Guessing gives the label's share of the rows."
+    ),
+    "f1": "The harmonic mean of precision and recall. 1 is best.",
+    "recall": "The share that is flagged, of rows that have the label. Also called sensitivity.",
+    "precision": "The share that has the label, of rows that are flagged.",
+    "specificity": "The share that is not flagged, of rows that do not have the label.",
     "score": "The estimator's own score, or that of the scorer that was passed.",
     "unfairness": (
         "The sum of the differences between the counts of every two labels. 0 means that "
@@ -23,12 +32,23 @@ _MEANINGS = {
     "final": "The rows it has in the output.",
 }
 _MEANINGS["f1_macro"] = _MEANINGS["macro_f1"]
+_NAMES = {
+    "statistical_parity": "statistical parity gap",
+    "disparate_impact": "disparate impact ratio",
+    "equal_opportunity": "equal opportunity gap",
+    "equalized_odds": "equalized odds gap",
+    "zero_one_loss_difference": "error rate gap",
+    "zero_one_loss": "error rate",
+    "f1_macro": "macro_f1",
+}
+_CAPITALS = {"f1": "F1", "roc": "ROC", "auc": "AUC", "r2": "R²"}
+
+
+def plain_name(metric: str) -> str:
+    """Name a metric as a sentence would: ``roc_auc`` is ROC AUC."""
+    return " ".join(_CAPITALS.get(word, word) for word in _NAMES.get(metric, metric).split("_"))
 
 
 def meaning_of(metric: str) -> str:
-    """Explain a metric or a scorer, given its name."""
-    plain = metric.removeprefix("neg_")
-    if plain not in _MEANINGS:
-        return "A scorer from scikit-learn or of your own. Greater is better."
-    flipped = " Its size is shown with a minus sign, so that greater is better."
-    return _MEANINGS[plain] + flipped * (plain != metric)
+    """Explain a metric, given its name."""
+    return _MEANINGS.get(metric, "A scorer from scikit-learn or of your own.")

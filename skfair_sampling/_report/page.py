@@ -4,6 +4,7 @@ import base64
 import io
 import math
 import platform
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from skfair_sampling._report.text import text_of
 
 _PACKAGES = ("scikit-learn", "imbalanced-learn", "numpy", "scipy", "mip")
 _MOST_ROWS = 2000
+_LINE_WIDTH = 96
 _ORIGIN: ContextVar[Sequence[tuple[str, str]]] = ContextVar("origin", default=())
 
 
@@ -82,6 +84,21 @@ def render_tables(sections: Sequence[Section]) -> str:
     """Return the sections alone, as a notebook shows them."""
     require("plot", "The notebook view", "jinja2")
     return _template("sections.html.jinja").render(sections=sections)
+
+
+def render_text(sections: Sequence[Section]) -> str:
+    """Return the sections' titles, points and tables, as a terminal shows them."""
+    bullet = textwrap.TextWrapper(_LINE_WIDTH, "- ", "  ", break_on_hyphens=False)
+    return "\n\n".join(
+        "\n".join([section.title, *map(bullet.fill, section.points), *_aligned(section.table)])
+        for section in sections
+    )
+
+
+def _aligned(table: Mapping[Any, Any] | None) -> list[str]:
+    rows = [list(map(str, table)), *table_rows(table)] if table else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def cell_text(value: Any) -> str:

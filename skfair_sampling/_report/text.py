@@ -38,3 +38,8 @@ def joined(texts: Sequence[str], most: int = 6, between: str = ", ") -> str:
     """List the first few `texts` in a sentence."""
     shown = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most + 1 else list(texts)
     return " and ".join(filter(None, [between.join(shown[:-1]), shown[-1]]))
+
+
+def capitalized(text: str) -> str:
+    """Begin with a capital, and leave the other letters as they are."""
+    return text[:1].upper() + text[1:]

@@ -1,4 +1,4 @@
-"""Audit decisions, and find out whether sampling helped. Plots and tables need the extra `plot`."""
+"""Audit decisions, evaluate scores, compare estimators. Plots and frames need the extra `plot`."""
 
 from skfair_sampling._core.stored import publish
 from skfair_sampling._report.cells_display import CellsDisplay
@@ -12,12 +12,15 @@ from skfair_sampling.evaluation._comparing.result import Comparison
 from skfair_sampling.evaluation._displays.groups import SelectionRateDisplay
 from skfair_sampling.evaluation._displays.labels import AccumulatedF1Display
 from skfair_sampling.evaluation._displays.searches import GridDisplay, TradeOffDisplay
+from skfair_sampling.evaluation._evaluating.function import evaluate
+from skfair_sampling.evaluation._evaluating.result import Evaluation
 
 __all__ = [
     "AccumulatedF1Display",
     "Audit",
     "CellsDisplay",
     "Comparison",
+    "Evaluation",
     "GridDisplay",
     "LabelCountsDisplay",
     "SelectionRateDisplay",
@@ -25,6 +28,7 @@ __all__ = [
     "TradeOffDisplay",
     "audit",
     "compare",
+    "evaluate",
     "fairest_within",
 ]
 

@@ -10,17 +10,20 @@ from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import config_context
-from sklearn.datasets import make_multilabel_classification
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.datasets import load_iris, make_multilabel_classification
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    StratifiedKFold,
     cross_val_predict,
     cross_val_score,
     cross_validate,
 )
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 from skfair_sampling import (
@@ -32,7 +35,7 @@ from skfair_sampling import (
 from skfair_sampling.evaluation import compare, fairest_within
 from skfair_sampling.evaluation._comparing import function as _compare
 from skfair_sampling.evaluation._comparing.intervals import interval
-from skfair_sampling.exceptions import UntunedThresholdWarning
+from skfair_sampling.exceptions import InputError, UntunedThresholdWarning
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 
 
@@ -119,8 +122,10 @@ def test_a_failure_is_reported_by_name(hiring):
         compare(models(9), *hiring)
     with pytest.raises(ValueError, match="Did you mean 'plain'"):
         compare(models(), *hiring, baseline="Plain")
-    with pytest.raises(ValueError, match="enable_metadata_routing"):
-        compare(models(), *hiring, scoring=fairness_scorers(), params={"sensitive_features": 0})
+    with config_context(enable_metadata_routing=True), pytest.raises(InputError, match="wieght"):
+        compare(models(), *hiring, params={"sample_wieght": np.ones(600)})
+    with pytest.raises(InputError, match="'sensitive_features', which no estimator or scorer"):
+        compare({"a": LogisticRegression()}, *hiring, params={"sensitive_features": hiring[1]})
 
 
 def test_only_long_runs_show_progress(hiring, capsys, monkeypatch):
@@ -141,6 +146,12 @@ def test_fairest_within_refits_the_fairest_that_is_good_enough(hiring, drop):
     results = pd.DataFrame(pickle.loads(pickle.dumps(search.fit(*hiring))).cv_results_)
     allowed = results[results["mean_test_accuracy"] >= results["mean_test_accuracy"].max() - drop]
     assert search.best_index_ == allowed["mean_test_neg_statistical_parity"].idxmax()
+
+
+def test_a_search_with_that_rule_has_a_score(hiring):
+    options = {"scoring": fairness_scorers(0), "refit": fairest_within(), "cv": 2}
+    search = GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, **options).fit(*hiring)
+    assert search.score(*hiring) == search.best_estimator_.score(*hiring)
 
 
 def test_fairest_within_never_takes_nan():
@@ -164,11 +175,6 @@ def test_groups_reach_inner_folds_as_in_cross_validate(routed):
         scores = compare({"tuned": model, "plain": plain}, X, y, **given).scores
         expected = cross_validate(model, X, y, **given)["test_score"]
     assert scores["value"][:3].tolist() == expected.tolist()
-
-
-def test_groups_that_nothing_takes_warn(hiring):
-    with pytest.warns(UserWarning, match="no estimator takes them"):
-        compare({"a": LogisticRegression()}, *hiring, params={"groups": np.arange(600)})
 
 
 @pytest.mark.filterwarnings("ignore:::fairlearn.*")
@@ -216,7 +222,7 @@ def test_our_scorers_are_explained_under_any_name(hiring, tmp_path):
     compare({"a": LogisticRegression()}, *hiring, scoring=scoring, cv=2).to_html(tmp_path / "r")
     page = (tmp_path / "r").read_text("utf-8")
     assert "<dt>gap</dt>\n<dd>How much more often one group" in page
-    assert "<dt>accuracy</dt>\n<dd>A scorer from scikit-learn" in page
+    assert "<dt>accuracy</dt>\n<dd>The chance that a row with the label" in page
 
 
 @pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.UntunedThresholdWarning")
@@ -242,12 +248,80 @@ def test_a_pipeline_that_decides_by_routed_groups_gets_every_score(hiring):
         assert_allclose([own, piped[f"test_{metric}"]], [alone[f"test_{metric}"]] * 2)
 
 
-def test_splits_by_hand_are_checked(hiring):
-    X, y = hiring
-    model, patient = {"m": LogisticRegression()}, np.arange(len(y)) % 50
-    splits = GroupKFold(2).split(X, y, patient)
-    compare(model, X, y, cv=splits, groups=patient)
-    with pytest.raises(ValueError, match="it was used up"):
-        compare(model, X, y, cv=splits)
-    with pytest.warns(UserWarning, match="related rows on both sides"):
-        compare(model, X, y, cv=list(KFold(2).split(X)), groups=patient)
+@pytest.mark.parametrize("routed", [False, True])
+def test_weights_reach_the_fit_and_every_score(hiring, routed):
+    (X, y), weights = hiring, np.random.default_rng(0).exponential(size=600)
+    scoring = {"accuracy": "accuracy", "gap": make_fairness_scorer("neg_statistical_parity", 0)}
+    with config_context(enable_metadata_routing=routed):
+        model = LogisticRegression()
+        model = model.set_fit_request(sample_weight=True) if routed else model
+        result = compare({"a": model}, X, y, scoring=scoring, params={"sample_weight": weights})
+    predicted = cross_val_predict(LogisticRegression(), X, y, params={"sample_weight": weights})
+    gap = demographic_parity_difference(
+        y, predicted, sensitive_features=X[:, 0], sample_weight=weights
+    )
+    assert result.pooled["value"].item() == pytest.approx(-gap)
+    _, test = next(StratifiedKFold().split(X, y))
+    first = np.average((predicted == y)[test], weights=weights[test])
+    assert result.scores["value"][0] == pytest.approx(first)
+
+
+def test_unknown_labels_count_as_neither_right_nor_wrong(tags):
+    X, y = tags[0], tags[1][:, :3].astype(float)
+    y[np.random.default_rng(0).random(y.shape) < 0.2] = np.nan
+
+    class Fixed(ClassifierMixin, BaseEstimator):
+        def fit(self, X, y):
+            return self
+
+        def predict(self, X):
+            return (X[:, :3] > 0).astype(int)
+
+    scorer = make_fairness_scorer("macro_f1")
+    result = compare({"fixed": Fixed()}, X, y, scoring=scorer, groups=np.arange(400) // 2)
+    known = ~np.isnan(y)
+    f1 = [f1_score(y[known[:, j], j], X[known[:, j], j] > 0) for j in range(3)]
+    assert_allclose(result.by_label.sort_values("label")["f1"], f1)
+    value, low, high = result.pooled[["value", "low", "high"]].iloc[0]
+    assert low < value == pytest.approx(np.mean(f1))
+    assert value < high
+
+
+def test_the_findings_lead_with_the_pooled_disparities(hiring):
+    result = compare(models(), *hiring, scoring=fairness_scorers(0))
+    pooled = result.pooled.set_index(["estimator", "metric"])
+    for metric, sign in (("neg_statistical_parity", -1), ("disparate_impact", 1)):
+        value, *ends = sign * pooled.loc["fair", metric]
+        low, high = sorted(ends)
+        assert f"{value:.3f} ({low:.3f} to {high:.3f})" in " ".join(result.findings[:2])
+    assert result.findings[0].startswith("fair is fairer than plain")
+    assert "neg_" not in repr(result)
+
+
+def test_intervals_stay_in_their_range():
+    X, y = load_iris(return_X_y=True)
+    scoring = ["accuracy", "neg_log_loss", "f1_macro"]
+    summary = compare({"a": KNeighborsClassifier(1)}, X, y, scoring=scoring, cv=4).summary
+    assert summary["high"].tolist() == [1, 0, 1]
+
+
+def test_pooled_intervals_hold_the_gap_of_new_rows():
+    def people(rng, n):
+        sex, skill = rng.integers(2, size=n), rng.normal(size=n)
+        return np.column_stack([sex, skill]), (skill + sex + rng.normal(size=n) > 0.5).astype(int)
+
+    rng, scorer, held = np.random.default_rng(0), fairness_scorers(0)["neg_statistical_parity"], 0
+    truth = scorer(GaussianNB().fit(*people(rng, 50_000)), *people(rng, 50_000))
+    for _ in range(20):
+        X, y = people(rng, 1000)
+        (low, high), *_ = compare({"a": GaussianNB()}, X, y, scoring=scorer).pooled.values[:, 3:]
+        held += low <= truth <= high
+        assert high - low < 0.35
+    assert held >= 17
+
+
+def test_regressors_are_compared(hiring):
+    X, y = hiring[0][:, :1], hiring[0][:, 1] + 3 * hiring[0][:, 0]
+    result = compare({"mean": Ridge(1e9), "line": Ridge()}, X, y, groups=np.arange(600) // 3)
+    assert result.pooled.empty
+    assert result.findings[0].startswith("line is better than mean in R²")

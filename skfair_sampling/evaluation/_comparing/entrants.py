@@ -4,109 +4,144 @@ They share one ``params``, but only some of them take related rows or sensitive 
 """
 
 from collections.abc import Mapping
-from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skfair_sampling._core.inputs.containers import as_array
 from skfair_sampling._core.inputs.frames import is_pandas
 from skfair_sampling._core.inputs.sensitive import find_columns
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.wording import listed
+from skfair_sampling.evaluation._comparing.arguments import (
+    SEARCHES,
+    asking_for,
+    hides_its_arguments,
+    names_without_routing,
+    requests,
+    routed,
+    scorer_arguments,
+)
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._decisions import decides_by_group, routing_is_on
 from skfair_sampling.metrics._scorers import Scorer
 
+_ONLY_IF_REQUESTED = ("groups", "sensitive_features")
+
+
+class Scoring(NamedTuple):
+    """A scorer, and its arguments for all rows."""
+
+    scorer: Any
+    arguments: dict[str, Any]
+
 
 class Entrant(NamedTuple):
-    """An estimator, and what it is fitted on."""
+    """An estimator, and what it is fitted on and scored by."""
 
     name: str
     estimator: Any
     X: Any
-    params: dict[str, Any]
+    fit_params: dict[str, Any]
+    uses_routing: bool  # whether `fit_params` need metadata routing
     predicts_with: Any  # the sensitive features, if its ``predict`` needs them
-
-    @property
-    def classifies(self) -> bool:
-        """Whether it predicts classes. fairlearn's post-processors do not say so."""
-        return is_classifier(self.estimator) or self.predicts_with is not None
-
-
-def split_groups(groups: Any, params: Mapping[str, Any], cv: Any) -> tuple[Any, dict[str, Any]]:
-    """Return the ``groups`` for the splitter, and the parameters for everything else."""
-    params = dict(params)
-    if routing_is_on() and groups is not None:
-        params.setdefault("groups", groups)
-    if groups is None and "groups" in params and _splits_by_groups(cv):
-        groups = params["groups"] if routing_is_on() else params.pop("groups")
-    return groups, params
-
-
-def _splits_by_groups(cv: Any) -> bool:
-    # A splitter from outside scikit-learn cannot say, so it is offered them.
-    if not hasattr(cv, "get_metadata_routing"):
-        return hasattr(cv, "split")
-    return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+    classifies: bool
+    scorings: dict[str, Scoring]
 
 
 def make_entrants(
-    estimators: Mapping[str, Any], X: Any, scoring: Any, params: dict[str, Any], splits_by: Any
+    estimators: Mapping[str, Any],
+    X: Any,
+    scoring: dict[str, Any],
+    params: dict[str, Any],
+    groups: Any,
 ) -> list[Entrant]:
-    """Give each estimator its share of `params`. The splitter got `splits_by` as groups."""
-    optional = ["groups"]
-    if any(map(decides_by_group, estimators.values())):
-        optional.append("sensitive_features")
-    entrants = []
-    for name, estimator in estimators.items():
-        own = {
-            n: v for n, v in params.items() if n not in optional or _takes(estimator, scoring, n)
-        }
-        if decides_by_group(estimator):
-            entrants.append(_with_sensitive_features(name, estimator, X, scoring, own))
-        else:
-            entrants.append(Entrant(name, estimator, X, own, None))
-    taken = any("groups" in entrant.params for entrant in entrants)
-    if "groups" in params and not taken and params["groups"] is not splits_by:
-        warn(
-            "params holds groups, but no estimator takes them. To keep related rows in one "
-            "fold, pass them as groups, with a splitter such as GroupKFold.",
-            UserWarning,
+    """Give each estimator and scorer its share of `params`, and refuse what none takes.
+
+    Parameters
+    ----------
+    estimators, X, params, groups
+        As in `compare`.
+    scoring : dict
+        By name, a scorer or the name of one. None is the estimator's own ``score``.
+    """
+    entrants = [_entrant(*named, X, scoring, params, groups) for named in estimators.items()]
+    given = [entrant.fit_params for entrant in entrants]
+    given += [arguments for entrant in entrants for _, arguments in entrant.scorings.values()]
+    used = {id(groups)} | {id(value) for arguments in given for value in arguments.values()}
+    if unused := [name for name, value in params.items() if id(value) not in used]:
+        raise InputError(
+            f"params holds {listed(unused)}, which no estimator or scorer takes. Check the "
+            "spelling, or leave it out."
         )
     return entrants
 
 
-def _takes(estimator: Any, scoring: Any, name: str) -> bool:
-    arguments = signature(estimator.fit).parameters
-    if name in arguments:
-        return True
-    if routing_is_on():
-        askers = {"fit": estimator, "score": check_scoring(estimator, scoring)}
-        return any(get_routing_for_object(own).consumes(m, [name]) for m, own in askers.items())
-    takes_any = any(argument.kind is Parameter.VAR_KEYWORD for argument in arguments.values())
-    return name == "groups" and takes_any and not isinstance(estimator, Pipeline)
-
-
-def _with_sensitive_features(
-    name: str, estimator: Any, X: Any, scoring: Any, params: dict[str, Any]
+def _entrant(
+    name: str, estimator: Any, X: Any, scoring: dict[str, Any], params: dict[str, Any], groups: Any
 ) -> Entrant:
-    """Set up an estimator whose ``fit`` and ``predict`` both take the sensitive groups."""
-    features = params.get("sensitive_features")
-    if features is None:
-        features = _features_of_scorers(name, X, scoring)
-    if routing_is_on() and hasattr(estimator, "set_fit_request"):
-        estimator = clone(estimator).set_fit_request(sensitive_features=True)
-    if not is_classifier(estimator):
-        X = _in_double_precision(X)
-    return Entrant(name, estimator, X, params | {"sensitive_features": features}, features)
+    offered = {"groups": groups, **params} if groups is not None else dict(params)
+    features = None
+    if decides_by_group(_last_step(estimator)):
+        features = params.get("sensitive_features")
+        features = _features_of_scorers(name, X, scoring) if features is None else features
+        offered["sensitive_features"] = features
+        if not is_classifier(estimator):
+            X = _in_double_precision(X)
+    # fairlearn's post-processors and reductions do not say that they are classifiers.
+    is_reduction = "sensitive_features" in params and hides_its_arguments(estimator)
+    classifies = is_classifier(estimator) or features is not None or is_reduction
+    if optional := [argument for argument in _ONLY_IF_REQUESTED if argument in offered]:
+        estimator = asking_for(estimator, optional, classifies)
+    fit_params, uses_routing = _fit_arguments(name, estimator, offered)
+    if hides_its_arguments(estimator):
+        fit_params |= {argument: params[argument] for argument in optional if argument in params}
+
+    scorings = {}
+    for metric, given in scoring.items():
+        if given is None and features is not None:  # ``score`` may not take the groups
+            given = "accuracy"
+        scorer = check_scoring(estimator, given)
+        arguments = scorer_arguments(metric, scorer, params, isinstance(given, str))
+        scorings[metric] = Scoring(scorer, arguments)
+    return Entrant(name, estimator, X, fit_params, uses_routing, features, classifies, scorings)
 
 
-def _features_of_scorers(name: str, X: Any, scoring: Any) -> Any:
-    for scorer in scoring.values() if isinstance(scoring, Mapping) else ():
+def _fit_arguments(
+    name: str, estimator: Any, offered: dict[str, Any]
+) -> tuple[dict[str, Any], bool]:
+    """Return the arguments of ``fit``, and whether they need metadata routing."""
+    others = {key: value for key, value in offered.items() if key not in _ONLY_IF_REQUESTED}
+    requested = {
+        key: value
+        for key, value in offered.items()
+        if key not in others and requests(estimator, key)
+    }
+    if routing_is_on():
+        return routed(estimator, "fit", others | requested), True
+    names = {key: names_without_routing(estimator, key) for key in requested}
+    if None not in names.values():
+        return {own: requested[key] for key in names for own in names[key] or ()} | others, False
+    if others:
+        raise InputError(
+            f"Only metadata routing can get {listed(list(requested))} to the inner parts of "
+            f"{name!r}, and params also holds {listed(list(others))}. Call "
+            "sklearn.set_config(enable_metadata_routing=True), and request those with "
+            "set_fit_request."
+        )
+    return requested, True
+
+
+def _last_step(estimator: Any) -> Any:
+    """Return the model that will predict for an unfitted pipeline or search."""
+    if hasattr(estimator, "steps"):
+        return _last_step(estimator.steps[-1][1])
+    return _last_step(estimator.estimator) if isinstance(estimator, SEARCHES) else estimator
+
+
+def _features_of_scorers(name: str, X: Any, scoring: dict[str, Any]) -> Any:
+    for scorer in scoring.values():
         if isinstance(scorer, Scorer) and scorer.sensitive_columns is not None:
             columns = find_columns(X, scorer.sensitive_columns, None)
             return np.stack([as_array(values) for _, values in columns], axis=1, dtype=object)

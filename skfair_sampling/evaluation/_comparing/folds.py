@@ -1,24 +1,24 @@
 """Fit and score one estimator on one split, predicting only once."""
 
-from collections.abc import Mapping
+import time
 from inspect import signature
 from typing import Any, NamedTuple
 
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import cross_validate
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn import config_context
+from sklearn.base import clone
 
-from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import take_rows
+from skfair_sampling._core.inputs.containers import count_rows, take_rows
+from skfair_sampling._core.inputs.per_row import follow_rows
 from skfair_sampling._core.outcomes.models import with_label_names
 from skfair_sampling._report.canvas import Display, fitted_parts
 from skfair_sampling._report.cells_display import CellsDisplay
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
+from skfair_sampling.classifiers._wrapping.kernels import rows_for
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._comparing.entrants import Entrant
-from skfair_sampling.evaluation._comparing.pooling import Predictions
 from skfair_sampling.metrics._cache import CachedModel
 from skfair_sampling.metrics._scorers import Scorer
+from skfair_sampling.model_selection._inner import Split
 
 
 class Fold(NamedTuple):
@@ -26,67 +26,50 @@ class Fold(NamedTuple):
 
     scores: dict[str, float]
     seconds: float
-    predictions: Predictions | None
+    predictions: Any  # from ``predict``; None for a regressor
+    top_shares: dict[str, Any]  # the decisions of each scorer that has a selection rate
     resampling: Display | None
 
 
-def run_fold(
-    entrant: Entrant, y: Any, scoring: Any, number: int, split: tuple[IntArray, ...]
-) -> Fold:
-    """Run ``cross_validate`` on the split of that `number`."""
-    predict_params: dict[str, Any] = {}
-    if entrant.predicts_with is not None:
-        predict_params["sensitive_features"] = take_rows(entrant.predicts_with, split[1])
-        if "random_state" in signature(entrant.estimator.predict).parameters:
-            predict_params["random_state"] = number  # fairlearn's decisions are random
+def run_fold(entrant: Entrant, y: Any, number: int, split: Split) -> Fold:
+    """Fit and score on the split of that `number`. An error names the estimator and the split."""
     try:
-        scorer = _SharedScoring(entrant, scoring, predict_params)
-        result = cross_validate(
-            entrant.estimator,
-            entrant.X,
-            y,
-            scoring=scorer,
-            cv=[split],
-            params=entrant.params,
-            error_score="raise",
-            return_estimator=True,
-        )
+        with config_context(enable_metadata_routing=entrant.uses_routing):
+            return _fit_and_score(entrant, y, number, split)
     except Exception as error:
         raise RuntimeError(
             f"The estimator {entrant.name!r} failed on split {number}: "
             f"{type(error).__name__}: {error}"
         ) from error
-    scores = {k[5:]: float(v[0]) for k, v in result.items() if k.startswith("test_")}
-    resampling = _resampling(result["estimator"][0])
-    return Fold(scores, result["fit_time"][0], scorer.predictions, resampling)
 
 
-class _SharedScoring:
-    """All of ``scoring`` as one scorer, which keeps the predictions that it scored."""
+def _fit_and_score(entrant: Entrant, y: Any, number: int, split: Split) -> Fold:
+    (train, test), n_rows = split, count_rows(y, "y")
+    X_train, X_test = (rows_for(entrant.estimator, entrant.X, rows, train) for rows in split)
+    fitted, started = clone(entrant.estimator), time.perf_counter()
+    fitted.fit(X_train, take_rows(y, train), **follow_rows(entrant.fit_params, train, n_rows))
+    seconds = time.perf_counter() - started
 
-    def __init__(self, entrant: Entrant, scoring: Any, predict_params: dict[str, Any]) -> None:
-        self.scorer = check_scoring(entrant.estimator, scoring)
-        self.classifies = entrant.classifies
-        self.predict_params = predict_params
-        named = scoring.items() if isinstance(scoring, Mapping) else ()
-        self.by_rank = {n: s for n, s in named if isinstance(s, Scorer) and s.selection_rate}
-        self.predictions: Predictions | None = None
-
-    def __call__(self, estimator: Any, X: Any, y: Any, **metadata: Any) -> Any:
-        if self.classifies:
-            estimator = CachedModel(estimator, X, **self.predict_params)
-            top_shares = {
-                name: scorer.decide(estimator, X, None, scorer.requested("sample_weight", metadata))
-                for name, scorer in self.by_rank.items()
-            }
-            self.predictions = Predictions(
-                with_label_names(estimator.predict(X), estimator, y),
-                {name: with_label_names(own, estimator, y) for name, own in top_shares.items()},
-            )
-        return self.scorer(estimator, X, y, **metadata)
-
-    def get_metadata_routing(self) -> Any:
-        return get_routing_for_object(self.scorer)
+    model, y_test, predictions = CachedModel(fitted, X_test), take_rows(y, test), None
+    if entrant.classifies:
+        decider, needed = fitted, {}
+        if entrant.predicts_with is not None:
+            needed |= follow_rows({"sensitive_features": entrant.predicts_with}, test, n_rows)
+            decider = getattr(fitted, "best_estimator_", fitted)  # a search passes on only X
+        if "random_state" in signature(decider.predict).parameters:  # fairlearn's decide at random
+            needed["random_state"] = number
+        model.answers["predict"] = decider.predict(X_test, **needed)
+        predictions = with_label_names(model.predict(X_test), fitted, y_test)
+    scores, top_shares = {}, {}
+    for metric, (scorer, arguments) in entrant.scorings.items():
+        arguments = follow_rows(arguments, test, n_rows)
+        score = scorer(model, X_test, y_test, **arguments)
+        scores |= score if isinstance(score, dict) else {metric: score}
+        if isinstance(scorer, Scorer) and scorer.selection_rate:
+            decisions = scorer.decide(model, X_test, None, arguments.get("sample_weight"))
+            top_shares[metric] = with_label_names(decisions, fitted, y_test)
+    scores = {metric: float(score) for metric, score in scores.items()}
+    return Fold(scores, seconds, predictions, top_shares, _resampling(fitted))
 
 
 def _resampling(fitted: Any) -> Display | None:

@@ -1,25 +1,24 @@
 """Cross-validate several estimators on the same folds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.extras import require
-from skfair_sampling._core.inputs.containers import check_target
+from skfair_sampling._core.inputs.containers import check_rows, check_target
 from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.outcomes.labels import is_label_lists
-from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import suggest
-from skfair_sampling.evaluation._comparing.entrants import make_entrants, split_groups
-from skfair_sampling.evaluation._comparing.folds import run_fold
-from skfair_sampling.evaluation._comparing.pooling import pool, poolable
+from skfair_sampling.evaluation._comparing.entrants import Entrant, make_entrants
+from skfair_sampling.evaluation._comparing.folds import Fold, run_fold
+from skfair_sampling.evaluation._comparing.intervals import ratio_of_sizes
+from skfair_sampling.evaluation._comparing.pooling import Pool, as_frames
 from skfair_sampling.evaluation._comparing.result import Comparison
+from skfair_sampling.evaluation._comparing.scorers import known_names, read_scoring
+from skfair_sampling.evaluation._comparing.splits import outer_splits
 from skfair_sampling.exceptions import InputError, InputTypeError
-from skfair_sampling.metrics._decisions import routing_is_on
-from skfair_sampling.metrics._scorers import Scorer
+from skfair_sampling.model_selection._inner import Split
 
 _QUIET_SECONDS = 3
 
@@ -54,23 +53,27 @@ def compare(
     scoring : str, callable, list or dict, default=None
         As in ``cross_validate``, for example ``fairness_scorers("sex")``.
     cv : int, splitter or iterable, default=None
-        As in ``cross_validate``. It is split once, so even unseeded folds are shared.
+        As in ``cross_validate``. It is split once, so even unseeded folds are shared. With
+        `groups`, a number of folds gives stratified ones that keep related rows together.
     n_jobs : int, default=None
         The number of fits to run at once.
     baseline : str, default=None
         The estimator that differences are taken from. None is the first.
     groups : array-like of shape (n_rows,), default=None
-        Related rows, for splitters such as ``GroupKFold``. These are not the sensitive
-        groups. For estimators with folds of their own, put them in `params` as well.
+        Marks related rows, such as one patient's. These are not the sensitive groups. They stay
+        together in the folds, and in those of tuners and searches inside the estimators. A
+        splitter that cuts them is an error.
     params : dict, default=None
-        As in ``cross_validate``, for example ``sensitive_features`` with routing on.
+        Arguments for ``fit``, as in ``cross_validate``. With metadata routing on or off,
+        ``sample_weight`` also reaches the scorers, and ``sensitive_features`` reaches every
+        estimator and scorer that asks for it.
     verbose : bool, default=True
         Whether a run of more than a few seconds shows a progress bar.
 
     Returns
     -------
     Comparison
-        Scores, intervals, differences and pooled metrics.
+        The findings, and the scores and their differences with intervals.
 
     Raises
     ------
@@ -91,7 +94,6 @@ def compare(
     """
     require("plot", "compare", "pandas", "tqdm")
     import pandas as pd
-    from tqdm import tqdm
 
     if not isinstance(estimators, Mapping) or not estimators:
         raise InputTypeError(
@@ -101,92 +103,62 @@ def compare(
     baseline = next(iter(estimators)) if baseline is None else baseline
     if baseline not in estimators:
         raise InputError(f"There is no estimator {baseline!r}. {suggest(baseline, estimators)}")
+    params = {name: value for name, value in (params or {}).items() if value is not None}
+    groups = params.get("groups") if groups is None else groups
     n_rows = check_target(X, y, groups=groups, params=params)
-    if isinstance(scoring, Scorer):
-        scoring = {scoring.name: scoring}
-    elif isinstance(scoring, str):
-        scoring = [scoring]
-    groups, params = split_groups(groups, params or {}, cv)
+    if "sample_weight" in params:
+        check_rows(params["sample_weight"], "sample_weight", n_rows)
+    draw = np.arange(n_rows) if groups is None else read_related(groups, n_rows).codes
+    scoring = read_scoring(scoring)
     entrants = make_entrants(estimators, X, scoring, params, groups)
-    classifiers = all(entrant.classifies for entrant in entrants)
-    # scikit-learn refuses lists of labels. They get plain folds, as their matrix would.
-    splitter = check_cv(cv, y, classifier=classifiers and not is_label_lists(y))
-    splits = [tuple(map(np.asarray, split)) for split in splitter.split(X, y, groups)]
-    _check_splits(splits, cv, groups, n_rows)
+    classifies = all(entrant.classifies for entrant in entrants)
+    splits, how_split = outer_splits(cv, X, y, groups, classifies)
+    pool = Pool(X, y, splits, draw, entrants[0].scorings) if classifies else None
 
-    rows = np.concatenate([test for _, test in splits])
-    scorers = poolable(scoring, rows, X, params if routing_is_on() else {})
-
-    # Split by split, so that an estimator that cannot fit fails at the start.
-    jobs = [(name, i) for i in range(len(splits)) for name in estimators]
-    by_name = {entrant.name: entrant for entrant in entrants}
-    results = Parallel(n_jobs, return_as="generator")(
-        delayed(run_fold)(by_name[name], y, scoring, i, splits[i]) for name, i in jobs
-    )
-    bar = tqdm(results, "compare", len(jobs), unit="fit", delay=_QUIET_SECONDS, disable=not verbose)
-    done = dict(zip(jobs, bar, strict=True))
-    folds = {name: [done[name, i] for i in range(len(splits))] for name in estimators}
+    folds = _run_all(entrants, y, splits, n_jobs, verbose)
     scores = [
-        (name, i, metric, value)
-        for name, own in folds.items()
-        for i, fold in enumerate(own)
+        (name, number, metric, value)
+        for name, of_estimator in folds.items()
+        for number, fold in enumerate(of_estimator)
         for metric, value in fold.scores.items()
     ]
-    predictions = {
-        name: [f.predictions for f in own if f.predictions] for name, own in folds.items()
-    }
+    rows = f"{n_rows:,}" + (", weighted by sample_weight" if "sample_weight" in params else "")
+    settings = [("Rows", rows), ("Splits", f"{len(splits)}, {how_split}")]
     return Comparison(
         scores=pd.DataFrame(scores, columns=["estimator", "split", "metric", "value"]),
-        **pool(predictions if classifiers else {}, rows, y, scorers),
+        **(pool.frames(folds, baseline) if pool else as_frames()),
         baseline=baseline,
-        fit_seconds={name: sum(f.seconds for f in own) for name, own in folds.items()},
-        _test_to_train=len(rows) / sum(len(train) for train, _ in splits),
-        _resampling={n: own[0].resampling for n, own in folds.items() if own[0].resampling},
-        _settings=_settings(estimators, scoring, splitter, len(splits), n_rows),
-        _scorer_names=_scorer_names(scoring),
+        fit_seconds={name: sum(fold.seconds for fold in of) for name, of in folds.items()},
+        _test_to_train=ratio_of_sizes(splits),
+        _resampling={name: of[0].resampling for name, of in folds.items() if of[0].resampling},
+        _settings=settings + _settings(estimators, scoring),
+        _scorer_names=known_names(scoring, estimators.values()),
     )
 
 
-def _check_splits(splits: list[Any], cv: Any, groups: Any, n_rows: int) -> None:
-    """Check splits that were given by hand. A splitter says itself that it ignores `groups`."""
-    if not splits:
-        raise InputError(
-            "cv gave no splits. If it is a generator, it was used up: pass the splitter, or a list."
-        )
-    if groups is not None and isinstance(cv, Iterable):
-        codes = read_related(groups, n_rows).codes
-        if any(np.isin(codes[test], codes[train]).any() for train, test in splits):
-            warn(
-                "The splits in cv have related rows on both sides, whatever groups says, so the "
-                "scores may be too good. Pass a splitter such as GroupKFold.",
-                UserWarning,
-            )
+def _run_all(
+    entrants: list[Entrant], y: Any, splits: list[Split], n_jobs: int | None, verbose: bool
+) -> dict[str, list[Fold]]:
+    """Run every estimator on every split. `compare` documents `y`, `n_jobs` and `verbose`."""
+    from tqdm import tqdm
 
-
-def _scorer_names(scoring: Any) -> dict[str, str]:
-    """Say which known scorer each key of a dict stands for. An unknown one is ""."""
-    named = scoring.items() if isinstance(scoring, Mapping) else ()
-    return {
-        key: scorer.name
-        if isinstance(scorer, Scorer)
-        else scorer
-        if isinstance(scorer, str)
-        else ""
-        for key, scorer in named
-    }
-
-
-def _settings(
-    estimators: Mapping[str, Any], scoring: Any, splitter: Any, n_splits: int, n_rows: int
-) -> list[tuple[str, str]]:
-    """Describe the run, with every seed, so that it can be repeated."""
-    folds = (
-        "given by hand" if hasattr(splitter, "cv") and isinstance(splitter.cv, list) else splitter
+    # Split by split, so that an estimator that cannot fit fails at the start.
+    results = Parallel(n_jobs, return_as="generator")(
+        delayed(run_fold)(entrant, y, number, split)
+        for number, split in enumerate(splits)
+        for entrant in entrants
     )
-    settings = [("Rows", f"{n_rows:,}"), ("Splits", f"{n_splits}, {folds}")]
-    for name, scorer in scoring.items() if isinstance(scoring, Mapping) else ():
-        if getattr(scorer, "by_group", False):
-            settings.append((f"Scorer {name}", repr(scorer)))
+    n_fits = len(splits) * len(entrants)
+    done = list(
+        tqdm(results, "compare", n_fits, unit="fit", delay=_QUIET_SECONDS, disable=not verbose)
+    )
+    return {entrant.name: done[i :: len(entrants)] for i, entrant in enumerate(entrants)}
+
+
+def _settings(estimators: Mapping[str, Any], scoring: dict[str, Any]) -> list[tuple[str, str]]:
+    """Describe the scorers and estimators, with every seed, so that the run can be repeated."""
+    by_group = [repr(scorer) for scorer in scoring.values() if getattr(scorer, "by_group", False)]
+    settings = [("Scorers of disparity", ", ".join(by_group))] if by_group else []
     for name, estimator in estimators.items():
         params = estimator.get_params().items()
         seeds = [f"{key}={seed}" for key, seed in params if key.endswith("random_state")]

@@ -1,7 +1,7 @@
 """Metrics on all out-of-fold predictions at once."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,86 +12,140 @@ from skfair_sampling._core.inputs.containers import take_rows
 from skfair_sampling._core.inputs.sensitive import Groups
 from skfair_sampling._core.outcomes.labels import Labels, read_labels
 from skfair_sampling._core.outcomes.names import match_labels
+from skfair_sampling._core.outcomes.predictions import read_outcomes
+from skfair_sampling.evaluation._comparing.entrants import Scoring
+from skfair_sampling.evaluation._comparing.folds import Fold
+from skfair_sampling.evaluation._comparing.intervals import PooledIntervals
 from skfair_sampling.metrics import group_table, label_report
 from skfair_sampling.metrics._scorers import Scorer
+from skfair_sampling.model_selection._inner import Split
 
-
-class Predictions(NamedTuple):
-    """One estimator's decisions on one split."""
-
-    plain: Any  # from ``predict``
-    top_shares: dict[str, Any]  # of each scorer that has a selection rate
+_POOLED = ["estimator", "metric", "value", "low", "high"]
 
 
 class Pooled(NamedTuple):
-    """One of our scorers, with the groups and weights of the pooled rows."""
+    """One of our scorers, with the sensitive groups and weights of the pooled rows."""
 
     scorer: Scorer
     groups: Groups | None
     weights: Any
 
 
-def poolable(scoring: Any, rows: IntArray, X: Any, metadata: dict[str, Any]) -> dict[str, Pooled]:
-    """Pick our scorers out of `scoring`, and read what each needs."""
-    found = {}
-    for metric, scorer in scoring.items() if isinstance(scoring, Mapping) else ():
-        if isinstance(scorer, Scorer):
-            weights = scorer.requested("sample_weight", metadata)
-            features = scorer.requested("sensitive_features", metadata)
-            found[metric] = Pooled(
-                scorer,
-                scorer.groups_in(X, features).take(rows) if scorer.by_group else None,
-                None if weights is None else take_rows(weights, rows),
-            )
-    return found
+class Pool:
+    """The test rows of all splits, one split after another.
+
+    It is made before anything is fitted, so that bad input is refused at once.
+
+    Parameters
+    ----------
+    X, y
+        As in `compare`.
+    splits : list of pairs
+        The training and test rows of each split.
+    draw : ndarray of shape (n_rows,)
+        Numbers the sets of related rows.
+    scorings : dict
+        The scorers by name, of which ours are pooled.
+    """
+
+    def __init__(
+        self, X: Any, y: Any, splits: list[Split], draw: IntArray, scorings: dict[str, Scoring]
+    ) -> None:
+        rows = np.concatenate([test for _, test in splits])
+        self.labels = read_labels(y, unknown=True)
+        # A matrix keeps the labels that no tested row has.
+        self.truth = self.labels.take(rows) if self.labels.is_matrix else take_rows(y, rows)
+        self.splits, self.draw, self.scorers = splits, draw, {}
+        for metric, (scorer, arguments) in scorings.items():
+            if isinstance(scorer, Scorer):
+                weights, features = map(arguments.get, ("sample_weight", "sensitive_features"))
+                self.scorers[metric] = Pooled(
+                    scorer,
+                    scorer.groups_in(X, features).take(rows) if scorer.by_group else None,
+                    None if weights is None else take_rows(weights, rows),
+                )
+
+    def frames(self, folds: dict[str, list[Fold]], baseline: str) -> dict[str, Any]:
+        """Return the frames of a comparison that are read from each estimator's `folds`."""
+        import pandas as pd
+
+        plain = {name: self._joined([f.predictions for f in of]) for name, of in folds.items()}
+        pooled, differences, by_group = [], [], []
+        for metric, (scorer, groups, weights) in self.scorers.items():
+            decisions = plain
+            if scorer.selection_rate:
+                decisions = {
+                    name: self._joined([fold.top_shares[metric] for fold in of])
+                    for name, of in folds.items()
+                }
+            figures, paired = self._measure(metric, decisions, baseline)
+            pooled, differences = pooled + figures, differences + paired
+            if groups is not None and not by_group:
+                options = {"pos_label": scorer.pos_label, "sample_weight": weights}
+                for name, y_pred in decisions.items():
+                    table = group_table(self.truth, y_pred, sensitive_features=groups, **options)
+                    by_group.append(pd.DataFrame({"estimator": name, **table}))
+        by_label, weights = [], next((of.weights for of in self.scorers.values()), None)
+        for name, y_pred in plain.items():
+            report = label_report(self.truth, y_pred, y_train=self.labels, sample_weight=weights)
+            columns = {"label": list(report.labels), "count": report.counts, "f1": report.f1}
+            by_label.append(pd.DataFrame({"estimator": name, **columns}))
+        for rows in (pooled, differences):
+            rows.sort(key=lambda row: list(folds).index(row[0]))
+        return as_frames(pooled, differences, by_group, by_label)
+
+    def _measure(
+        self, metric: str, decisions: dict[str, Any], baseline: str
+    ) -> tuple[list[Any], list[Any]]:
+        """Return one scorer's rows of ``pooled``, and those of ``pooled_differences``."""
+        (scorer, groups, weights), classes = self.scorers[metric], self.labels.names
+        values, outcomes = {}, {}
+        for name, y_pred in decisions.items():
+            values[name] = scorer.score(self.truth, y_pred, groups, weights, classes)
+            outcomes[name] = read_outcomes(self.truth, y_pred, weights, scorer.pos_label, classes)
+        intervals = PooledIntervals(scorer, groups, outcomes[baseline], self.splits, self.draw)
+        figures, paired = [], []
+        for name, value in values.items():
+            ends, of_difference = intervals.of(outcomes[name])
+            figures.append((name, metric, *_holding(value, ends)))
+            if name != baseline:
+                paired.append((name, metric, *_holding(value - values[baseline], of_difference)))
+        return figures, paired
+
+    def _joined(self, parts: list[Any]) -> Any:
+        """Stack the splits' predictions. Named ones are first given the columns of y."""
+        if isinstance(parts[0], Labels):
+            parts = [match_labels(self.labels, p, ("y", "y_pred"))[1].per_row() for p in parts]
+        return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
-def pool(
-    predictions: dict[str, list[Predictions]], rows: IntArray, y: Any, scorers: dict[str, Pooled]
+def _holding(value: float, ends: tuple[float, float]) -> tuple[float, float, float]:
+    """Return a value and its interval, which rounding must not move past it."""
+    if math.isnan(value + ends[0]):
+        return value, math.nan, math.nan
+    return value, min(ends[0], value), max(ends[1], value)
+
+
+def as_frames(
+    pooled: Sequence[Any] = (),
+    differences: Sequence[Any] = (),
+    by_group: Sequence[Any] = (),
+    by_label: Sequence[Any] = (),
 ) -> dict[str, Any]:
-    """Return the frames ``pooled``, ``by_group`` and ``by_label`` of a comparison."""
+    """Return the pooled frames of a comparison by name. Those of regressors are empty.
+
+    Parameters
+    ----------
+    pooled, differences : sequence of tuples
+        The rows of two frames.
+    by_group, by_label : sequence of DataFrame
+        Each estimator's part of two more.
+    """
     import pandas as pd
 
-    first = next((metric for metric, own in scorers.items() if own.groups is not None), None)
-    pooled, by_group, by_label = [], [], []
-    if predictions:
-        labels = read_labels(y)
-        classes = labels.names
-        # A matrix keeps the labels that no tested row has.
-        truth = (
-            replace(labels, codes=labels.codes[rows]) if labels.is_matrix else take_rows(y, rows)
-        )
-    for name, parts in predictions.items():
-        y_pred = _joined([part.plain for part in parts], labels)
-        decisions = dict.fromkeys(scorers, y_pred) | {
-            metric: _joined([part.top_shares[metric] for part in parts], labels)
-            for metric in parts[0].top_shares
-        }
-        pooled += [
-            (name, metric, scorer.score(truth, decisions[metric], groups, weights, classes))
-            for metric, (scorer, groups, weights) in scorers.items()
-        ]
-        report = label_report(truth, y_pred, y_train=labels)
-        columns = {"label": list(report.labels), "count": report.counts, "f1": report.f1}
-        by_label.append(pd.DataFrame({"estimator": name, **columns}))
-        if first is not None:
-            table = group_table(
-                truth,
-                decisions[first],
-                sensitive_features=scorers[first].groups,
-                pos_label=scorers[first].scorer.pos_label,
-                sample_weight=scorers[first].weights,
-            )
-            by_group.append(pd.DataFrame({"estimator": name, **table}))
     return {
-        "pooled": pd.DataFrame(pooled, columns=["estimator", "metric", "value"]),
+        "pooled": pd.DataFrame(list(pooled), columns=_POOLED),
+        "pooled_differences": pd.DataFrame(list(differences), columns=_POOLED),
         "by_group": pd.concat(by_group or [pd.DataFrame()], ignore_index=True),
         "by_label": pd.concat(by_label or [pd.DataFrame()], ignore_index=True),
     }
-
-
-def _joined(parts: list[Any], labels: Labels) -> Any:
-    """Stack the splits' predictions. Named ones are first given the columns of `labels`."""
-    if isinstance(parts[0], Labels):
-        parts = [match_labels(labels, part, ("y", "y_pred"))[1].per_row() for part in parts]
-    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)

@@ -18,7 +18,8 @@ def fairest_within(
 ) -> Callable[[Mapping[str, Any]], int]:
     """Make a ``refit=`` rule: the fairest candidate that scores nearly the best.
 
-    Ties go to the higher score, and a candidate with a NaN is never chosen.
+    Ties go to the higher score, and a candidate with a NaN is never chosen. The fitted search's
+    method ``score`` uses the scorer `score`.
 
     Parameters
     ----------
@@ -46,13 +47,23 @@ def fairest_within(
     return FairestWithin(max_drop, score, fairness)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FairestWithin(Stored):
     """What `fairest_within` returns. Unlike a closure, it pickles with the search."""
 
     max_drop: float
     score: str
     fairness: str
+
+    # A search's ``score`` looks its ``refit`` up among the names of its scorers, even if that is
+    # a rule. So the rule equals the name of its score.
+    def __eq__(self, other: object) -> bool:
+        return (
+            vars(self) == vars(other) if isinstance(other, FairestWithin) else self.score == other
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.score)
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
         """Return the position of the chosen candidate."""

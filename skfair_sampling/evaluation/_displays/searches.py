@@ -18,7 +18,7 @@ from skfair_sampling._report.canvas import (
     name_ticks,
 )
 from skfair_sampling._report.text import text_of
-from skfair_sampling.evaluation._comparing.refit import mean_scores
+from skfair_sampling.evaluation._comparing.refit import FairestWithin, mean_scores
 from skfair_sampling.exceptions import InputError
 
 _MOST_ANNOTATED = 15
@@ -239,7 +239,7 @@ class GridDisplay(Display):
         x, y : str
             Two of its parameters, in full or by their last part.
         score : str, default=None
-            One of its scorers. None is the only one, or the one named by ``refit``.
+            One of its scorers. None is the only one, or the one that ``refit`` names.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -250,6 +250,7 @@ class GridDisplay(Display):
         """
         results = fitted_attribute(estimator, "cv_results_", "search")
         refit = getattr(estimator, "refit", None)
+        refit = refit.score if isinstance(refit, FairestWithin) else refit
         score = score or (refit if isinstance(refit, str) else "score")
         means = mean_scores(results, score)
         # As text, since the int 1 and the float 1.0 are equal but mean different things.

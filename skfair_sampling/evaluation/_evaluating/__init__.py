@@ -1,0 +1,1 @@
+"""`evaluate`: figures with intervals for scores that exist already."""

@@ -1,0 +1,213 @@
+"""Put an evaluation into sentences, tables and plots."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from skfair_sampling._core.registry import GROUP_METRICS
+from skfair_sampling._report.canvas import MOST_NAMED
+from skfair_sampling._report.glossary import meaning_of, plain_name
+from skfair_sampling._report.page import Figure, Section
+from skfair_sampling._report.text import capitalized, joined, plural, text_of
+from skfair_sampling.evaluation._audit.tables import TidyTable
+from skfair_sampling.evaluation._evaluating.inputs import MACRO
+from skfair_sampling.evaluation._measures.layout import Entry, IntervalPlot, side_by_side
+
+_HEADLINE_METRICS = ("roc_auc", "average_precision", "f1")
+
+
+class Line(NamedTuple):
+    """A row of the table ``scores`` or ``differences``."""
+
+    model: Any
+    label: Any
+    metric: str
+    entry: Entry  # which stands in the model's column, or in that of its difference
+    n: int = 0
+    is_significant: bool = False
+
+    @property
+    def is_better(self) -> bool:
+        """Whether a difference favours the model over the baseline."""
+        is_gap = self.metric in GROUP_METRICS and not GROUP_METRICS[self.metric].is_ratio
+        return (self.entry.value > 0) != is_gap
+
+
+class Layout:
+    """The parts of the report on the tables `scores` and `differences`."""
+
+    def __init__(self, scores: TidyTable, differences: TidyTable, confidence: float) -> None:
+        self.models, self.labels, self.metrics = (
+            list(dict.fromkeys(scores[name])) for name in ("model", "label", "metric")
+        )
+        self.level, self.has_macro = f"{100 * confidence:.6g}%", len(self.labels) > 1
+        self.overall = self.labels[-1]  # the macro mean, or else the only label
+        self.scores = [
+            Line(model, label, metric, Entry(label, model, *numbers), n)
+            for model, label, metric, n, *numbers in zip(*scores.values(), strict=True)
+        ]
+        self.differences = []
+        for model, baseline, label, metric, *numbers, marked in zip(
+            *differences.values(), strict=True
+        ):
+            column = "difference" if self._has_room else f"{model} minus {baseline}"
+            entry = Entry(label, column, *numbers, is_difference=True, mark=" *" if marked else "")
+            self.differences.append(Line(model, label, metric, entry, is_significant=marked))
+
+    @property
+    def _has_room(self) -> bool:
+        return len(self.models) == 2 and "difference" not in self.models
+
+    def title(self) -> str:
+        """Name the report."""
+        if len(self.models) == 1:
+            return "Evaluation" if self.models == ["model"] else f"Evaluation of {self.models[0]}"
+        return (
+            f"Evaluation of {joined(list(map(str, self.models[1:])), 3)} against {self.models[0]}"
+        )
+
+    def findings(self) -> Iterator[str]:
+        """Yield how well the models do, where they differ, and what casts doubt on a figure."""
+        for model in self.models:
+            figures = [
+                f"{plain_name(line.metric)} {line.entry.text}"
+                for line in self._overall(self.scores)
+                if line.model == model and line.metric in _HEADLINE_METRICS
+            ]
+            subject = "The model" if self.models == ["model"] else model
+            yield f"{subject} has {'macro ' if self.has_macro else ''}{joined(figures)}."
+        for model in self.models[1:]:
+            yield from self._overall_differences(model)
+            yield from self._label_differences(model)
+        for model in self.models:
+            backwards = [
+                text_of(line.label)
+                for line in self.scores
+                if (line.model, line.metric) == (model, "roc_auc") and _is_backwards(line)
+            ]
+            if backwards:
+                yield (
+                    f"{model} ranks {joined(backwards)} worse than chance. Check that its high "
+                    "scores mean the label, and that its columns are in the labels' order."
+                )
+
+    def _overall(self, lines: list[Line]) -> list[Line]:
+        return [line for line in lines if line.label == self.overall]
+
+    def _overall_differences(self, model: Any) -> Iterator[str]:
+        lines = [line for line in self._overall(self.differences) if line.model == model]
+        start = "On average over the labels, " if self.has_macro else ""
+        for word, is_better in (("better", True), ("worse", False)):
+            figures = [
+                f"{plain_name(line.metric)} by {_size(line.entry)}"
+                for line in lines
+                if line.is_significant and line.is_better == is_better
+            ]
+            if figures:
+                yield f"{start}{model} is {word} than {self.models[0]} in {joined(figures, 12)}."
+        if unclear := [plain_name(line.metric) for line in lines if not line.is_significant]:
+            which = "any metric" if len(unclear) == len(lines) else joined(unclear, 12)
+            yield (
+                f"These rows do not show whether {model} or {self.models[0]} is better"
+                f"{' on average' if self.has_macro else ''} in {which}."
+            )
+
+    def _label_differences(self, model: Any) -> Iterator[str]:
+        if not self.has_macro:
+            return
+        lines = [
+            line
+            for line in self.differences
+            if line.model == model and line.is_significant and line.label != MACRO
+        ]
+        if not lines:
+            yield f"For no single label is a difference of {model} beyond chance."
+        for word, is_better in (("better", True), ("worse", False)):
+            labels: dict[str, list[str]] = {metric: [] for metric in self.metrics}
+            for line in lines:
+                if line.is_better == is_better:
+                    labels[line.metric].append(text_of(line.label))
+            parts = [f"in {plain_name(m)} for {joined(of, 4)}" for m, of in labels.items() if of]
+            if parts:
+                yield f"By label, {model} is {word} {'; '.join(parts)}."
+
+    def overall_table(self) -> Section:
+        """Return the means over labels, or the figures of the only label."""
+        entries = []
+        for line in self._overall(self.scores + self.differences):
+            entry = line.entry._replace(row=plain_name(line.metric))
+            if self.has_macro and 0 < line.n < len(self.labels) - 1:
+                entry = entry._replace(mark=f", of {plural(line.n, 'label')}")
+            entries.append(entry)
+        text = f"Brackets hold {self.level} intervals."
+        if self.differences:
+            text += (
+                f" Differences are from {self.models[0]}, on the same rows. An interval is for its "
+                "own figure. A * marks a difference beyond chance, allowing for all of them."
+            )
+        if GROUP_METRICS.keys() & set(self.metrics):
+            text += " A gap is best at 0, and every other figure at 1."
+        return Section(
+            "Means over labels" if self.has_macro else "Figures", text, side_by_side(entries)
+        )
+
+    def label_sections(self) -> Iterator[Section]:
+        """Yield plots of the main metrics, and then a table of each metric, by label."""
+        if not self.has_macro:
+            return
+        shown = set(self.labels[:MOST_NAMED]) - {MACRO}
+        figures = [
+            Figure(
+                capitalized(plain_name(metric)),
+                [
+                    IntervalPlot(
+                        x.entry for x in self.scores if x.metric == metric and x.label in shown
+                    )
+                ],
+            )
+            for metric in self.metrics
+            if metric in _HEADLINE_METRICS
+        ]
+        text = f"Each line is a {self.level} interval."
+        if len(shown) < len(self.labels) - 1:
+            text += f" The plots show the first {MOST_NAMED} labels."
+        if self.differences:
+            text += " Two that overlap can still differ, since the models share their rows."
+        yield Section("By label", text, figures=figures)
+        for metric in self.metrics:
+            entries = [x.entry for x in self.scores + self.differences if x.metric == metric]
+            table = side_by_side(entries, "label")
+            yield Section(capitalized(plain_name(metric)), "", table, level=3)
+
+    def method(self) -> Section:
+        """Return the section on the method, and on what it cannot show."""
+        points = [
+            "The intervals say how far a figure may be from that of many more rows from the same "
+            "source. They do not cover training the model again, or a change of source. They "
+            "hold only if these rows had no part in training, or in choosing the thresholds.",
+            "Each interval is Clopper and Pearson's, for the number of independent rows that "
+            "would be as uncertain. Those of means and differences combine these, and allow for "
+            "the rows that they share.",
+            "Average precision and the widest gap between groups both run high in small samples. "
+            "Their intervals allow for that, so a figure can lie at one end of its interval.",
+        ]
+        if self.differences:
+            points.append(
+                f"Holm's correction allows for all {len(self.differences):,} comparisons. If the "
+                f"models are equally good, at least {self.level} of such reports mark none."
+            )
+        return Section("Method and limits", "", points=points)
+
+    def meanings(self) -> dict[str, str]:
+        """Say what each metric means."""
+        return {capitalized(plain_name(metric)): meaning_of(metric) for metric in self.metrics}
+
+
+def _is_backwards(line: Line) -> bool:
+    """Tell whether a ROC AUC is below 0.5 by more than the whole width of its interval."""
+    return line.label != MACRO and 0.5 - line.entry.value > line.entry.high - line.entry.low
+
+
+def _size(difference: Entry) -> str:
+    """Write a difference and its interval without their sign."""
+    low, high = sorted(map(abs, (difference.low, difference.high)))
+    return Entry(None, None, abs(difference.value), low, high).text

@@ -1,0 +1,1 @@
+"""Figures with intervals that `evaluate` and `compare` can average and subtract."""
