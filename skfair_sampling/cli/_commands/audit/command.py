@@ -22,7 +22,6 @@ from skfair_sampling.cli._commands.audit.groups import (
 )
 from skfair_sampling.cli._commands.audit.limits import Measured, Verdict, judge, read_limits
 from skfair_sampling.cli._commands.audit.outcomes import read_outcomes
-from skfair_sampling.cli._flags.checks import in_flags
 from skfair_sampling.cli._formats.source import read_source
 from skfair_sampling.cli._formats.writing import check_destinations
 from skfair_sampling.cli._terminal.messages import say
@@ -100,7 +99,7 @@ def run(options: Namespace) -> int:
             n: [own[n] for own in values] for n in values[0]
         }
     if result:
-        result = replace(result, notes=(*map(in_flags, result.notes), *left_out))
+        result = replace(result, notes=(*result.notes, *left_out))
     _show(options, result, verdicts, facts, tables, has_decisions)
     return 1 if failed else 0
 
