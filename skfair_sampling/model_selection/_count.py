@@ -57,8 +57,7 @@ def count_units(
     counts = sets if objects is None else objects[rows]
     stratified, extras = [_ones(n_cells), counts], []
     if labels.unknown is not None:
-        unknown = labels.unknown[labels.codes[rows]]
-        stratified.append(sparse.csr_array(~unknown[:, np.unique(unknown.indices)].toarray()))
+        stratified.append(_known(labels.unknown[labels.codes[rows]]))
     if objects is not None:
         extras.append(sets[:, np.unique(counts.indices[counts.data > 1])])
     if sensitive is not None:
@@ -77,6 +76,12 @@ def count_units(
 def count_pairs(first: IntArray, second: IntArray, shape: tuple[int, int]) -> sparse.csr_array:
     """Count how often each pair of codes occurs."""
     return sparse.csr_array((np.ones(len(first), dtype=np.int64), (first, second)), shape=shape)
+
+
+def _known(unknown: sparse.csr_array) -> sparse.csr_array:
+    """Mark the known rows of the labels that have `unknown` ones. Equal columns become one."""
+    by_label = sparse.csr_array(unknown[:, np.unique(unknown.indices)].T)
+    return sparse.csr_array(~_fold(by_label)[1].toarray().T)
 
 
 def _pairs(sets: sparse.csr_array, group: IntArray, n_groups: int) -> sparse.csr_array:

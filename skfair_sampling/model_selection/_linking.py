@@ -21,7 +21,7 @@ from skfair_sampling._core.inputs.containers import (
 )
 from skfair_sampling._core.inputs.factorize import factorize
 from skfair_sampling._core.inputs.frames import is_pandas
-from skfair_sampling._core.inputs.related import plain_ids, row_name
+from skfair_sampling._core.inputs.related import loose_ids, row_name
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import argument
 from skfair_sampling.exceptions import InputError, SplitWarning
@@ -42,7 +42,7 @@ def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
     ----------
     *ids : array-like of shape (n_rows,) or (n_rows, n_columns)
         Columns such as the patient, the family, or the text itself. Each column is compared
-        only with itself. A missing or blank value links nothing. Letter case, outer spaces and
+        only with itself. A missing or blank value links nothing. Letter case, spacing and
         the way that a whole number is written (7, 7.0, ``"007"``) make no difference.
     pairs : array-like of shape (n_pairs, 2), default=None
         The positions of rows that are related, as a finder of near duplicates gives them. If
@@ -139,7 +139,7 @@ def _codes(column: Any) -> IntArray:
     """Give a number to each id. Every row whose id is missing gets a new one."""
     codes, values = _distinct(column)
     if values.dtype.kind not in "biufmM":
-        texts = list(map(str.casefold, plain_ids(values.tolist())))
+        texts = loose_ids(values.tolist())
         if "" in texts or len(set(texts)) < len(texts):
             first = {"": -1}
             same_as = [first.setdefault(text, code) for code, text in enumerate(texts)]

@@ -9,11 +9,13 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import tally
 from skfair_sampling._core.inputs.containers import as_array, as_table, column_at, count_columns
-from skfair_sampling._core.inputs.frames import given_names, is_pandas
+from skfair_sampling._core.inputs.frames import declared_values, given_names, is_pandas
+from skfair_sampling._core.inputs.parameters import is_real
 from skfair_sampling._core.outcomes.labels import Labels, check_plausible, read_labels
 from skfair_sampling.exceptions import InputError
 
 MOST_OBJECTS = 1_000_000  # of one label in one row
+_LEAST_SERIAL = 20  # fewer rows may count 1, 2, 3 and so on by chance
 
 
 def read_objects(y: Any) -> tuple[Labels, sparse.csr_array | None]:
@@ -22,12 +24,17 @@ def read_objects(y: Any) -> tuple[Labels, sparse.csr_array | None]:
     The counts have the shape (n_rows, n_labels).
     """
     try:
-        labels = read_labels(y, unknown=True)
+        labels = read_labels(y, unknown=True, unknown_classes=True)
     except InputError:
         counts = _count_matrix(y)
         if counts is None:
             raise
     else:
+        if labels.unknown is not None and len(labels.names) < 2:
+            raise InputError(
+                f"y has missing values, and no class but {labels.names}. A missing class counts "
+                'as unknown, but these probably mean "no". Fill them in.'
+            )
         return labels, _repeats_in_lists(y, labels) if labels.is_lists else None
     _check_counts(y, counts)
     labels = read_labels(counts.sign(), unknown=True, trusted=True)
@@ -78,6 +85,22 @@ def _check_counts(y: Any, counts: sparse.csr_array) -> None:
             "y holds 1 and 2 but no 0, so these are codes, and no counts of objects. Write 1 "
             "where a row has the label, and 0 where it has not."
         )
+    for column, name in enumerate(given_names(y) or ()):
+        if declared_values(column_at(y, column)) is not None:
+            raise InputError(
+                f"y has the categorical column {name!r}, and numbers up to {largest:g}. Pass one "
+                "column of classes as y, and any others as sensitive_features. If the numbers "
+                "count objects, make them plain integers."
+            )
+    n_rows = counts.shape[0]
+    is_full = tally(counts.indices, counts.shape[1]) >= max(n_rows, _LEAST_SERIAL) - 1
+    for column in np.flatnonzero(is_full):
+        if (np.diff(np.sort(counts[:, [column]].toarray().ravel())) == 1).all():
+            name = (given_names(y) or range(counts.shape[1]))[column]
+            raise InputError(
+                f"Column {name!r} numbers the rows, and is no label or count of objects. Leave it "
+                "out of the labels."
+            )
 
 
 def _repeats_in_lists(y: Any, labels: Labels) -> sparse.csr_array | None:
@@ -87,6 +110,12 @@ def _repeats_in_lists(y: Any, labels: Labels) -> sparse.csr_array | None:
     starts = np.cumsum([0, *map(len, cells)])
     if starts[-1] == tally(labels.codes, labels.sets.shape[0]) @ np.diff(labels.sets.indptr):
         return None
+    if len(cells) > 1 and not np.ptp(np.diff(starts)) and all(map(is_real, labels.names)):
+        raise InputError(
+            "y holds equally long lists in which numbers repeat, so they could be counts or "
+            "labels. If they count objects, pass numpy.stack(y). If they are labels, pass "
+            "[set(row) for row in y], or write them as text to count the repeats."
+        )
     position = {name: column for column, name in enumerate(labels.names)}
     columns = [position[name] for name in chain.from_iterable(cells)]
     counts = sparse.csr_array((np.ones(len(columns), np.int64), columns, starts), labels.shape)

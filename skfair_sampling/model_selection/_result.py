@@ -33,7 +33,7 @@ class SplitResult(Stored):
     deviation : int
         The sum, over parts and labels, of the rows by which a count is not exact. With
         sensitive groups, the sum is over the (label, sensitive group) pairs too, and with
-        unknown labels, over each label's known rows.
+        unknown labels, over each label's known rows, of which equal sets count once.
     status : {"optimal", "feasible"}
         ``"optimal"`` only when it is proven that no split with the same fixed rows
         is better.
@@ -117,6 +117,8 @@ class SplitResult(Stored):
             f"deviation {self.deviation:,}, {self.status}",
             *(name.ljust(left) + "".join(f"{n:{width},}" for n in row) for name, row in table),
         ]
+        if self.label_rows is not None:
+            lines.append("The labels count objects, of which a row may have several.")
         if len(rarest) < len(self.labels):
             lines.append(f"These are the {len(rarest)} rarest of {len(self.labels):,} labels.")
         return "\n".join([*lines, *self.shortfalls])

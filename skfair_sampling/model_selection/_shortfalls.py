@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray, tally
-from skfair_sampling._core.inputs.related import Related, row_name
+from skfair_sampling._core.inputs.related import Related
 from skfair_sampling._core.wording import argument, listed, way_out
 from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 
@@ -49,18 +49,17 @@ def no_repeats() -> str:
 
 
 def large_groups(problem: SplitProblem, related: Related, part_of_group: IntArray) -> Iterator[str]:
-    """Name the groups that alone have more rows than their part should."""
+    """Name the worst of the groups that alone have more rows than their part should."""
     sizes = tally(related.codes, len(related.names))
     room = problem.exact[1][part_of_group, ROWS]
-    too_large = np.flatnonzero(sizes > room)
-    if len(too_large):
-        worst, *others = too_large[np.argsort((room - sizes)[too_large], kind="stable")]
-        also = f" Also too large: {listed([related.names[g] for g in others])}." if others else ""
-        first = int(np.argmax(related.codes == worst))
+    if n_too_large := np.count_nonzero(sizes > room):
+        worst = int(np.argmax(sizes - room))
+        first = related.row_name(int(np.argmax(related.codes == worst)))
+        also = f" In all, {n_too_large:,} sets are too large." if n_too_large > 1 else ""
         yield (
-            f"The set of related rows {related.names[worst]!r} is too large for its part: it has "
-            f"{sizes[worst]:,} rows, beginning with {row_name(first)}, and the part should have "
-            f"{room[worst]:,}.{also} Use fewer or larger parts, or drop some of its rows."
+            f"The set of related rows that begins with {first} is too large for its part: it has "
+            f"{sizes[worst]:,} rows, and the part should have {room[worst]:,}.{also} Use fewer or "
+            "larger parts, or drop some of its rows."
         )
 
 

@@ -50,9 +50,9 @@ def stratified_split(
     Parameters
     ----------
     y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
-        A 0/1 matrix of labels, a list of labels for each row, or a vector of classes. A
+        A 0/1 matrix of labels, a list of labels for each row, or one column of classes. A
         matrix of counts, or labels repeated in a list, stand for objects, which are then
-        shared out. NaN in a matrix is unknown, and each label's known rows are shared out.
+        shared out. NaN is unknown, and each label's known rows are shared out.
     sizes : sequence of float or of int
         The size of each part: shares that add up to 1, or rows that add up to n_rows.
     groups : array-like of shape (n_rows,), default=None
@@ -118,7 +118,7 @@ def stratified_split(
 def rows_in_memory(y: Any, **others: Any) -> int:
     """Refuse a missing y, and lazy collections. Return the number of rows.
 
-    It warns if the arguments hold one pandas index in different orders.
+    Arguments that hold one pandas index in different orders are refused too.
     """
     if y is None:
         raise InputError("A stratified split needs the labels, but y is None. Pass y.")

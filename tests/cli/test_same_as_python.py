@@ -9,12 +9,12 @@ import pytest
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.model_selection import stratified_split
+from skfair_sampling.model_selection import related_rows, stratified_split
 
 LABELS, SENSITIVE = ["Red Oak", "elm_tree"], ["site", "sex"]  # in another order than the table's
 LINES = {
     "split": "--labels 'red oak' ELM_TREE --group patient --sizes 0.75 0.25",
-    "select": "--labels 'red oak' ELM_TREE --group patient --max-per-group 2 --k 60",
+    "select": "--labels 'red oak' ELM_TREE --group patient --max-per-group 2 --k 40",
     "debias": "--label Hired",
 }
 
@@ -36,7 +36,7 @@ def in_python(command, table):
     per_row["groups"] = table["patient"]
     if command == "split":
         return stratified_split(table[LABELS], (0.75, 0.25), random_state=0, **per_row).parts
-    sampler = FairerCoverageSampler(60, max_per_group=2, random_state=0)
+    sampler = FairerCoverageSampler(40, max_per_group=2, random_state=0)
     return sampler.fit(table, table[LABELS], **per_row).sample_indices_
 
 
@@ -46,6 +46,9 @@ def in_python(command, table):
     [
         ("patient", lambda id_: f" {id_}.0", "", ""),
         ("patient", lambda id_: f"{id_:05}", "", ""),
+        ("patient", lambda id_: f"{id_:.2e}", "", ""),
+        ("patient", lambda id_: f"\u200b{id_}", "", ""),
+        ("patient", lambda id_: f"'{id_}", "", "split select"),
         ("patient", lambda id_: None, "", "split select"),
         ("patient", lambda id_: "pP"[id_ % 2], "", "split select"),
         ("sex", lambda sex: None, "", ""),
@@ -101,3 +104,25 @@ def test_a_sample_has_a_label_if_any_row_has_it_and_else_it_may_be_unknown(run):
     parts = pd.read_csv("out.csv").groupby("image")["split"].first()
     assert parts.tolist() == stratified_split(y, (0.5, 0.5), random_state=0).parts.tolist()
     assert [row["before"] for row in run(f"select {line} --k 4").json["labels"]] == [2, 2]
+
+
+@pytest.mark.parametrize("command", ["split", "select"])
+def test_several_ids_link_the_same_rows(run, command):
+    table = clean()
+    table["family"] = [[f"Lee {row // 9}", f"lee_{row // 9}", None][row % 3] for row in range(240)]
+    table.to_csv("a.csv", index=False)
+    flags = LINES[command].replace("patient", "patient family")
+    run(f"{command} a.csv {flags} --sensitive site sex --seed 0 -o out.csv")
+    written = pd.read_csv("out.csv")
+    found = written["split"] == "test" if command == "split" else written["row"]
+    table["patient"] = related_rows(table["patient"], table["family"])
+    assert found.tolist() == in_python(command, table).tolist()
+
+
+def test_one_column_with_unknown_cells_is_split_alike(run):
+    table = clean()
+    table.loc[::4, "hired"] = None
+    table.to_csv("a.csv", index=False)
+    run("split a.csv --labels hired --unknown '' --group patient --folds 3 --seed 0 -o out.csv")
+    split = stratified_split(table["hired"], [1 / 3] * 3, groups=table["patient"], random_state=0)
+    assert pd.read_csv("out.csv")["split"].tolist() == split.parts.tolist()

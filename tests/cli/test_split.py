@@ -160,3 +160,24 @@ def test_the_boxes_of_an_image_stay_together_and_are_shared_out(run, cases):
     run("split b.csv --labels tag --id image --folds 3 --extend -o c.csv")
     assert list(read("c.csv")["split"][3:]) == list(first["split"])
     assert read("c.csv").groupby("image")["split"].nunique().max() == 1
+
+
+def test_cut_samples_are_named_by_their_lines_and_ids(run):
+    rows = "a,7,oak,train\na,7,elm,train\nb,8,oak,test\nb,8,oak,test\nc,7,elm,test\n"
+    Path("a.csv").write_text("image,plot,tag,split\n" + rows)
+    line = "split a.csv --labels tag --id image --sizes 0.5 0.5 --extend --group"
+    named = "line 2 (image 'a', plot '7') and line 6 (image 'c', plot '7') are in different parts"
+    assert named in run(f"{line} plot", 2).err
+    assert "repeats" not in run(f"{line} image --report a.html").err
+    assert "with each image as one row" in Path("a.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("flags", ["patient --case merge", "patient family"])
+def test_no_patient_is_cut_by_the_spelling_of_its_id(run, flags):
+    forms = ["ann lee {}", "Ann_Lee_{}", "ann  lee {}.", "'ann lee {}'"]
+    patient = [form.format(number) for number in range(10) for form in forms]
+    pd.DataFrame({"patient": patient, "family": "", "y": [0, 1] * 20}).to_csv("a.csv")
+    line = "split a.csv --labels y --folds 2 -o out.csv --group"
+    assert "--case merge" in run(f"{line} patient", 2).err
+    run(f"{line} {flags}")
+    assert (read("out.csv").groupby(np.arange(40) // 4)["split"].nunique() == 1).all()

@@ -33,6 +33,11 @@ def test_spellings_link_and_blanks_do_not():
     assert ids == before
 
 
+def test_accents_are_the_same_however_they_are_stored():
+    ids = ["Jos\u00e9", "Jose\u0301", "Jose", "JOS\u00c9"]
+    assert related_rows(ids).tolist() == [0, 0, 2, 0]
+
+
 def test_columns_are_compared_only_with_themselves():
     assert related_rows([1, 2, 3], [2, 1, 1]).tolist() == [0, 1, 1]
     assert related_rows(range(3), pairs=[(2, 0)]).tolist() == [0, 1, 0]

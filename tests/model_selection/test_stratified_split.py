@@ -13,7 +13,7 @@ from scipy import sparse
 from benchmarks import datasets
 from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling.exceptions import InputError, SplitWarning
-from skfair_sampling.model_selection import _plan, _split, stratified_split
+from skfair_sampling.model_selection import _plan, _split, related_rows, stratified_split
 from skfair_sampling.model_selection._inner import inner_splits
 
 THREE = (0.7, 0.15, 0.15)
@@ -221,7 +221,7 @@ def test_a_patient_too_large_for_a_part_is_named():
     patient = ["Ann"] * 50 + [f"p{i}" for i in range(50)]
     with pytest.warns(SplitWarning) as caught:
         stratified_split(np.arange(100) % 2, FIVE, groups=patient, random_state=0)
-    assert "'Ann' is too large for its part: it has 50 rows" in str(caught[0].message)
+    assert "row 0 (id 'Ann') is too large for its part: it has 50 rows" in str(caught[0].message)
     assert "where about 20, 20" in str(caught[1].message)
 
 
@@ -242,7 +242,7 @@ def test_a_patient_too_large_for_a_part_is_named():
         ({"groups": np.ones((6, 2))}, "one value for each row"),
         ({"sensitive_features": [1, 2]}, "sensitive_features has 2 rows"),
         ({"groups": ["a", "a", " ", "b", "b", "c"]}, "missing value in 1 of its rows"),
-        ({"groups": ["a", "a", "A", "b", "b", "c"]}, "both 'A' and 'a'"),
+        ({"groups": ["a", "a", "A", "b", "b", "c"]}, "both '[Aa]' and '[Aa]'"),
         ({"fixed": [0, 1]}, "fixed has 2 rows but y has 6"),
         ({"fixed": [0, 1, 2, -1, -1, -1]}, "from 0 to 1, or -1 .* found 2"),
         ({"fixed": [0, 1, None, -1, -1, -1]}, "found None"),
@@ -252,12 +252,16 @@ def test_a_patient_too_large_for_a_part_is_named():
         ({"fixed": [0] * 6}, "leave 1 of the 2 parts empty"),
         (
             {"fixed": [0, -1, 1, 1, 0, -1], "groups": list("aaabcc")},
-            "row 0 and row 2 are in different parts, though groups has 'a'",
+            r"row 0 \(id 'a'\) and row 2 \(id 'a'\) are in different parts",
         ),
         ({"y": [[0, 2], [1, 3]] * 3}, "counts or labels"),
         ({"y": np.array([[1, 2], [2, 1]] * 3)}, "1 and 2 but no 0"),
         ({"y": np.array([[0, 2], [-1, 1]] * 3)}, "only 0 and 1"),
         ({"y": np.array([[0, 2], [1e9, 1]] * 3)}, "over the limit"),
+        ({"y": pd.Series([[0, 0, 2], [1, 3, 0]] * 3)}, "counts or labels"),
+        ({"y": pd.DataFrame({"a": [0, 1] * 3, "b": pd.Categorical([0, 2] * 3)})}, "column 'b'"),
+        ({"y": pd.DataFrame({"id": range(30), "a": [0, 1] * 15})}, "'id' numbers the rows"),
+        ({"y": [1, None] * 3}, r"no class but \[1\]"),
         ({"y": None}, "y is None"),
         ({"y": np.linspace(0, 1, 6)}, "continuous"),
         ({"y": np.zeros((0, 3))}, "the data has 0"),
@@ -293,12 +297,30 @@ def test_a_hold_out_trains_on_a_label_of_one_patient_and_does_not_warn(share):
     assert len(held) == round(share * 300)
 
 
-@pytest.mark.parametrize("spelling", [str, float, " {}".format, "{}.0".format, "{:05}".format])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *(str, float, b"%d".__mod__),
+        *(form.format for form in (" {}", "{}.0", "{:05}", "{:+}", "{:.1e}", "\ufeff{}")),
+    ],
+)
 def test_an_id_is_the_same_in_any_type_or_spelling(spelling):
     ids = pd.Series([*range(100), *map(spelling, range(100))], dtype=object)
     split = stratified_split([0, 1] * 100, (0.5, 0.5), groups=ids, random_state=0)
     assert split.n_groups == (50, 50)
     assert (split.parts[:100] == split.parts[100:]).all()
+
+
+@pytest.mark.parametrize(
+    "other", ["DE LEE 7", "de  lee 7", "de_lee_7", "'de lee 7'", "de lee \uff17"]
+)
+def test_an_id_that_may_be_another_is_refused_and_both_ways_out_work(other):
+    ids, y = ["de lee 7", other, "a", "a", "b", "b"], [0, 1] * 3
+    with pytest.raises(InputError, match="holds both"):
+        stratified_split(y, (0.5, 0.5), groups=ids)
+    assert related_rows(ids).tolist() == [0, 0, 2, 2, 4, 4]
+    apart = np.unique(ids, return_inverse=True)[1]
+    assert sum(quietly(y, (0.5, 0.5), groups=apart).n_groups) == 4
 
 
 def test_ids_that_never_repeat_get_a_warning():
@@ -351,6 +373,7 @@ def test_objects_are_shared_out_in_any_container(seed):
     assert first.label_counts.tolist() == counted(counts, first).tolist() == [[92, 80], [23, 20]]
     assert first.label_rows.tolist() == [[16, 80], [4, 20]]
     assert (first.deviation, first.status) == (0, "optimal")
+    assert "count objects" in repr(first)
     for y in (lists, pa.array(lists), counts, sparse.csr_array(counts), frame.astype("Int64")):
         assert (stratified_split(y, (0.8, 0.2), random_state=seed).parts == first.parts).all()
     assert stratified_split(pa.table(frame), (0.8, 0.2)).labels == ("bird", "car")
@@ -385,3 +408,10 @@ def test_positive_and_known_rows_are_shared_out(most):
     assert (again.parts == split.parts).all()
     with pytest.raises(ValueError, match="no 0 for 'a'"):
         stratified_split(pd.DataFrame({"a": [most, None] * 2, "b": [0, 1] * 2}), (0.5, 0.5))
+
+
+def test_one_column_may_have_unknown_rows_too():
+    y = np.repeat([0, 1, np.nan], [60, 10, 30])
+    split = stratified_split(y, (0.8, 0.2), random_state=0)
+    assert split.label_counts.tolist() == [[48, 8], [12, 2]]
+    assert [np.isnan(y[rows]).sum() for rows in split.indices] == [24, 6]

@@ -1,8 +1,12 @@
 """Read scikit-learn's ``groups``: rows that belong together, such as one patient's."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from decimal import Decimal
 from math import inf
 from typing import Any
 
@@ -11,11 +15,15 @@ import numpy as np
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.containers import as_table, check_rows, column_at, count_columns
 from skfair_sampling._core.inputs.factorize import factorize, kind_of
-from skfair_sampling._core.inputs.spelling import check_one_spelling
+from skfair_sampling._core.inputs.spelling import value_spelling
 from skfair_sampling._core.wording import argument, way_out
 from skfair_sampling.exceptions import InputError
 
-_WHOLE_NUMBER = re.compile(r"0*(-?\d+)(?:\.0*)?")
+_NUMBER = re.compile(r"[+-]?\d+(\.0*|(\.\d+)?[eE]\+\d\d?)?", re.ASCII)  # R writes 1e+05
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+# Most ids are like this, and can differ from another such in nothing but letter case.
+_SIMPLE = re.compile(r"[A-Za-z][A-Za-z/-]*[0-9][A-Za-z0-9/-]*|[1-9][0-9]*")
+_NAMER: ContextVar[Callable[[int], str] | None] = ContextVar("namer", default=None)
 
 
 @dataclass(frozen=True)
@@ -25,11 +33,15 @@ class Related:
     codes: IntArray  # (n_rows,): the group that each row is in
     names: list[Any]  # of the groups
 
+    def row_name(self, position: int) -> str:
+        """Name a row and its id, for a message."""
+        return row_name(position, f" (id {self.names[self.codes[position]]!r})")
+
 
 def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups") -> Related:
     """Check scikit-learn's `groups`, and number its values.
 
-    Values that `plain_ids` writes alike are one. Other spellings of one value are refused.
+    Values that `plain_ids` writes alike are one. Those that only `loose_ids` does are refused.
 
     Parameters
     ----------
@@ -61,12 +73,7 @@ def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups
             + way_out("pass related_rows(groups) if they have none.", "give each an id of its own.")
         )
     first_spelling = dict(zip(texts[::-1], names[::-1], strict=True))
-    advice = way_out(
-        "Or pass related_rows(groups), which ignores letter case. If they differ, pass "
-        "numpy.unique(groups, return_inverse=True)[1].",
-        "Or pass --case merge. If they differ, pass --case keep.",
-    )
-    check_one_spelling(list(dict.fromkeys(texts)), argument(name), advice)
+    _check_one_spelling(first_spelling, name)
     if len(first_spelling) == len(names):
         return Related(codes, names)
     # Whole numbers keep their order, so that a seed gives the split that clean ids would get.
@@ -76,20 +83,59 @@ def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups
     return Related(renumbered[codes], [first_spelling[text] for text in merged])
 
 
+def _check_one_spelling(values: dict[str, Any], name: str) -> None:
+    """Refuse ids that may or may not be one. `values` are keyed by their `plain_ids`."""
+    seen: dict[str, Any] = {}
+    for key, value in zip(loose_ids(values), values.values(), strict=True):
+        if seen.setdefault(key, value) is not value:
+            raise InputError(
+                f"{argument(name)} holds both {value!r} and {seen[key]!r}. If they are the same, "
+                + way_out(
+                    "pass related_rows(groups), which links them. If they differ, pass "
+                    "numpy.unique(groups, return_inverse=True)[1].",
+                    "pass --case merge. If they differ, pass --case keep.",
+                )
+            )
+
+
 def plain_ids(values: Iterable[Any]) -> list[str]:
-    """Write ids as text, so that 7, 7.0, " 7" and "007" are all "7".
+    """Write ids as text, so that 7, 7.0, " 7", b"7" and "007" are all "7".
 
     One id gets such spellings when tables from several sources are joined.
     """
-    texts = map(str.strip, map(str, values))
+    return [text if _SIMPLE.fullmatch(text) else _plain(text) for text in map(_text, values)]
+
+
+def loose_ids(values: Iterable[Any]) -> list[str]:
+    """Do as `plain_ids`, and also drop letter case, inner spacing, quotes and the like."""
     return [
-        number[1]
-        if ("." in text or text[:1] == "0") and (number := _WHOLE_NUMBER.fullmatch(text))
-        else text
-        for text in texts
+        text.lower() if _SIMPLE.fullmatch(text) else _plain(value_spelling(_plain(text)))
+        for text in map(_text, values)
     ]
 
 
-def row_name(position: int) -> str:
-    """Name a row for a message. Python counts rows from 0, and the command line from 1."""
-    return way_out(f"row {position}", f"row {position + 1}")
+def _text(value: Any) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _plain(text: str) -> str:
+    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+    if _NUMBER.fullmatch(text) and (number := Decimal(text)) == number.to_integral_value():
+        return f"{number.to_integral_value():f}"
+    return text
+
+
+@contextmanager
+def naming_rows(namer: Callable[[int], str]) -> Iterator[None]:
+    """Make messages name a row as `namer` does, such as by its line in a file."""
+    token = _NAMER.set(namer)
+    try:
+        yield
+    finally:
+        _NAMER.reset(token)
+
+
+def row_name(position: int, detail: str = "") -> str:
+    """Name a row for a message: as `naming_rows` says, or by its position and the `detail`."""
+    namer = _NAMER.get()
+    return f"row {position}{detail}" if namer is None else namer(position)

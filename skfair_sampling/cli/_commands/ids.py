@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -93,6 +93,23 @@ def _find(pattern: re.Pattern[str], cell: Any, column: Column, where: Where) -> 
 def _without_gaps(column: Column) -> list[Any]:
     cells = zip(column.distinct, _values.gaps(column), strict=True)
     return [None if is_gap else cell for cell, is_gap in cells]
+
+
+def row_namer(source: Source, samples: "Samples | None") -> Callable[[int], str]:
+    """Return what names a row, or one of the `samples`, by its place in the input and its ids."""
+    columns = dict.fromkeys([*source.found.get("id", []), *source.found.get("group", [])])
+
+    def name(position: int) -> str:
+        row = int(position if samples is None else samples.first_rows[position])
+        ids = [f"{source.table.field(i).name} {source.table[i][row].as_py()!r}" for i in columns]
+        return f"{source.place(row)} ({', '.join(ids)})" if ids else source.place(row)
+
+    return name
+
+
+def report_title(title: str, options: Namespace) -> str:
+    """Say in a report's `title` that with --id, its rows are samples."""
+    return f"{title}, with each {options.id} as one row" if options.id else title
 
 
 def part_column(header: list[str], options: Namespace) -> int | None:

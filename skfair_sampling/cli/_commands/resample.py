@@ -10,9 +10,10 @@ import numpy as np
 from skfair_sampling._core.arrays import BoolArray
 from skfair_sampling._core.extras import require
 from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.inputs.related import naming_rows
 from skfair_sampling.cli._cells.columns import Interpret
 from skfair_sampling.cli._cells.names import Wanted
-from skfair_sampling.cli._commands.ids import Samples, part_column, rows_to_resample
+from skfair_sampling.cli._commands.ids import Samples, part_column, row_namer, rows_to_resample
 from skfair_sampling.cli._formats.source import Source, folder_of, read_source
 from skfair_sampling.cli._formats.writing import check_destinations, write_rows
 from skfair_sampling.cli._terminal.output import stage
@@ -61,8 +62,8 @@ def resample(
         in_part = _in_part(whole, options)
         source = whole if in_part.all() else whole.only_rows(np.flatnonzero(in_part))
         samples = Samples.read(source, options) if wanted.get("id") else None
+    with stage("Choosing rows"), naming_rows(row_namer(source, samples)):
         arguments = _arguments(source, samples, interpret, options)
-    with stage("Choosing rows"):
         n_units = len(arguments["y"])
         sampler.fit(np.empty((n_units, 0)), **arguments)
     times = np.bincount(sampler.sample_indices_, minlength=n_units)

@@ -11,7 +11,7 @@ from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Columns, Readers, Where, only
 from skfair_sampling.cli._cells.label_sets import label_reader
-from skfair_sampling.cli._commands.ids import read_groups
+from skfair_sampling.cli._commands.ids import read_groups, report_title
 from skfair_sampling.cli._commands.resample import resample, seed_of
 from skfair_sampling.cli._terminal.output import present, save_report
 from skfair_sampling.coverage import FairerCoverageSampler
@@ -66,7 +66,7 @@ def run(options: Namespace) -> int:
     for name in ("status", "unfairness", "objective_value", "bound", "gap"):
         facts[name] = getattr(result, name)
     facts["seed"] = sampler.random_state
-    save_report(options, "Selection", result.to_html, sampler.random_state)
+    save_report(options, report_title("Selection", options), result.to_html, sampler.random_state)
     present(options, facts, {"labels": table})
     return 0
 

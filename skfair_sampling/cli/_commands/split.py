@@ -12,12 +12,20 @@ import pyarrow as pa
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import atomic
 from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.inputs.related import naming_rows
 from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import only
 from skfair_sampling.cli._cells.label_sets import label_reader
 from skfair_sampling.cli._cells.spellings import key_of
-from skfair_sampling.cli._commands.ids import Samples, part_column, part_keys, read_groups
+from skfair_sampling.cli._commands.ids import (
+    Samples,
+    part_column,
+    part_keys,
+    read_groups,
+    report_title,
+    row_namer,
+)
 from skfair_sampling.cli._commands.resample import seed_of
 from skfair_sampling.cli._formats.folder import Piece
 from skfair_sampling.cli._formats.rows import Rows
@@ -50,14 +58,14 @@ def run(options: Namespace) -> int:
         source = read_source(wanted, options)
         column = _column_to_write(source, options)
         samples = Samples.read(source, options) if options.id else None
+    with stage("Splitting"), naming_rows(row_namer(source, samples)):
         arguments = _arguments(source, samples, names, options)
-    with stage("Splitting"):
         result = stratified_split(sizes=sizes, random_state=seed, **arguments)
     part_of_row = result.parts if samples is None else result.parts[samples.of_row]
     if options.output:
         with stage("Writing"):
             _write(source, column, pa.array(names).take(part_of_row), options)
-    save_report(options, "Split", partial(result.to_html, names=names), seed)
+    save_report(options, report_title("Split", options), partial(result.to_html, names=names), seed)
 
     facts: dict[str, Any] = {"rows": len(part_of_row)}
     parts = {"part": names, "share": result.shares, "rows": np.bincount(part_of_row)}
@@ -119,8 +127,11 @@ def _arguments(
         y = samples.labels(y, counts=True)
         fixed = None if fixed is None else samples.value_of_each(fixed, options.column)
         source = samples.as_source(["group", "sensitive"], options.case)
-    groups = read_groups(source.columns("group"), source.table, options, source.where)
-    arguments = {"y": y, "fixed": fixed, "groups": groups}
+    arguments = {"y": y, "fixed": fixed}
+    # The rows of a sample stay together anyway, and as one row its id would not repeat.
+    if source.found["group"] != source.found["id"] or options.group_pattern:
+        columns = source.columns("group")
+        arguments["groups"] = read_groups(columns, source.table, options, source.where)
     if options.sensitive:
         sensitive = _values.read_sensitive(source.columns("sensitive"), options.case)
         arguments["sensitive_features"] = _values.group_frame(sensitive, source.table)
