@@ -67,6 +67,18 @@ class GroupCounts:
         return ratio(self.numerator(name), self.denominator(name))
 
 
+def compare_groups(
+    rates: FloatArray, *, is_ratio: bool, axis: int = 0, skip_undefined: bool = False
+) -> FloatArray:
+    """Return the highest rate along `axis` minus the lowest or, as a ratio, the lowest over it.
+
+    A rate that is NaN makes the result NaN, unless `skip_undefined`.
+    """
+    least, most = (np.fmin, np.fmax) if skip_undefined else (np.minimum, np.maximum)
+    lowest, highest = least.reduce(rates, axis), most.reduce(rates, axis)
+    return ratio(lowest, highest) if is_ratio else highest - lowest
+
+
 def count_kinds(
     kinds: Any, group: IntArray, n_groups: int, weights: FloatArray | None = None
 ) -> GroupCounts:

@@ -2,14 +2,15 @@
 
 from skfair_sampling._core.stored import publish
 from skfair_sampling.classifiers._demv.classifier import DEMVClassifierCV
-from skfair_sampling.classifiers._fair.blind import Blindfold, GroupModel
+from skfair_sampling.classifiers._fair.blindfold import Blindfold
 from skfair_sampling.classifiers._fair.classifier import FairThresholdClassifier
-from skfair_sampling.classifiers._fair.known_groups import KnownGroups
+from skfair_sampling.classifiers._fair.group_model import GroupModel
 from skfair_sampling.classifiers._fair.rules.beliefs import Beliefs, Calibration
 from skfair_sampling.classifiers._fair.rules.cutoffs import Cutoffs
 from skfair_sampling.classifiers._fair.rules.decider import Decider
-from skfair_sampling.classifiers._fair.rules.path import MostLikely
 from skfair_sampling.classifiers._fair.rules.prices import Prices
+from skfair_sampling.classifiers._fair.rules.untreated import ModelDecisions, MostLikely
+from skfair_sampling.classifiers._parity.known_groups import KnownGroups
 from skfair_sampling.classifiers._resampled import ResampledClassifier
 from skfair_sampling.classifiers._thresholds.classifier import PerLabelThresholdClassifier
 from skfair_sampling.classifiers._thresholds.function import tune_thresholds
@@ -32,6 +33,7 @@ _PARTS = [
     GroupModel,
     KnownGroups,
     KnownRowsClassifier,
+    ModelDecisions,
     MostLikely,
     Prices,
 ]

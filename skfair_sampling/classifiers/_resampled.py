@@ -2,36 +2,52 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import clone
 
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import as_array, check_rows, count_rows, has_rows
+from skfair_sampling._core.inputs.containers import (
+    as_table,
+    check_rows,
+    check_target,
+    count_columns,
+)
 from skfair_sampling._core.inputs.frames import given_names
-from skfair_sampling._core.outcomes.labels import is_label_lists
+from skfair_sampling._core.outcomes.labels import (
+    Labels,
+    check_plausible,
+    is_label_lists,
+    read_labels,
+)
 from skfair_sampling._core.outcomes.models import learnt_labels
+from skfair_sampling._core.sampling.pipelines import check_no_tuner
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.fit_arguments import (
+    asks_for,
     check_sampler,
     model_weights,
+    names_for,
     sampler_arguments,
 )
 from skfair_sampling.classifiers._wrapping.kernels import check_kernel
+from skfair_sampling.classifiers._wrapping.known_rows import fitting_known_rows
+from skfair_sampling.exceptions import InputError
 
 
 class ResampledClassifier(Wrapper):
     """Resample the training rows, and every per-row fit argument with them.
 
-    A pipeline hands ``sample_weight`` to its last step as it came, so after a sampler
-    the weights belong to other rows, often with no error. This class indexes them by
-    the sampler's ``sample_indices_``.
+    A pipeline cannot do that: it hands ``sample_weight`` to its last step as it came.
+
+    Where the sampler copies rows, a model that takes ``sample_weight`` gets each drawn row once,
+    weighted by its count. So a model that stops early never validates on a copy of a training
+    row. Other models get the copies, and are refused if they would validate on them.
 
     Parameters
     ----------
     sampler : sampler or None
         Anything with ``fit_resample``. None resamples nothing, as a baseline in a grid.
     estimator : classifier
-        The classifier or pipeline to fit on the resampled rows.
+        The classifier or pipeline to fit on the resampled rows. A tuner, such as
+        :class:`PerLabelThresholdClassifier`, goes around this class and not inside it.
 
     Attributes
     ----------
@@ -64,7 +80,7 @@ class ResampledClassifier(Wrapper):
         Parameters
         ----------
         X, y : array-like of n_rows rows
-            The training data.
+            The training data. NaN in a matrix of labels means that the label is not known.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights for the estimator. A sampler that takes weights, as ``DEMVSampler``
             does, gets those that the estimator gets, a ``step__sample_weight`` too.
@@ -80,35 +96,56 @@ class ResampledClassifier(Wrapper):
             The fitted classifier.
         """
         check_sampler(self.sampler)
-        if self.sampler is not None:
-            check_kernel(self.estimator, X, getattr(self.sampler, "sensitive_columns", None))
+        given = {"sample_weight": sample_weight, **params}
+        params = {name: value for name, value in given.items() if value is not None}
+        n_rows = check_target(X, y, **params)
         if sample_weight is not None:
-            check_rows(sample_weight, "sample_weight", count_rows(X, "X"))
-        check_index_order(X=X, sample_weight=sample_weight)
-        sampler = None if self.sampler is None else clone(self.sampler)
-        claimed = [] if sampler is None else sampler_arguments(sampler)
-        routed = self._route(sample_weight, params, sampler=set(claimed) - {"sample_weight"})
-        own = routed.get("sampler", {})
-        if "sample_weight" in claimed:
-            own = {"sample_weight": model_weights(routed["estimator"])} | own
+            check_rows(sample_weight, "sample_weight", n_rows)
+        labels = _read_label_matrix(y)
+        has_unknown = labels is not None and labels.unknown is not None
+        model = fitting_known_rows(self.estimator) if has_unknown else self.estimator
         try:
-            self._fit_resampled(sampler, X, y, own, routed["estimator"])
+            self._fit(model, X, y, params)
         except ValueError as error:
-            if has_rows(y) and is_label_lists(y):
+            if is_label_lists(y):
                 error.add_note(
                     "y holds lists of labels, which scikit-learn's own classifiers do not take. "
                     "For those, pass a 0/1 matrix, as MultiLabelBinarizer makes."
                 )
             raise
-        self.sampler_ = sampler
-        self.label_names_ = learnt_labels(self.estimator_) or _label_names(y)
+        self.label_names_ = learnt_labels(self.estimator_) or (given_names(y) if labels else None)
         return self
+
+    def _fit(self, model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
+        """Fit the sampler and `model`, which is the estimator as it takes this y."""
+        if self.sampler is None:
+            self.estimator_ = clone(model).fit(X, y, **self._route(params)["estimator"])
+            self.sampler_ = self._kernel = None
+            return
+        check_no_tuner(model, self.sampler)
+        check_kernel(model, X, getattr(self.sampler, "sensitive_columns", None))
+        sampler, arguments = clone(self.sampler), set(sampler_arguments(self.sampler))
+        claimed = arguments - {"sample_weight"}
+        is_for_model = "groups" in params and names_for(model, "groups")
+        if is_for_model and not asks_for(sampler, "fit_resample", "groups"):
+            claimed.discard("groups")
+        routed = self._route(params, claimed)
+        if "sample_weight" in arguments:
+            routed["sampler"].setdefault("sample_weight", model_weights(model, routed["estimator"]))
+        self._fit_resampled(model, sampler, X, y, routed)
+        self.sampler_ = sampler
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
         return {} if self.sampler is None else {"sampler": (self.sampler, "fit_resample")}
 
 
-def _label_names(y: Any) -> list[str] | None:
-    """Name the columns of y, if they are labels and not several outputs of other classes."""
-    names = given_names(y)
-    return names if names and len(names) > 1 and np.isin(as_array(y), (0, 1)).all() else None
+def _read_label_matrix(y: Any) -> Labels | None:
+    """Read y if it is a matrix of labels. What else it may be is the estimator's business."""
+    if (count_columns(as_table(y)) or 0) < 2:
+        return None
+    try:
+        labels = read_labels(y, unknown=True, trusted=True)
+    except InputError:  # such as several outputs, with classes other than 0 and 1
+        return None
+    check_plausible(labels, y, "y", len(labels.codes))
+    return labels

@@ -90,7 +90,7 @@ def _findings(
     # Two classes mirror each other. Of more, those that differed most come first.
     widest = [1] if len(classes) == 2 else np.argsort(-np.ptp(old, axis=0), kind="stable")
     for c in widest[:_MOST_CLASSES]:
-        low, high = old[:, c].argmin(), old[:, c].argmax()
+        low, high = int(old[:, c].argmin()), int(old[:, c].argmax())
         left = new[after.any(axis=1), c]
         yield (
             f"{classes[c]} was {old[low, c]:.1%} of the rows with {groups[low]}, and "
@@ -105,7 +105,7 @@ def _findings(
     )
     growth = after / np.maximum(before, 1)
     if growth.max() > 1:
-        g, c = np.unravel_index(growth.argmax(), growth.shape)
+        g, c = divmod(int(growth.argmax()), len(classes))
         yield (
             f"The cell that grows most is {groups[g]}, {classes[c]}: from "
             f"{plural(int(before[g, c]), 'row')} to {after[g, c]:,}."

@@ -31,10 +31,8 @@ class DEMVSampler(CellSampler):
     ``n_group * n_class / n``. Larger cells lose random rows, and smaller ones repeat
     theirs as evenly as possible.
 
-    .. warning::
-       A pipeline does not resample ``sample_weight``. DEMV usually returns as many
-       rows as it got, so the weights land on the wrong rows, with only a warning. Use
-       :class:`~skfair_sampling.ResampledClassifier` for weighted fits.
+    For weighted fits use :class:`~skfair_sampling.ResampledClassifier`, since a pipeline
+    does not resample ``sample_weight``.
 
     Parameters
     ----------

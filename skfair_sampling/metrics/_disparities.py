@@ -7,6 +7,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from skfair_sampling._core.arrays import FloatArray, ratio
 from skfair_sampling._core.outcomes.classes import positive_class
+from skfair_sampling._core.rates import compare_groups
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._core.warn import warn
 from skfair_sampling._core.wording import listed
@@ -56,5 +57,4 @@ def _compare(metric: GroupMetric, table: Table, rates: FloatArray) -> FloatArray
     """Compare the groups' `rates`, of shape (n_groups, n_classes), for each class."""
     if table.signed:
         return ratio(rates[0], rates[1]) if metric.is_ratio else rates[0] - rates[1]
-    lowest, highest = rates.min(axis=0), rates.max(axis=0)
-    return ratio(lowest, highest) if metric.is_ratio else highest - lowest
+    return compare_groups(rates, is_ratio=metric.is_ratio)

@@ -17,6 +17,8 @@ from sklearn.pipeline import make_pipeline
 
 from skfair_sampling import DEMVClassifierCV, DEMVSampler, ResampledClassifier
 from skfair_sampling.classifiers._demv.strength import Trial, explore, fairest
+from skfair_sampling.classifiers._parity.criterion import Criterion
+from skfair_sampling.classifiers._parity.rates import Rates
 from skfair_sampling.exceptions import ParityWarning
 from skfair_sampling.metrics import make_fairness_scorer
 
@@ -99,7 +101,8 @@ def test_routed_groups_go_past_a_model_that_has_its_columns():
 def test_the_search_crosses_a_rise_in_disparity():
     def evaluate(strength):
         gap = np.interp(strength, [0, 1, 3], [0.2, 0.25, -0.15])
-        return Trial(strength, 0.8, np.array([[0.4], [0.4 + gap]]), np.full((2, 1), 5000.0))
+        rates = Rates(np.array([[0.4], [0.4 + gap]]), *np.full((2, 2, 1), 5000.0))
+        return Trial.of(strength, 0.8, rates, Criterion())
 
     best = fairest(explore(evaluate, evaluate(0), 0.78), 0.78)
     assert best.strength == pytest.approx(2.25, abs=0.06)
@@ -137,7 +140,7 @@ def test_other_criteria_are_measured_as_fairlearn_does(fairness, metric):
 @pytest.mark.filterwarnings("ignore:The group .* a ratio under 0.8")
 def test_a_target_takes_the_cheapest_strength_that_meets_it():
     X, y = people(0, 0.8)
-    model = tuned(target=0.15, max_accuracy_drop=0.1).fit(X, y)
+    model = tuned(target=0.15, confidence=None, max_accuracy_drop=0.1).fit(X, y)
     curve = model.cv_results_
     meets = curve["disparity"] <= 0.15
     assert model.strength_ == curve["strength"][meets][curve["accuracy"][meets].argmax()]

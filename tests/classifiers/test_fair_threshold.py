@@ -14,7 +14,6 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import (
-    FixedThresholdClassifier,
     KFold,
     ShuffleSplit,
     cross_val_predict,
@@ -25,7 +24,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from skfair_sampling import FairThresholdClassifier, PerLabelThresholdClassifier
+from skfair_sampling import FairThresholdClassifier
 from skfair_sampling.evaluation import TradeOffDisplay
 from skfair_sampling.exceptions import ParityWarning, SmallGroupsWarning
 
@@ -73,10 +72,10 @@ def test_the_criterion_holds_on_new_rows(fairness, metric, blind):
 @pytest.mark.parametrize("blind", [False, True])
 def test_a_target_is_met_and_not_overshot(blind):
     X, y = people(0)
-    model = fair(target=0.08, blind=blind).fit(X, y)
+    model = fair(target=0.08, confidence=None, blind=blind).fit(X, y)
     assert 0.06 < model.disparity_ <= 0.08
     assert spread(model.predict(NEW), NEW[:, 0]) == pytest.approx(0.075, abs=0.025)
-    model = fair(fairness="disparate_impact", target=0.8, selection_rate=0.1, blind=blind).fit(X, y)
+    model.set_params(fairness="disparate_impact", target=0.8, selection_rate=0.1).fit(X, y)
     low, high = sorted(pd.Series(model.predict(NEW)).groupby(NEW[:, 0]).mean())
     assert 0.7 < low / high < 0.92
     assert (low + high) / 2 == pytest.approx(0.1, abs=0.01)
@@ -159,14 +158,6 @@ def test_a_blind_model_does_not_read_the_sensitive_columns(form):
     assert_array_equal(model.predict(form(frame[5:6])), expected[5:6])
     apart = fair(columns=None, blind=True).fit(X[:, 1:], y, sensitive_features=X[:, 0])
     assert np.mean(apart.predict(X[:, 1:]) == expected) > 0.995
-
-
-def test_a_blind_model_that_names_a_sensitive_column_is_told_why_it_is_gone():
-    X, y = people(0, 300)
-    frame = pd.DataFrame(X, columns=["sex", "skill", "proxy"])
-    named = make_pipeline(make_column_transformer(("passthrough", ["sex"])), GaussianNB())
-    with pytest.raises(ValueError, match="without its sensitive columns"):
-        fair(named, "sex", blind=True).fit(frame, y)
 
 
 @pytest.mark.parametrize("blind", [False, True])
@@ -293,39 +284,6 @@ def test_an_unseen_group_is_refused_and_named_columns_match_by_name():
             model.predict(X, sensitive_features=given)
 
 
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        (fair(target=0.8), 'largest gap .* set fairness="disparate_impact"'),
-        (fair(fairness="disparate_impact", target=0.05), "smallest ratio"),
-        (
-            fair(make_pipeline(FixedThresholdClassifier(GaussianNB(), threshold=0.2))),
-            "thresholds of the FixedThresholdClassifier inside are lost",
-        ),
-        (PerLabelThresholdClassifier(fair(target=0.5), cv=2), "rule of the Fair.* is lost"),
-    ],
-)
-def test_a_slip_that_would_undo_the_treatment_warns(model, message):
-    with pytest.warns(UserWarning, match=message):
-        model.fit(*people(0, 3000))
-
-
-@pytest.mark.parametrize("several_labels", [False, True])
-def test_a_fitted_model_that_knows_the_rows_by_heart_warns(several_labels):
-    X, y = people(0, 3000)
-    y = np.column_stack([y, 1 - y]) if several_labels else y
-    forest = ExtraTreesClassifier(20, min_samples_split=3, random_state=0).fit(X, y)
-    with pytest.warns(UserWarning, match="If it was fitted on the same rows"):
-        fair(forest, cv="prefit", target=0.1).fit(X, y)
-
-
-def test_a_blind_model_that_is_handed_the_sensitive_column_warns():
-    X, y = people(0, 3000)
-    frame = pd.DataFrame(X, columns=["sex", "skill", "proxy"])
-    with pytest.warns(UserWarning, match="X has 'sex', which the model can read"):
-        fair(columns=None, blind=True).fit(frame, y, sensitive_features=frame["sex"])
-
-
 def test_too_many_cells_are_refused_before_the_model_is_fitted():
     ids = np.arange(200_000)
     with pytest.raises(ValueError, match="200,000 groups by 5,000 classes or labels is over"):
@@ -357,6 +315,8 @@ def test_routed_groups_reach_fit_and_score(blind):
     [
         ({"fairness": "parity"}, "fairness must be one of"),
         ({"target": 80}, "target must be"),
+        ({"target": 0.8}, 'largest gap .* set fairness="disparate_impact"'),
+        ({"fairness": "disparate_impact", "target": 0.05}, "smallest ratio"),
         ({"selection_rate": 1}, "selection_rate must be"),
         ({"blind": "yes"}, "blind must be"),
         ({"group_estimator": GaussianNB()}, "only by a blind rule"),

@@ -9,7 +9,6 @@ from sklearn.model_selection import GroupKFold, KFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
 from skfair_sampling import DEMVClassifierCV, FairThresholdClassifier, PerLabelThresholdClassifier
-from skfair_sampling.model_selection import MultilabelStratifiedKFold
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
 PATIENT = np.arange(600) % 100
@@ -66,12 +65,22 @@ def test_with_several_labels(tags):
     )
 
 
-def test_an_int_gives_stratified_folds_that_repeat_with_a_seed(tags):
-    by_int, by_splitter = (
-        PerLabelThresholdClassifier(KNeighborsClassifier(30), cv=cv, random_state=0).fit(*tags)
-        for cv in (4, MultilabelStratifiedKFold(4, shuffle=True, random_state=0))
-    )
-    assert_array_equal(by_int.thresholds_, by_splitter.thresholds_)
+def test_an_int_gives_shuffled_stratified_folds_that_repeat_with_a_seed(tags):
+    learnt = []
+
+    class Spy(KNeighborsClassifier):
+        def fit(self, X, y):
+            learnt.append((X[:, 0].sum(), *y.sum(axis=0)))
+            return super().fit(X, y)
+
+    order = np.lexsort(tags[1].T)
+    for seed in (0, 0, 1):
+        model = PerLabelThresholdClassifier(Spy(30), cv=4, random_state=seed)
+        model.fit(tags[0][order], tags[1][order])
+    first, again, other = np.reshape(learnt, (3, 5, -1))[:, :4]  # the fifth fit is on all rows
+    assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+    assert np.abs(first[:, 1:] - 0.75 * tags[1].sum(axis=0)).max() < 1
 
 
 def test_splits_that_cut_a_patient_are_refused(hiring):

@@ -32,8 +32,11 @@ def test_per_row_arguments_follow_their_rows(hiring, sampler, routed):
     params = {"sample_weight": X[:, 2], "notes": list(X[:, 2]), "X_val": X, "depth": 3}
     with sklearn.config_context(enable_metadata_routing=routed):
         model = Recorder().set_fit_request(**dict.fromkeys(params, True)) if routed else Recorder()
-        seen = ResampledClassifier(sampler, model).fit(X, y, **params).estimator_.seen_
-    assert_array_equal(seen["weights"], seen["ids"])
+        wrapper = ResampledClassifier(sampler, model).fit(X, y, **params)
+    seen = wrapper.estimator_.seen_
+    rows, counts = np.unique(wrapper.sampler_.sample_indices_, return_counts=True)
+    assert_array_equal(seen["ids"], X[rows, 2])
+    assert_array_equal(seen["weights"], counts * seen["ids"])
     assert_array_equal(seen["notes"], seen["ids"])
     assert seen["X_val"] is X
     assert seen["depth"] == 3

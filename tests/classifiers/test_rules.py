@@ -10,11 +10,12 @@ from scipy.optimize import linprog
 from scipy.special import softmax
 from sklearn.isotonic import IsotonicRegression
 
-from skfair_sampling.classifiers._criterion import Criterion
 from skfair_sampling.classifiers._fair.rules.beliefs import Beliefs, as_inputs
 from skfair_sampling.classifiers._fair.rules.cutoffs import CutoffSearch
 from skfair_sampling.classifiers._fair.rules.prices import PriceSearch
-from skfair_sampling.classifiers._fair.rules.problem import Evidence, Problem
+from skfair_sampling.classifiers._fair.rules.problem import Evidence, RuleProblem
+from skfair_sampling.classifiers._parity.criterion import Criterion
+from skfair_sampling.classifiers._parity.rates import Population
 
 
 def problem_of(seed, fairness, n=900, n_groups=3, n_classes=2, held=(1,)):
@@ -27,8 +28,8 @@ def problem_of(seed, fairness, n=900, n_groups=3, n_classes=2, held=(1,)):
     scores = softmax(logits, axis=1)
     truth = (scores.cumsum(axis=1) < rng.random((n, 1))).sum(axis=1)
     weights = rng.uniform(0.5, 1.5, n)
-    own = truth, group, weights, n_groups, list(held), Criterion(fairness)
-    return Problem(Evidence(scores, group), *own), of_group
+    rest = truth, Population(group, n_groups, weights), list(held), Criterion(fairness)
+    return RuleProblem(Evidence(scores, group), *rest), of_group
 
 
 def best_by_linear_program(problem, values, denominators, limit, share=None):
@@ -50,8 +51,12 @@ def best_by_linear_program(problem, values, denominators, limit, share=None):
     return -linprog(-(values * weights[:, None]).ravel(), rows, bounds, equal, totals).fun
 
 
+def full_trust(problem):
+    return np.ones((problem.population.n_groups, len(problem.compared)))
+
+
 def true_denominators(problem):
-    members = np.eye(problem.n_groups)[problem.group]
+    members = np.eye(problem.population.n_groups)[problem.population.group]
     counts = {"selection_rate": lambda c: problem.truth >= 0}
     counts["true_positive_rate"] = lambda c: problem.truth == c
     counts["false_positive_rate"] = lambda c: problem.truth != c
@@ -97,7 +102,7 @@ def test_thresholds_solve_the_linear_program(seed, fairness, limit, share):
 def test_thresholds_are_as_good_as_any_pair(seed, fairness):
     problem, _ = problem_of(seed, fairness, n=300, n_groups=2)
     coarse = problem.evidence.scores.round(2) // 0.04 * 0.04
-    problem = replace(problem, evidence=Evidence(coarse, problem.group))
+    problem = replace(problem, evidence=Evidence(coarse, problem.population.group))
     values, limit = values_of_cutoffs(problem), 0.05
 
     def worth(decisions):
@@ -105,8 +110,8 @@ def test_thresholds_are_as_good_as_any_pair(seed, fairness):
         return value - 2 * max(disparity - limit, 0)
 
     pairs = np.array(list(product([*np.unique(coarse[:, 1]), 2], repeat=2)))
-    best = max(worth(1 * (coarse[:, 1] >= pair[problem.group])) for pair in pairs)
-    rule = CutoffSearch(problem, np.ones_like(problem.sizes)).solve(limit)
+    best = max(worth(1 * (coarse[:, 1] >= pair[problem.population.group])) for pair in pairs)
+    rule = CutoffSearch(problem, full_trust(problem)).solve(limit)
     assert best - 0.002 <= worth(rule.decide(problem.evidence)) <= best + 1e-9
 
 
@@ -116,7 +121,7 @@ def test_prices_on_known_groups_solve_the_linear_program(seed, fairness, limit, 
     held = [0, 1, 2] if fairness == "statistical_parity" and share is None else [1]
     problem, _ = problem_of(seed, fairness, n_classes=3, held=held)
     evidence = Beliefs.fit(problem, True, None).add_to(problem.evidence, None)
-    search = PriceSearch(replace(problem, evidence=evidence), np.ones_like(problem.sizes))
+    search = PriceSearch(replace(problem, evidence=evidence), full_trust(problem))
     decisions = search.solve(limit, share).decide(evidence)
     value, disparity = value_and_disparity(problem, evidence.chances, decisions)
     best = best_by_linear_program(
@@ -133,7 +138,7 @@ def test_blind_prices_are_fair_to_the_true_groups_and_cannot_be_beaten(seed, fai
     inferred = as_inputs(of_group, True)
     blind = problem.evidence._replace(group=None)
     evidence = Beliefs.fit(problem, True, inferred).add_to(blind, inferred)
-    search = PriceSearch(replace(problem, evidence=evidence), np.ones_like(problem.sizes))
+    search = PriceSearch(replace(problem, evidence=evidence), full_trust(problem))
     decisions = search.solve(0.02).decide(evidence)
     value, disparity = value_and_disparity(problem, evidence.chances, decisions)
     assert disparity <= 0.035

@@ -118,9 +118,13 @@ def test_sorted_rows_do_as_well_as_shuffled_ones():
     rng = np.random.default_rng(0)
     y = (rng.random((8000, 4)) < [0.5, 0.2, 0.1, 0.05]).astype(int)
     X = y @ rng.normal(size=(4, 10)) + 1.5 * rng.normal(size=(8000, 10))
-    model = PerLabelThresholdClassifier(OVR, random_state=0)
+
+    def score(rows, seed):
+        model = PerLabelThresholdClassifier(OVR, random_state=seed).fit(X[rows], y[rows])
+        return f1_score(y[2000:], model.predict(X[2000:]), average="macro")
+
     shuffled, in_order = (
-        f1_score(y[2000:], model.fit(X[rows], y[rows]).predict(X[2000:]), average="macro")
+        np.mean([score(rows, seed) for seed in range(4)])
         for rows in (np.arange(2000), np.lexsort(y[:2000].T))
     )
     assert in_order == pytest.approx(shuffled, abs=0.005)

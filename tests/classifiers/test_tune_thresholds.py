@@ -48,7 +48,8 @@ def test_the_classifier_takes_the_same_options_and_scores_of_any_shape_work(
     tags, objective, target
 ):
     X, y = tags[0], pd.DataFrame(tags[1], columns=list("abcde"))
-    fitted = MultiOutputClassifier(LogisticRegression()).fit(X, y)
+    fitted = MultiOutputClassifier(LogisticRegression()).fit(X[:100], y[:100])
+    X, y = X[100:], y[100:]
     options, parts = {"objective": objective, "target": target}, fitted.predict_proba(X)
     expected = PerLabelThresholdClassifier(fitted, cv="prefit", **options).fit(X, y).thresholds_
     assert_allclose(tune_thresholds(y, parts, **options), expected)

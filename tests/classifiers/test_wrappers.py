@@ -42,20 +42,21 @@ class NeverFitted(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_a_precomputed_kernel_gives_what_its_features_give(hiring, wrap):
     X, y = hiring
-    train, new, given = X[:400], X[400:], {"sensitive_features": X[:400, 0]}
+    X = X + np.random.default_rng(0).normal(0, 0.1, X.shape)  # or a blind rule would drop a column
+    train, new, given = X[:400], X[400:], {"sensitive_features": hiring[0][:400, 0]}
     plain = wrap(SVC(kernel="linear")).fit(train, y[:400], **given)
     model = wrap(SVC(kernel="precomputed")).fit(train @ train.T, y[:400], **given)
     assert_allclose(model.decision_function(new @ train.T), plain.decision_function(new), atol=0.01)
     assert model.score(new @ train.T, y[400:]) == pytest.approx(plain.score(new, y[400:]), abs=0.01)
     assert model.n_features_in_ == 400
-    params = {"sensitive_features": X[:, 0]}
+    params = {"sensitive_features": hiring[0][:, 0]}
     assert cross_val_score(model, X @ X.T, y, cv=2, params=params).min() > 0.7
 
 
 def test_a_kernel_that_cannot_be_resampled_is_refused(hiring):
     X, y = hiring
     kernel, svc = X @ X.T, SVC(kernel="precomputed")
-    with pytest.raises(ValueError, match="SMOTE, which has no sample_indices_"):
+    with pytest.raises(ValueError, match="SMOTE has no sample_indices_"):
         ResampledClassifier(SMOTE(), svc).fit(kernel, y)
     with pytest.raises(ValueError, match="has no sensitive_columns=0"):
         DEMVClassifierCV(svc, 0).fit(kernel, y)
@@ -76,7 +77,7 @@ def test_a_stack_is_tuned_on_the_probabilities_that_it_has_once_fitted(hiring):
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_prefit_model_drops_no_argument_in_silence(hiring, frozen):
-    fitted = make_pipeline(LogisticRegression()).fit(*hiring)
+    fitted = make_pipeline(LogisticRegression()).fit(*(part[:50] for part in hiring))
     model = PerLabelThresholdClassifier(fitted, cv="prefit")
     model = PerLabelThresholdClassifier(FrozenEstimator(fitted)) if frozen else model
     weights = 1 + 20.0 * hiring[1]
@@ -93,7 +94,7 @@ def test_a_prefit_model_must_know_the_classes(hiring):
         PerLabelThresholdClassifier(LogisticRegression(), cv="prefit").fit(X, y)
     with pytest.raises(ValueError, match="classes 1, 2, but the fitted estimator has 0, 1"):
         PerLabelThresholdClassifier(LogisticRegression().fit(X, y), cv="prefit").fit(X, y + 1)
-    three = LogisticRegression().fit(X, np.arange(600) % 3)
+    three = LogisticRegression().fit(X, y + (X[:, 1] > 2))
     with pytest.raises(ValueError, match="the estimator has 3 classes"):
         PerLabelThresholdClassifier(three, cv="prefit").fit(X, y)
 

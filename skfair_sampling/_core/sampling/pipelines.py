@@ -1,17 +1,16 @@
 """Refuse what imbalanced-learn's pipeline would get wrong in silence around a sampler."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import TunedThresholdClassifierCV
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.borrowed import pipeline_around
+from skfair_sampling._core.estimators import has_folds, is_tuner, parts_of, stops_early
 from skfair_sampling._core.inputs.containers import as_array
 from skfair_sampling._core.inputs.per_row import per_row_names
 from skfair_sampling.exceptions import InputError
-
-_EARLY_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" means True in scikit-learn
 
 
 def check_arguments_arrived(sampler: Any) -> None:
@@ -43,29 +42,58 @@ def check_later_steps(sampler: Any, rows: IntArray, n_rows: int) -> None:
                     f"{name} has changed the rows, so it would belong to other rows. Use "
                     "ResampledClassifier(sampler, model), which resamples it too."
                 )
-        if isinstance(step, TunedThresholdClassifierCV) or (has_copies and _has_folds(step)):
+        if has_copies:
+            check_no_validation(step, sampler, len(rows), arguments)
+        check_no_tuner(step, sampler)
+
+
+def check_no_tuner(estimator: Any, sampler: Any) -> None:
+    """Refuse an estimator that follows `sampler`, if it is a tuner or holds one."""
+    for part in filter(is_tuner, parts_of(estimator)):
+        raise _wrong_order_error(part, sampler)
+
+
+def check_no_validation(
+    estimator: Any, sampler: Any, n_rows: int, arguments: Iterable[str]
+) -> None:
+    """Refuse an estimator that would validate on copies of its training rows.
+
+    Parameters
+    ----------
+    estimator : estimator
+        It is about to be fitted on rows of which some are copies.
+    sampler : sampler
+        What made the copies.
+    n_rows : int
+        The number of rows, with the copies.
+    arguments : iterable of str
+        The names of the estimator's fit arguments.
+    """
+    has_own_rows = any(name.endswith("X_val") for name in arguments)
+    for part in parts_of(estimator):
+        if has_folds(part):
+            raise _wrong_order_error(part, sampler)
+        if stops_early(part, n_rows) and not has_own_rows:
             raise InputError(
-                f"The step {step_name!r} would tune on rows that {name} has resampled, so its "
-                "result would not hold on new rows. Put the sampler inside it: "
-                f"{type(step).__name__}(make_pipeline(sampler, model), ...). If it wraps no "
-                "model, fit it with sample_weight=sampler.fit(X, y).sample_weights_."
-            )
-        if has_copies and _stops_early(step, len(rows)) and "X_val" not in arguments:
-            raise InputError(
-                f"The step {step_name!r} stops early on rows that it holds out, but {name} has "
-                "copied rows, so it would validate on its own training rows. Use "
-                "ResampledClassifier(sampler, model), which gives weights in place of copies, "
-                "or turn early stopping off."
+                f"{type(part).__name__} stops early on rows that it holds out, but "
+                f"{type(sampler).__name__} has copied rows, so it would validate on its own "
+                "training rows. Turn early stopping off, or use ResampledClassifier(sampler, "
+                "model) with a model that takes sample_weight, which gets weights in place of "
+                "copies."
             )
 
 
-def _has_folds(step: Any) -> bool:
-    return hasattr(step, "predict") and "cv" in getattr(step, "__dict__", {})
-
-
-def _stops_early(step: Any, n_rows: int) -> bool:
-    """Tell whether a model of scikit-learn holds out some of its rows, to know when to stop."""
-    if getattr(step, "validation_fraction", None) is None:
-        return False
-    stops = getattr(step, "early_stopping", getattr(step, "n_iter_no_change", None))
-    return n_rows > _EARLY_STOPPING_ROWS if stops == "auto" else bool(stops)
+def _wrong_order_error(tuner: Any, sampler: Any) -> InputError:
+    name = type(tuner).__name__
+    if not hasattr(tuner, "estimator"):
+        advice = "Use ResampledClassifier(sampler, model), which gives it weights, not copies."
+    elif hasattr(tuner, "strengths"):
+        advice = f"{name} resamples by itself, so leave the sampler out."
+    elif hasattr(sampler, "strengths"):
+        advice = f"Swap the two: {name}({type(sampler).__name__}(model, ...), ...)."
+    else:
+        advice = f"Put the sampler inside it: {name}(ResampledClassifier(sampler, model), ...)."
+    return InputError(
+        f"{name} would tune on rows that {type(sampler).__name__} has resampled, so its result "
+        f"would not hold on new rows. {advice}"
+    )

@@ -4,32 +4,38 @@ from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn import metrics
 from sklearn.utils.multiclass import check_classification_targets
 
+from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs.containers import check_target, has_rows, read_weights
 from skfair_sampling._core.inputs.parameters import check_number, make_rng
 from skfair_sampling._core.inputs.sensitive import find_columns, no_groups_error, read_groups
-from skfair_sampling._core.outcomes.classes import positive_class
+from skfair_sampling._core.outcomes.classes import is_plain_binary
 from skfair_sampling._core.outcomes.labels import Labels, read_labels
 from skfair_sampling._core.outcomes.models import check_has_scores, scores_of, select_class
 from skfair_sampling._core.sampling.cells import check_cells
-from skfair_sampling._core.warn import warn
-from skfair_sampling.classifiers._criterion import NOISE, Criterion, p_value, read_criterion
-from skfair_sampling.classifiers._demv import report as _demv_report
-from skfair_sampling.classifiers._demv.strength import Trial, explore, fairest
-from skfair_sampling.classifiers._demv.trials import Trials, as_counts
-from skfair_sampling.classifiers._wrapping.base import Wrapper
+from skfair_sampling._core.sampling.pipelines import check_no_tuner
+from skfair_sampling.classifiers._demv import report
+from skfair_sampling.classifiers._demv.strength import explore, fairest
+from skfair_sampling.classifiers._demv.trials import Trials
+from skfair_sampling.classifiers._parity.criterion import held_columns, read_criterion
+from skfair_sampling.classifiers._parity.known_groups import know_groups
+from skfair_sampling.classifiers._parity.rates import NOISE, Population, p_value
+from skfair_sampling.classifiers._parity.shortfalls import warn_of_small_groups
 from skfair_sampling.classifiers._wrapping.fit_arguments import model_weights
-from skfair_sampling.classifiers._wrapping.folds import check_jobs, splitter_to_route_to
 from skfair_sampling.classifiers._wrapping.kernels import check_kernel
+from skfair_sampling.classifiers._wrapping.tuner import Tuner
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.demv._sampler import MAX_STRENGTH
-from skfair_sampling.exceptions import InputError, InputTypeError, ParityWarning
-from skfair_sampling.model_selection._inner import check_folds, inner_splits
+from skfair_sampling.exceptions import InputError, InputTypeError
+from skfair_sampling.model_selection._inner import check_folds
+
+# The scorers of scikit-learn that count the class 1, unless they are told another.
+_OF_ONE_CLASS = "f1", "precision", "recall", "jaccard", "average_precision"
 
 
-class DEMVClassifierCV(Wrapper):
+class DEMVClassifierCV(Tuner):
     """Fit a classifier after DEMV, at a strength that is chosen by cross-validation.
 
     Each strength is judged on pooled out-of-fold predictions. Among those that cost at most
@@ -38,8 +44,7 @@ class DEMVClassifierCV(Wrapper):
     strength is 0.
 
     A :class:`~skfair_sampling.exceptions.ParityWarning` says when a disparity is left, and
-    why. Whatever the criterion, it also says when one group is selected under 0.8 times as
-    often as another, beyond noise.
+    why. The estimator gets the draw as it does from :class:`ResampledClassifier`.
 
     Parameters
     ----------
@@ -55,16 +60,19 @@ class DEMVClassifierCV(Wrapper):
         :class:`FairThresholdClassifier`.
     target : float, default=None
         The largest gap, or the smallest ratio, that will do. None aims at parity.
+    confidence : float or None, default=0.9
+        The chance that `target` holds on new rows, for all sensitive groups at once. None aims
+        at the target itself, which new rows then miss about half the time.
     scoring : str or callable, default=None
         The score that the budget is set in, such as ``"roc_auc"``, averaged over the inner
-        folds. None is accuracy, which says little if a class is rare. A scorer such as
-        ``"f1"`` has a ``pos_label`` of its own, which ``make_scorer`` sets.
+        folds. None is accuracy, which says little if a class is rare. A name such as
+        ``"f1"`` scores the class `pos_label`.
     selection_rate : float, default=None
         Judge fairness on this top share of the rows, by their score for the favourable
         class. `predict` then selects about that share, by `threshold_`.
     pos_label : class, default=None
-        The favourable class. None means 1 for 0/1, -1/1 or boolean labels, and
-        otherwise whichever class has the worst disparity.
+        The favourable class. None means 1 for 0/1, -1/1 or boolean classes, and otherwise
+        every class. It is needed where the criterion treats other classes differently.
     unprivileged : dict, tuple or plain value, default=None
         The group to bring to parity with everyone else. None narrows the spread over
         all groups.
@@ -88,7 +96,8 @@ class DEMVClassifierCV(Wrapper):
     cv_results_ : dict of ndarray
         The curve, by rising strength: ``strength``, ``disparity`` (the criterion's gap, or
         1 minus its ratio), ``accuracy`` and ``within_budget``. There is also ``ratio`` with
-        ``"disparate_impact"``, and ``score`` with `scoring`.
+        ``"disparate_impact"``, and ``score`` with `scoring`. Rates with fewer than 20 rows
+        are left out.
     threshold_ : float or None
         With a `selection_rate`, the score that selected that share out of fold.
     sampler_ : DEMVSampler
@@ -124,6 +133,7 @@ class DEMVClassifierCV(Wrapper):
         *,
         fairness: str = "statistical_parity",
         target: float | None = None,
+        confidence: float | None = 0.9,
         scoring: Any = None,
         selection_rate: float | None = None,
         pos_label: Any = None,
@@ -138,6 +148,7 @@ class DEMVClassifierCV(Wrapper):
         self.sensitive_columns = sensitive_columns
         self.fairness = fairness
         self.target = target
+        self.confidence = confidence
         self.scoring = scoring
         self.selection_rate = selection_rate
         self.pos_label = pos_label
@@ -172,41 +183,73 @@ class DEMVClassifierCV(Wrapper):
             The values that form the groups, if `sensitive_columns` is None.
         **params : dict
             ``groups`` marks related rows, such as one patient's. They stay on one side
-            of every inner split. The rest goes to the estimator.
+            of every inner split, and count as one draw. The rest goes to the estimator.
 
         Returns
         -------
         self
             The fitted classifier.
         """
-        criterion = read_criterion(self.fairness, self.target, self.selection_rate)
+        criterion = read_criterion(self.fairness, self.target, self.confidence, self.selection_rate)
         grid = self._grid()
         self._check_parameters()
-        seed = int(make_rng(self.random_state).integers(2**32))
-        per_row = {"sample_weight": sample_weight, "groups": params.get("groups")}
-        check_target(X, y, sensitive_features=sensitive_features, **per_row)
+        seed = int(make_rng(self.random_state, type(self).__name__).integers(2**32))
+        params["sample_weight"] = sample_weight
+        n_rows = check_target(X, y, sensitive_features=sensitive_features, **params)
         check_kernel(self.estimator, X, self.sensitive_columns)
-        routed = self._route(sample_weight, params, splitter=["groups"])
-        evaluate, dependent = self._trials(
-            X, y, sensitive_features, sample_weight, criterion, routed, seed
+        columns = find_columns(X, self.sensitive_columns, sensitive_features)
+        if not columns:
+            raise no_groups_error(type(self).__name__)
+        labels, groups = read_labels(y), read_groups(columns)
+        _check_classes(y, labels, len(groups.values))
+        held = held_columns(labels.names, False, criterion, self.pos_label, self.selection_rate)
+        known, group, pooled = know_groups(groups, self.unprivileged)
+        folds = self._folds(X, y, labels, params, seed, sensitive_features=sensitive_features)
+        weights = model_weights(self.estimator, folds.params)
+        is_weighted = bool(np.any(folds.weights != 1))
+        evaluate = Trials(
+            estimator=self.estimator,
+            X=X,
+            y=y,
+            labels=labels,
+            folds=folds,
+            n_jobs=self.n_jobs,
+            sampler_groups=groups.codes,
+            sampler_weights=None if weights is None else read_weights(weights, n_rows),
+            seed=seed,
+            population=Population(
+                group[folds.rows], len(known.labels), folds.weights[folds.rows], folds.draws
+            ),
+            criterion=criterion,
+            held=held,
+            selection_rate=self.selection_rate,
+            scorer=self._scorer(is_weighted),
+            is_weighted=is_weighted,
         )
 
         untreated = evaluate(0.0)
         floor = untreated.score - self.max_accuracy_drop
         # DEMV works on the labels' dependence on the groups. It needs one to undo.
-        treat = untreated.falls_short and dependent
+        treat = untreated.falls_short and _depends(labels, groups.codes, evaluate.sampler_weights)
         trials = [untreated, *map(evaluate, grid)]
         if treat and isinstance(self.strengths, str):
             trials += explore(evaluate, untreated, floor)
         chosen = fairest(trials, floor) if treat else untreated
 
         sampler = DEMVSampler(self.sensitive_columns, strength=chosen.strength, random_state=seed)
-        own = {"sensitive_features": sensitive_features, "sample_weight": evaluate.sampler_weights}
-        self._fit_resampled(sampler, X, y, own, routed["estimator"])
+        of_sampler = {"sensitive_features": sensitive_features, "sample_weight": weights}
+        routed = {"sampler": of_sampler, "estimator": folds.params}
+        self._fit_resampled(self.estimator, sampler, X, y, routed)
         self.sampler_, self.strength_, self.threshold_ = sampler, chosen.strength, chosen.threshold
-        self._selected_class = evaluate.pos_label
-        self.cv_results_ = _demv_report.curve(trials, floor, scored=self.scoring is not None)
-        self._warn_of_disparity(X, chosen, trials, treat)
+        self._selected_class = labels.names[held[0]]
+        self.cv_results_ = report.curve(trials, floor, scored=self.scoring is not None)
+
+        compared = [(labels.names[column], rate) for column in held for rate in criterion.rates]
+        warn_of_small_groups(chosen.rates, known.labels, compared, pooled)
+        report.warn_of_shortfall(self, X, chosen, trials, known.labels, treated=treat)
+        has_favourable = self.pos_label is not None or is_plain_binary(labels.names)
+        if self.fairness == "statistical_parity" and has_favourable and not chosen.falls_short:
+            report.warn_of_hidden_ratio(chosen, known.labels, self._selected_class)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -233,14 +276,15 @@ class DEMVClassifierCV(Wrapper):
 
     @property
     def _moves_decisions(self) -> bool:
-        return self.threshold_ is not None
+        return self.selection_rate is not None
 
     def _check_parameters(self) -> None:
         check_number(
             "max_accuracy_drop", self.max_accuracy_drop, 0, 1 if self.scoring is None else np.inf
         )
         check_folds(self.cv)
-        check_jobs(self.n_jobs)
+        self._check_tuner()
+        check_no_tuner(self.estimator, self)
         if not (isinstance(self.scoring, str | None) or callable(self.scoring)):
             raise InputError(
                 f"scoring must be the name of one scorer, a callable or None; got {self.scoring!r}."
@@ -260,58 +304,16 @@ class DEMVClassifierCV(Wrapper):
             check_number("Each of strengths", strength, 0, MAX_STRENGTH)
         return sorted(set(map(float, self.strengths)) - {0.0})
 
-    def _trials(
-        self,
-        X: Any,
-        y: Any,
-        sensitive_features: Any,
-        sample_weight: Any,
-        criterion: Criterion,
-        routed: dict[str, dict[str, Any]],
-        seed: int,
-    ) -> tuple[Trials, bool]:
-        """Check the data. Return a way to try a strength, and whether y depends on the groups."""
-        columns = find_columns(X, self.sensitive_columns, sensitive_features)
-        if not columns:
-            raise no_groups_error(type(self).__name__)
-        labels, groups = read_labels(y), read_groups(columns)
-        _check_classes(y, labels, len(groups.values))
-        pos_label = self.pos_label
-        if self.selection_rate is not None:
-            pos_label = positive_class(labels.names, pos_label, "selection_rate")
-        elif criterion.is_ratio and len(labels.names) > 2:
-            pos_label = positive_class(labels.names, pos_label, 'fairness="disparate_impact"')
-        of_model = model_weights(routed["estimator"])
-        weights, sampler_weights = (
-            None if own is None else read_weights(own, len(labels.codes))
-            for own in (of_model if sample_weight is None else sample_weight, of_model)
-        )
-        trials = Trials(
-            estimator=self.estimator,
-            X=X,
-            y=y,
-            params=routed["estimator"],
-            sampler_weights=sampler_weights,
-            seed=seed,
-            scorer=self._scorer(weights is not None),
-            splits=inner_splits(self.cv, labels, random_state=seed, X=X, y=y, **routed["splitter"]),
-            n_jobs=self.n_jobs,
-            classes=labels.names,
-            groups=groups,
-            weights=weights,
-            criterion=criterion,
-            pos_label=pos_label,
-            unprivileged=self.unprivileged,
-            selection_rate=self.selection_rate,
-        )
-        trials.check_defined()
-        cells = np.zeros((len(groups.values), len(labels.names)))
-        counts = 1 if sampler_weights is None else as_counts(sampler_weights)
-        np.add.at(cells, (groups.codes, labels.codes), counts)
-        return trials, p_value(cells) < NOISE
-
     def _scorer(self, weighted: bool) -> Any:
-        scorer = get_scorer(self.scoring)
+        """Return the scorer that the budget is set in, or None for accuracy."""
+        scorer = metrics.get_scorer(self.scoring)
+        if self.scoring in _OF_ONE_CLASS and self.pos_label is not None:
+            ranks = self.scoring == "average_precision"
+            scorer = metrics.make_scorer(
+                getattr(metrics, f"{self.scoring}_score"),
+                response_method=("decision_function", "predict_proba") if ranks else "predict",
+                pos_label=self.pos_label,
+            )
         if scorer is not None and weighted:
             try:
                 signature(scorer).bind_partial(sample_weight=None)
@@ -322,28 +324,11 @@ class DEMVClassifierCV(Wrapper):
                 ) from error
         return scorer
 
-    def _warn_of_disparity(self, X: Any, chosen: Trial, trials: list[Trial], treated: bool) -> None:
-        criterion, findings = chosen.criterion, [_demv_report.adverse_impact(chosen)]
-        if chosen.falls_short:
-            missed = "" if self.target is None else f", short of target={self.target}"
-            left = criterion.describe(chosen.disparity)
-            findings[:0] = [
-                f"Strength {chosen.strength:g} leaves {left}{missed}.",
-                _demv_report.cause_of_shortfall(self, X, chosen, trials, treated),
-            ]
-        elif findings[0]:
-            findings.append('To aim at that, set fairness="disparate_impact" and target=0.8.')
-        if any(findings):
-            warn(" ".join(findings).strip(), ParityWarning)
-
-    def _own_request(self) -> Any:
-        request = super()._own_request()
+    def _self_request(self) -> Any:
+        request = super()._self_request()
         if self.sensitive_columns is not None:  # routed groups are then meant for the scorers
             request.fit.add_request(param="sensitive_features", alias=False)
         return request
-
-    def _helpers(self) -> dict[str, tuple[Any, str]]:
-        return {"splitter": (splitter_to_route_to(self.cv), "split")}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -359,5 +344,12 @@ def _check_classes(y: Any, labels: Labels, n_groups: int) -> None:
         )
     check_cells(n_groups, len(labels.names))
     check_classification_targets(y)
-    if len(labels.names) < 2:
-        raise InputError(f"y has only one class, {labels.names}. Pass two or more.")
+
+
+def _depends(labels: Labels, group: IntArray, weights: FloatArray | None) -> bool:
+    """Test whether the classes depend on each row's sensitive `group`."""
+    cells = np.zeros((int(group.max()) + 1, len(labels.names)))
+    # Uneven weights are scaled to add up to Kish's effective number of rows.
+    counts = 1 if weights is None else weights * weights.sum() / np.sum(weights**2)
+    np.add.at(cells, (group, labels.codes), counts)
+    return p_value(cells) < NOISE

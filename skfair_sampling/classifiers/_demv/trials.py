@@ -9,22 +9,23 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs.containers import take_rows
-from skfair_sampling._core.inputs.sensitive import Groups
+from skfair_sampling._core.outcomes.labels import Labels
 from skfair_sampling._core.outcomes.models import scores_of, select_class
-from skfair_sampling.classifiers._criterion import Criterion
+from skfair_sampling._core.rates import row_kinds
 from skfair_sampling.classifiers._demv.strength import Trial
-from skfair_sampling.classifiers._wrapping.folds import fit_on
+from skfair_sampling.classifiers._parity.criterion import Criterion
+from skfair_sampling.classifiers._parity.rates import Population, Rates
+from skfair_sampling.classifiers._wrapping.held_out import Folds, decisions_of
 from skfair_sampling.classifiers._wrapping.kernels import rows_for
+from skfair_sampling.classifiers._wrapping.resampling import fit_on_draw
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
 from skfair_sampling.metrics._cache import CachedModel
 from skfair_sampling.metrics._decisions import top_threshold
-from skfair_sampling.metrics._table import Table, tabulate
-from skfair_sampling.model_selection._inner import Split
 
 
-class _Fold(NamedTuple):
-    predictions: Any
+class _FoldResult(NamedTuple):
+    decisions: IntArray  # positions among the classes
     score: float  # NaN with no scorer
     threshold: float  # NaN with no selection rate
 
@@ -36,28 +37,30 @@ class Trials:
     estimator: Any
     X: Any
     y: Any
-    params: dict[str, Any]  # for the estimator's fit
+    labels: Labels
+    folds: Folds
+    n_jobs: int | None
+    # What the sampler gets: each row's sensitive group and its weight, and a seed.
+    sampler_groups: IntArray
     sampler_weights: FloatArray | None
     seed: int
-    splits: list[Split]
-    n_jobs: int | None
-    classes: list[Any]
-    groups: Groups
-    weights: FloatArray | None  # to measure with
+    population: Population  # of the test rows of each fold in turn
     criterion: Criterion
-    pos_label: Any
-    unprivileged: Any
-    scorer: Any  # or None, for accuracy
+    held: list[int]  # the classes whose rates must agree
     selection_rate: float | None
+    scorer: Any  # or None, for accuracy
+    is_weighted: bool  # whether the scorer gets weights
 
     def __call__(self, strength: float) -> Trial:
         """Fit and predict every fold at this strength, and pool the results."""
-        folds = Parallel(self.n_jobs)(delayed(self._fold)(strength, own) for own in self.splits)
-        table = self._tabulate(np.concatenate([fold.predictions for fold in folds]))
-        shares = [self._weights_of(test).sum() for _, test in self.splits]
-        score = table.accuracy
+        splits = self.folds.splits
+        results = Parallel(self.n_jobs)(delayed(self._fold)(strength, *split) for split in splits)
+        decisions = np.concatenate([result.decisions for result in results])
+        truth = self.labels.codes[self.folds.rows]
+        shares = [self.folds.weights[test].sum() for _, test in splits]
+        score = accuracy = float(np.average(decisions == truth, weights=self.population.weights))
         if self.scorer is not None:
-            score = float(np.average([fold.score for fold in folds], weights=shares))
+            score = float(np.average([result.score for result in results], weights=shares))
             if not np.isfinite(score):
                 raise InputError(
                     f"scoring gave {score} on an inner fold, so no budget can be kept. Use fewer "
@@ -65,71 +68,36 @@ class Trials:
                 )
         threshold = None
         if self.selection_rate is not None:
-            threshold = float(np.average([fold.threshold for fold in folds], weights=shares))
-        return Trial(strength, score, *self._rates_of(table), self.criterion, table, threshold)
+            threshold = float(np.average([result.threshold for result in results], weights=shares))
+        kinds = (row_kinds(truth == column, decisions == column) for column in self.held)
+        rates = Rates.side_by_side([self.population.rates(k, self.criterion.rates) for k in kinds])
+        return Trial.of(strength, score, rates, self.criterion)._replace(
+            accuracy=accuracy, threshold=threshold
+        )
 
-    def check_defined(self) -> None:
-        """Refuse data on which the criterion cannot be measured."""
-        table = self._tabulate()
-        defect, (rates, _) = table.defect, self._rates_of(table)
-        if defect is None and np.isnan(rates).any():
-            group, column = np.argwhere(np.isnan(rates))[0]
-            defect = (
-                f"in the group {table.groups[group]!r} no row, or every row, is of the class "
-                f"{table.classes[column % len(table.classes)]!r}"
-            )
-        if defect:
-            raise InputError(
-                f"Parity is undefined, because {defect}. Check the sensitive columns and "
-                "unprivileged."
-            )
-
-    def _tabulate(self, predictions: Any = None) -> Table:
-        """Count the predictions of all the test folds by group. None stands for the truth."""
-        rows = np.concatenate([test for _, test in self.splits])
-        truth, weights = take_rows(self.y, rows), as_counts(self._weights_of(rows))
-        predictions = truth if predictions is None else predictions
-        focus = self.pos_label, self.unprivileged
-        return tabulate(truth, predictions, self.groups.take(rows), *focus, weights, self.classes)
-
-    def _rates_of(self, table: Table) -> tuple[FloatArray, FloatArray]:
-        """Return the rates that the criterion compares, and the rows behind each."""
-        rates = [table.counts.rate(name) for name in self.criterion.rates]
-        sizes = [table.counts.denominator(name) for name in self.criterion.rates]
-        return np.hstack(rates), np.hstack(sizes)
-
-    def _weights_of(self, rows: IntArray) -> FloatArray:
-        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
-
-    def _fold(self, strength: float, split: Split) -> _Fold:
-        train, test = split
+    def _fold(self, strength: float, train: IntArray, test: IntArray) -> _FoldResult:
+        sampler = DEMVSampler(strength=strength, random_state=self.seed)
         with warnings.catch_warnings():
             # The last fit, on all rows, warns of these once.
             for category in (EmptyCellWarning, SmallGroupsWarning):
                 warnings.simplefilter("ignore", category)
-            rows, _ = DEMVSampler(strength=strength, random_state=self.seed).fit_resample(
+            drawn, _ = sampler.fit_resample(
                 train,
                 take_rows(self.y, train),
-                sensitive_features=self.groups.codes[train],
+                sensitive_features=self.sampler_groups[train],
                 sample_weight=None if self.sampler_weights is None else self.sampler_weights[train],
             )
-        X = rows_for(self.estimator, self.X, test, rows)
-        model = CachedModel(fit_on(self.estimator, self.X, self.y, rows, self.params), X)
+        fitted, rows = fit_on_draw(
+            self.estimator, sampler, self.X, self.y, drawn, self.folds.params
+        )
+        X, weights = rows_for(self.estimator, self.X, test, rows), self.folds.weights[test]
+        model, classes = CachedModel(fitted, X), self.labels.names
         score = threshold = np.nan
         if self.selection_rate is not None:
-            scores, column = scores_of(model, X, self.classes), self.classes.index(self.pos_label)
-            threshold = top_threshold(
-                scores[:, column], self.selection_rate, self._weights_of(test)
-            )
-            model.answers["predict"] = np.array(self.classes)[
-                select_class(scores, column, threshold)
-            ]
+            scores, column = scores_of(model, X, classes), self.held[0]
+            threshold = top_threshold(scores[:, column], self.selection_rate, weights)
+            model.answers["predict"] = np.array(classes)[select_class(scores, column, threshold)]
         if self.scorer is not None:
-            weighted = {} if self.weights is None else {"sample_weight": self.weights[test]}
+            weighted = {"sample_weight": weights} if self.is_weighted else {}
             score = self.scorer(model, X, take_rows(self.y, test), **weighted)
-        return _Fold(model.predict(X), score, threshold)
-
-
-def as_counts(weights: FloatArray) -> FloatArray:
-    """Scale weights so that they sum to their effective number of rows."""
-    return weights * weights.sum() / np.sum(weights**2)
+        return _FoldResult(decisions_of(model, X, classes), score, threshold)

@@ -1,14 +1,12 @@
 """A classifier whose decisions are moved until they are fair."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
+from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import check_rows, check_target, read_weights
+from skfair_sampling._core.inputs.containers import check_target
 from skfair_sampling._core.inputs.parameters import make_rng
 from skfair_sampling._core.inputs.sensitive import (
     Columns,
@@ -17,45 +15,30 @@ from skfair_sampling._core.inputs.sensitive import (
     no_groups_error,
     read_groups,
 )
+from skfair_sampling._core.outcomes.classes import is_plain_binary
 from skfair_sampling._core.outcomes.labels import Labels
 from skfair_sampling._core.outcomes.models import check_finite, check_has_scores, scores_of
 from skfair_sampling._core.sampling.cells import check_cells
-from skfair_sampling.classifiers._criterion import read_criterion
-from skfair_sampling.classifiers._fair import report as _fair_report
-from skfair_sampling.classifiers._fair.blind import (
-    Blindfold,
+from skfair_sampling.classifiers._fair import report
+from skfair_sampling.classifiers._fair.blindfold import Blindfold, find_in
+from skfair_sampling.classifiers._fair.group_model import (
     attributes_to_infer,
+    choose_learner,
     fit_group_model,
-    warn_if_seen,
 )
-from skfair_sampling.classifiers._fair.known_groups import find_again, know_groups
-from skfair_sampling.classifiers._fair.rules.decider import (
-    Rows,
-    check_size,
-    fit_decider,
-    held_columns,
-)
-from skfair_sampling.classifiers._wrapping.base import Wrapper
-from skfair_sampling.classifiers._wrapping.fit_arguments import row_weights
-from skfair_sampling.classifiers._wrapping.folds import (
-    check_jobs,
-    check_prefit_arguments,
-    is_prefit,
-    splitter_to_route_to,
-    tuning_folds,
-)
-from skfair_sampling.classifiers._wrapping.held_out import (
-    Scored,
-    read_target,
-    score_out_of_fold,
-    score_prefit,
-)
-from skfair_sampling.classifiers._wrapping.kernels import check_kernel
+from skfair_sampling.classifiers._fair.rules.decider import Readings
+from skfair_sampling.classifiers._fair.rules.rows import TuningRows
+from skfair_sampling.classifiers._fair.rules.tuning import check_size, tune_rules
+from skfair_sampling.classifiers._parity.criterion import held_columns, read_criterion
+from skfair_sampling.classifiers._parity.known_groups import find_again, know_groups
+from skfair_sampling.classifiers._parity.shortfalls import warn_of_small_groups
+from skfair_sampling.classifiers._wrapping.held_out import Scored, decisions_of, read_target
+from skfair_sampling.classifiers._wrapping.kernels import check_kernel, takes_kernel
+from skfair_sampling.classifiers._wrapping.tuner import ThresholdTuner
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.model_selection._inner import Split, check_folds, inner_splits
 
 
-class FairThresholdClassifier(Wrapper):
+class FairThresholdClassifier(ThresholdTuner):
     """Move a classifier's decisions to a fairness target, at the least cost in accuracy.
 
     Each sensitive group gets a threshold of its own, tuned on out-of-fold scores. A blind
@@ -63,10 +46,9 @@ class FairThresholdClassifier(Wrapper):
     model finds each group [1]_. The scores of ``predict_proba`` stay as the model gave
     them, and equal rows always get equal decisions.
 
-    A small group's threshold is held near the common one, as far as its gap could be
-    chance. If the groups differ no more than by chance, or the target is already met, the
-    model's own decisions are kept. A :class:`~skfair_sampling.exceptions.ParityWarning`
-    says when the target is missed, and why.
+    If the groups differ no more than by chance, or the target is already met, the model's own
+    ``predict`` is kept. A :class:`~skfair_sampling.exceptions.ParityWarning` says when the
+    target is missed or cannot be promised, and why.
 
     Parameters
     ----------
@@ -84,10 +66,14 @@ class FairThresholdClassifier(Wrapper):
     target : float, default=None
         The largest gap, or the smallest ratio, that will do. None aims at parity. With
         several labels it holds for each.
+    confidence : float or None, default=0.9
+        The chance that `target` holds on new rows, for all sensitive groups at once. The rule
+        aims as far inside the target as that takes. None aims at the target itself, which new
+        rows then miss about half the time.
     blind : bool, default=False
-        If True, `sensitive_columns` are taken out of X before the estimator gets it, and
-        `predict` needs no groups. A pipeline should then pick its columns by name, since
-        their positions shift.
+        If True, the estimator never sees the sensitive columns of X, and `predict` needs no
+        groups. The columns are taken out or, if the estimator needs them in their places, are
+        given one value for all rows.
     pos_label : class or label, default=None
         The favourable class, or the one label to treat. None means 1 for 0/1, -1/1 or
         boolean classes, and otherwise every class or label. Name it if there are two other
@@ -99,7 +85,7 @@ class FairThresholdClassifier(Wrapper):
         accurate share. It sets the thresholds, so a batch of new rows may differ from it.
     group_estimator : classifier, default=None
         With `blind`, the model that infers each sensitive column from the other columns of
-        X. None takes a clone of `estimator`.
+        X. None takes logistic regression or boosted trees, on what the estimator's last step gets.
     cv : int, splitter, iterable, float or "prefit", default=3
         Where the scores for tuning come from. An int gives shuffled, stratified folds, and a
         float holds out that share; the estimator is then fitted on all rows. ``"prefit"``,
@@ -118,8 +104,8 @@ class FairThresholdClassifier(Wrapper):
         this and `rates_` give those figures instead.
     rates_ : dict of ndarray
         The out-of-fold rates behind that, in the columns ``group``, ``label``, ``metric``,
-        ``n`` (the rate's rows), ``untreated``, ``treated`` and ``standard_error``. The rule
-        fits the rows that it was given, so on new rows each rate is off by about that error.
+        ``n`` (the rate's rows), ``untreated``, ``treated`` and ``standard_error``. On new
+        rows each rate is off by about that error.
     cv_results_ : dict of ndarray
         The out-of-fold trade-off curve, in the columns ``strength``, ``disparity``,
         ``accuracy`` and, for ``"disparate_impact"``, ``ratio``. With several labels, the
@@ -173,6 +159,7 @@ class FairThresholdClassifier(Wrapper):
         *,
         fairness: str = "statistical_parity",
         target: float | None = None,
+        confidence: float | None = 0.9,
         blind: bool = False,
         pos_label: Any = None,
         unprivileged: Any = None,
@@ -186,6 +173,7 @@ class FairThresholdClassifier(Wrapper):
         self.sensitive_columns = sensitive_columns
         self.fairness = fairness
         self.target = target
+        self.confidence = confidence
         self.blind = blind
         self.pos_label = pos_label
         self.unprivileged = unprivileged
@@ -211,7 +199,8 @@ class FairThresholdClassifier(Wrapper):
         X : array-like of n_rows rows
             The training data.
         y : array-like or sparse matrix of shape (n_rows,) or (n_rows, n_labels)
-            Classes, a 0/1 matrix of labels, or a list of labels for each row.
+            Classes, a 0/1 matrix of labels, or a list of labels for each row. NaN in a matrix
+            is an unknown label: the row counts in that label's selection rate, and in no other.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights for the estimator, and for accuracy and the rates. A pipeline's
             ``step__sample_weight`` counts in those too.
@@ -219,79 +208,63 @@ class FairThresholdClassifier(Wrapper):
             The values that form the sensitive groups, if `sensitive_columns` is None.
         **params : dict
             ``groups`` marks related rows, such as one patient's. They stay on one side
-            of every inner split. The rest goes to the estimator.
+            of every inner split, and count as one draw. The rest goes to the estimator.
 
         Returns
         -------
         self
             The fitted classifier.
         """
-        criterion = read_criterion(self.fairness, self.target, self.selection_rate)
+        criterion = read_criterion(self.fairness, self.target, self.confidence, self.selection_rate)
         self._check_parameters()
-        seed = int(make_rng(self.random_state).integers(2**32))
-        n_rows = check_target(
-            X,
-            y,
-            sample_weight=sample_weight,
-            groups=params.get("groups"),
-            sensitive_features=sensitive_features,
-        )
+        seed = int(make_rng(self.random_state, type(self).__name__).integers(2**32))
+        params["sample_weight"] = sample_weight
+        n_rows = check_target(X, y, sensitive_features=sensitive_features, **params)
+        if not self._is_prefit:
+            check_kernel(self.estimator, X, self.sensitive_columns)
         y, labels = read_target(y)
-        weights = read_weights(row_weights(sample_weight, params), n_rows)
         aim = criterion, self.pos_label, self.selection_rate
-        held = held_columns(labels.names, labels.is_matrix, *aim)
-        groups = read_groups(self._sensitive(X, self.sensitive_columns, sensitive_features))
-        located = (
-            [] if self.sensitive_columns is None else locate_columns(X, self.sensitive_columns)
-        )
+        n_held = len(held_columns(labels.names, labels.is_matrix, *aim))
+        columns = self._sensitive(X, self.sensitive_columns, sensitive_features)
+        groups = read_groups(columns)
         check_cells(len(groups.values), len(labels.names), "classes or labels")
         known, group, pooled = know_groups(groups, self.unprivileged)
-        check_size(len(known.labels), 1 if labels.is_matrix else len(held), criterion, self.blind)
-        blindfold = Blindfold.of(X, self.sensitive_columns) if self.blind and located else None
+        n_groups = len(known.labels)
+        check_size(n_groups, 1 if labels.is_matrix else n_held, criterion, blind=self.blind)
+        keys = self.sensitive_columns
+        located = [] if keys is None else locate_columns(X, keys)
 
+        blindfolds = self._blindfolds(X, columns, located, groups.codes)
+        scored, blindfold = self._score(X, y, labels, params, seed, columns, blindfolds)
         X = blindfold(X) if blindfold else X
-        with _explaining(blindfold):
-            scored, splits, related = self._score(X, y, labels, sample_weight, params, seed)
-        group_model, inferred = None, None
+        rows = TuningRows.of(scored, X, group, n_groups, seed)
+        group_model = None
         if self.blind:
-            warn_if_seen(X, groups)
+            learner = choose_learner(X, self.group_estimator, scored.estimator, labels.is_matrix)
             attributes = attributes_to_infer(groups, None if self.unprivileged is None else group)
-            one_hot = labels.is_matrix and self.group_estimator is None
-            group_model, inferred = fit_group_model(
-                self._inferrer(), X, attributes, splits, one_hot
-            )
+            group_model, inferred = fit_group_model(learner, attributes, rows.splits)
+            rows = rows.made_blind(inferred, lambda: group_model(X))
         held = held_columns(scored.names, scored.is_matrix, *aim)  # in the estimator's order
-        infer_anew = (lambda: group_model(X)[scored.rows]) if group_model else None
-        rows = Rows(
-            group[scored.rows], len(known.labels), weights[scored.rows], inferred, infer_anew
-        )
-        folds = tuning_folds(scored.rows, rows.weights, related, seed)
-        decider, points, chosen = fit_decider(
-            scored, rows, held, criterion, self.selection_rate, folds
-        )
+        tuned = tune_rules(rows, held, criterion, self.selection_rate)
+        decider, points, chosen, _ = tuned
 
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
         self._decider, self._group_model, self._blindfold = decider, group_model, blindfold
         self._known, self._located = None if self.blind else known, located
         self.sensitive_groups_ = known.labels
-        priced = self.blind or (len(held) > 1 and not scored.is_matrix)
-        self.thresholds_ = None if priced else decider.thresholds(len(known.labels))
+        is_priced = self.blind or (len(held) > 1 and not scored.is_matrix)
+        self.thresholds_ = None if is_priced else decider.thresholds(n_groups)
         self.disparity_ = chosen.disparity
-        self.strength_ = _fair_report.strength_of(chosen, points[0])
-        self.cv_results_ = _fair_report.curve(points, criterion)
+        self.strength_ = report.strength_of(chosen, points[0])
+        self.cv_results_ = report.curve(points, criterion)
         compared = [(scored.names[column], rate) for column in held for rate in criterion.rates]
-        self.rates_ = _fair_report.rates_table(points[0], chosen, known.labels, compared)
+        self.rates_ = report.rates_table(points[0], chosen, known.labels, compared)
 
-        _fair_report.warn_of_lax_target(criterion)
-        _fair_report.warn_of_lost_thresholds(self.estimator_)
-        if self.strength_ > 0 and is_prefit(self.cv, self.estimator):
-            _fair_report.warn_if_memorised(scored)
-        _fair_report.warn_of_small_groups(pooled, self.rates_)
-        _fair_report.warn_of_miss(
-            chosen, criterion, scored.scores[:, held], treated=self.strength_ > 0, blind=self.blind
-        )
+        warn_of_small_groups(chosen.rates, known.labels, compared, pooled)
+        cause = report.likely_cause(chosen, criterion, scored.scores[:, held], blind=self.blind)
+        report.warn_of_miss(tuned, criterion, known.labels, n_rows, cause)
         selected = [(scored.names[c], 1 if scored.is_matrix else c) for c in held]
-        _fair_report.warn_of_shares(
+        report.warn_of_shares(
             points[0], chosen, selected[: len(chosen.shares)], self.selection_rate
         )
         return self
@@ -312,30 +285,59 @@ class FairThresholdClassifier(Wrapper):
         ndarray of shape (n_rows,) or (n_rows, n_labels)
             Classes, or a 0/1 matrix of labels.
         """
-        estimator, seen = self._fitted(), self._inputs(X)
-        classes = None if self._decider.is_matrix else np.asarray(self.classes_)
-        scores = scores_of(estimator, seen, None if classes is None else classes.tolist())
-        check_finite(scores)
-        check_index_order(X=X, sensitive_features=sensitive_features)
-        group = None
-        if self._known:
-            keys = find_again(self._located, X) or None
-            group = self._known.codes(self._sensitive(X, keys, sensitive_features))
-        inferred = self._group_model(seen) if self._group_model else None
-        decisions = self._decider.decide(scores, group, inferred)
-        return decisions if classes is None else classes[decisions]
+        readings = self._read(X, sensitive_features)
+        decisions = self._decider.decide(readings)
+        return decisions if self._decider.is_matrix else np.asarray(self.classes_)[decisions]
+
+    def decision_margin(self, X: Any, *, sensitive_features: Any = None) -> FloatArray:
+        """Return how far each row is above or below the rule's cut-off.
+
+        A row gets the favourable class, or a label, exactly where its margin is at least 0. So
+        margins rank rows as the rule does, which the model's scores do not.
+
+        Parameters
+        ----------
+        X, sensitive_features
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), (n_rows, n_labels) or (n_rows, n_classes)
+            There is a column for each of ``classes_`` if none is the favourable one. Under
+            `thresholds_`, a margin is the score minus the threshold. Other rules measure it
+            in calibrated probability.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from skfair_sampling import FairThresholdClassifier
+        >>> rng = np.random.default_rng(0)
+        >>> X = np.column_stack([rng.integers(2, size=2000), rng.normal(size=2000)])
+        >>> y = X @ [0.5, 1] + rng.normal(size=2000) > 0
+        >>> model = FairThresholdClassifier(LogisticRegression(), 0, random_state=0).fit(X, y)
+        >>> np.array_equal(model.decision_margin(X) >= 0, model.predict(X))
+        True
+        """
+        readings = self._read(X, sensitive_features)
+        if self._decider.is_matrix:
+            return self._decider.margins(readings, [])
+        classes = np.asarray(self.classes_).tolist()
+        if self.pos_label is None and not is_plain_binary(classes):
+            return self._decider.margins(readings, list(range(len(classes))))
+        return self._decider.margins(readings, [classes.index(self.rates_["label"][0])])[:, 0]
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
-        """Return the accuracy. With several labels, a row is right if all of them are.
+        """Return the accuracy. With several labels, a row is right if all known ones are.
 
         Parameters
         ----------
         X, sensitive_features
             As in :meth:`predict`.
         y : array-like of shape (n_rows,) or (n_rows, n_labels)
-            The truth. Named label columns are matched by name.
+            The truth. Named label columns are matched by name, and unknown labels left out.
         sample_weight : array-like of shape (n_rows,), default=None
             The weight of each row.
 
@@ -360,13 +362,11 @@ class FairThresholdClassifier(Wrapper):
         return np.array(self._blindfold.names, dtype=object) if self._blindfold else names
 
     @property
-    def _moves_decisions(self) -> bool:
-        return True
+    def _passes_rows_on(self) -> bool:
+        return not self._blindfold
 
     def _check_parameters(self) -> None:
-        check_has_scores(self.estimator)
-        check_folds(self.cv, share=True, prefit=True)
-        check_jobs(self.n_jobs)
+        self._check_tuner()
         if not isinstance(self.blind, bool | np.bool_):
             raise InputError(f"blind must be True or False; got {self.blind!r}.")
         if self.group_estimator is not None:
@@ -382,65 +382,78 @@ class FairThresholdClassifier(Wrapper):
             raise no_groups_error(type(self).__name__)
         return columns
 
-    def _score(
-        self, X: Any, y: Any, labels: Labels, sample_weight: Any, params: dict[str, Any], seed: int
-    ) -> tuple[Scored, list[Split], Any]:
-        """Return the scores to tune on, the splits whose test rows they are, and ``groups``."""
-        if is_prefit(self.cv, self.estimator):
-            related = params.pop("groups", None)
-            if related is not None:
-                check_rows(related, "groups", len(labels.codes))
-            check_prefit_arguments(self.estimator, params)
-            if self.blind:
-                check_kernel(self._inferrer(), X)
-            scored = score_prefit(self.estimator, X, labels)
-            splits = tuning_folds(scored.rows, np.ones(len(scored.rows)), related, seed)
-            rows = np.concatenate([test for _, test in splits])
-            return (
-                scored._replace(rows=rows, truth=scored.truth[rows], scores=scored.scores[rows]),
-                splits,
-                related,
-            )
-        check_kernel(self.estimator, X, self.sensitive_columns)
-        routed = self._route(sample_weight, params, splitter=["groups"])
-        splits = inner_splits(self.cv, labels, random_state=seed, X=X, y=y, **routed["splitter"])
-        scored = score_out_of_fold(
-            self.estimator, X, y, labels, splits, routed["estimator"], self.n_jobs
-        )
-        return scored.with_refit_scores(X), splits, routed["splitter"].get("groups")
+    def _blindfolds(
+        self, X: Any, columns: Columns, located: list[tuple[Any, int]], group: IntArray
+    ) -> list[Blindfold]:
+        """Return the ways to hide the sensitive `columns`, if the rule is blind and X has them.
 
-    def _inferrer(self) -> Any:
-        """Return the estimator whose clones infer the groups."""
-        chosen = self.estimator if self.group_estimator is None else self.group_estimator
-        return chosen.estimator if isinstance(chosen, FrozenEstimator) else chosen
+        `located` has those of `sensitive_columns`, and `group` is each row's sensitive group.
+        """
+        if not self.blind or takes_kernel(self.estimator):
+            return []
+        positions = [position for _, position in located] or find_in(X, columns)
+        return Blindfold.both_ways(X, positions, group, self.estimator) if positions else []
+
+    def _score(
+        self,
+        X: Any,
+        y: Any,
+        labels: Labels,
+        params: dict[str, Any],
+        seed: int,
+        columns: Columns,
+        blindfolds: list[Blindfold],
+    ) -> tuple[Scored, Blindfold | None]:
+        """Score held-out rows, under the first of the `blindfolds` that the estimator accepts.
+
+        A part of the estimator that asks for sensitive features gets the `columns`. The other
+        arguments are those of `_score_held_out`.
+        """
+        blindfold = blindfolds[0] if blindfolds else None
+        seen, given = (blindfold(X), blindfold.fit_arguments(params)) if blindfold else (X, params)
+        features = {at if name is None else name: c for at, (name, c) in enumerate(columns)}
+        try:
+            scored = self._score_held_out(
+                seen, y, labels, given, seed, decide=True, sensitive_features=features
+            )
+        except Exception as error:  # each library has its own for a wrong number of columns
+            if len(blindfolds) < 2 or isinstance(error, InputError):
+                raise
+            return self._score(X, y, labels, params, seed, columns, blindfolds[1:])
+        return scored, blindfold
+
+    def _read(self, X: Any, sensitive_features: Any) -> Readings:
+        """Gather what the rules read of new rows."""
+        estimator, seen = self._fitted(), self._inputs(X)
+        classes = None if self._decider.is_matrix else np.asarray(self.classes_).tolist()
+        scores = scores_of(estimator, seen, classes)
+        check_finite(scores)
+        check_index_order(X=X, sensitive_features=sensitive_features)
+        group = decisions = None
+        if self._known:
+            keys = find_again(self._located, X) or None
+            if keys is None and sensitive_features is None:
+                raise InputError(
+                    "predict got no groups, but this rule was fitted with sensitive_features and "
+                    "needs them too. cross_val_predict, a search's predict and scikit-learn's "
+                    "scorers never pass them, even with metadata routing. Score with "
+                    "make_fairness_scorer, or put them in X and set sensitive_columns."
+                )
+            group = self._known.codes(self._sensitive(X, keys, sensitive_features))
+        if self._decider.reads_decisions:
+            decisions = decisions_of(estimator, seen, classes)
+        inferred = self._group_model(seen) if self._group_model else None
+        return Readings(scores, decisions, group, inferred)
 
     def _inputs(self, X: Any) -> Any:
         return self._blindfold(X) if self._blindfold else X
 
-    def _own_request(self) -> Any:
+    def _self_request(self) -> Any:
         # Sensitive features that are routed, but not needed here, are meant for the scorers.
-        request = super()._own_request()
-        in_X = self.sensitive_columns is not None
-        for method in [request.fit] * in_X + [request.predict, request.score] * bool(
-            in_X or self.blind
-        ):
-            method.add_request(param="sensitive_features", alias=False)
+        request = super()._self_request()
+        if self.sensitive_columns is not None:
+            request.fit.add_request(param="sensitive_features", alias=False)
+        if self.sensitive_columns is not None or self.blind:
+            for method in (request.predict, request.score):
+                method.add_request(param="sensitive_features", alias=False)
         return request
-
-    def _helpers(self) -> dict[str, tuple[Any, str]]:
-        cv = None if is_prefit(self.cv, self.estimator) else self.cv
-        return {"splitter": (splitter_to_route_to(cv), "split")}
-
-
-@contextmanager
-def _explaining(blindfold: Blindfold | None) -> Iterator[None]:
-    """Add to an error of the estimator that it was given fewer columns."""
-    try:
-        yield
-    except (ValueError, KeyError, IndexError) as error:
-        if blindfold:
-            error.add_note(
-                "With blind=True, the estimator gets X without its sensitive columns. It must "
-                "not name them, nor have been fitted on them."
-            )
-        raise

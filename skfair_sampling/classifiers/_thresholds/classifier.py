@@ -3,45 +3,23 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import check_target, read_weights
-from skfair_sampling._core.inputs.related import read_related
+from skfair_sampling._core.inputs.containers import check_target
+from skfair_sampling._core.inputs.parameters import make_rng
 from skfair_sampling._core.outcomes.classes import positive_class
-from skfair_sampling._core.outcomes.models import (
-    check_has_scores,
-    gives_probabilities,
-    scores_of,
-)
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.outcomes.models import gives_probabilities, scores_of
 from skfair_sampling.classifiers._thresholds.tuning import (
     check_no_pos_label,
     check_objective,
     check_thresholds,
     find_thresholds,
 )
-from skfair_sampling.classifiers._wrapping.base import Wrapper
-from skfair_sampling.classifiers._wrapping.deciders import own_decider
-from skfair_sampling.classifiers._wrapping.fit_arguments import row_weights
-from skfair_sampling.classifiers._wrapping.folds import (
-    check_jobs,
-    check_prefit_arguments,
-    is_prefit,
-    splitter_to_route_to,
-)
-from skfair_sampling.classifiers._wrapping.held_out import (
-    read_target,
-    score_out_of_fold,
-    score_prefit,
-)
-from skfair_sampling.classifiers._wrapping.kernels import check_kernel
-from skfair_sampling.classifiers._wrapping.known_rows import fitting_known_rows
-from skfair_sampling.exceptions import InputError, ParityWarning
-from skfair_sampling.model_selection._inner import check_folds, inner_splits
+from skfair_sampling.classifiers._wrapping.held_out import read_target
+from skfair_sampling.classifiers._wrapping.tuner import ThresholdTuner
+from skfair_sampling.exceptions import InputError
 
 
-class PerLabelThresholdClassifier(Wrapper):
+class PerLabelThresholdClassifier(ThresholdTuner):
     """Tune each label's decision threshold, by default for the best F1.
 
     A label is predicted where its score is at least its threshold. The scores are those
@@ -150,34 +128,19 @@ class PerLabelThresholdClassifier(Wrapper):
         self
             The fitted classifier.
         """
-        check_has_scores(self.estimator)
-        check_folds(self.cv, share=True, prefit=True)
-        check_jobs(self.n_jobs)
+        self._check_tuner()
         check_objective(self.objective, self.target, self.confidence)
         check_thresholds(self.thresholds)
-        if not isinstance(self.random_state, np.random.Generator):
-            check_random_state(self.random_state)
-        groups = params.get("groups")
-        n_rows = check_target(X, y, sample_weight=sample_weight, groups=groups)
-        y, labels = read_target(y, unknown=True)
-        weights = read_weights(row_weights(sample_weight, params), n_rows)
-        if is_prefit(self.cv, self.estimator):
-            others = {name: value for name, value in params.items() if name != "groups"}
-            check_prefit_arguments(self.estimator, others)
-            scored, learnt = score_prefit(self.estimator, X, labels), None
-            positive = self._positive_class(scored.names, labels.is_matrix, "the estimator has")
-        else:
-            positive = self._positive_class(labels.names, labels.is_matrix, "y is a vector of")
-            check_kernel(self.estimator, X)
-            routed = self._route(sample_weight, params, splitter=["groups"])
-            splits = inner_splits(
-                self.cv, labels, random_state=self.random_state, X=X, y=y, **routed["splitter"]
-            )
-            model = self.estimator if labels.unknown is None else fitting_known_rows(self.estimator)
-            scored = score_out_of_fold(
-                model, X, y, labels, splits, routed["estimator"], self.n_jobs
-            )
+        params["sample_weight"] = sample_weight
+        check_target(X, y, **params)
+        y, labels = read_target(y)
+        learnt = None
+        if not self._is_prefit:
+            self._positive_class(labels.names, labels.is_matrix, "y is a vector of")
             learnt = np.ravel(labels.sets.sum(axis=0)) > 0 if labels.is_matrix else None
+        rng = make_rng(self.random_state, type(self).__name__)
+        scored = self._score_held_out(X, y, labels, params, rng)
+        positive = self._positive_class(scored.names, labels.is_matrix, "the estimator has")
         tuned = (
             list(range(len(scored.names))) if labels.is_matrix else [scored.names.index(positive)]
         )
@@ -186,21 +149,15 @@ class PerLabelThresholdClassifier(Wrapper):
             scored.scores[:, tuned],
             [scored.names[column] for column in tuned],
             thresholds=self.thresholds,
-            weights=weights[scored.rows],
+            weights=scored.weights,
             known=scored.known,
-            groups=_draws(scored.rows, groups, n_rows),
+            groups=scored.draws,
             learnt=learnt,
             probabilities=gives_probabilities(scored.estimator),
             objective=self.objective,
             target=self.target,
             confidence=self.confidence,
         )
-        if hasattr(own_decider(scored.estimator), "disparity_"):
-            warn(
-                "These thresholds are tuned on the model's scores, so the rule of the "
-                "FairThresholdClassifier inside is lost. Use that alone, with selection_rate.",
-                ParityWarning,
-            )
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
         self.pos_label_ = positive
         return self
@@ -239,26 +196,7 @@ class PerLabelThresholdClassifier(Wrapper):
         reached = scores_of(estimator, X, classes.tolist())[:, positive] >= self.thresholds_[0]
         return classes[np.where(reached, positive, 1 - positive)]
 
-    @property
-    def _moves_decisions(self) -> bool:
-        return True
-
-    def _helpers(self) -> dict[str, tuple[Any, str]]:
-        if is_prefit(self.cv, self.estimator):
-            return {}
-        return {"splitter": (splitter_to_route_to(self.cv), "split")}
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
-
-
-def _draws(rows: IntArray, groups: Any, n_rows: int) -> IntArray | None:
-    """Give the scored `rows` a code for each independent draw, or None if each row is one.
-
-    Related rows are one draw, and so are the scores that one row got in several folds.
-    """
-    if groups is not None:
-        return read_related(groups, n_rows).codes[rows]
-    return rows if np.bincount(rows).max() > 1 else None

@@ -1,26 +1,27 @@
 """What every classifier that wraps another has in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import read_weights
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.models import learnt_labels, with_label_names
-from skfair_sampling._core.outcomes.names import match_labels
+from skfair_sampling._core.outcomes.models import with_label_names
+from skfair_sampling._core.outcomes.predictions import read_outcomes
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._wrapping.fit_arguments import resample
+from skfair_sampling.classifiers._wrapping.fit_arguments import asks_for, names_for, weight_name
 from skfair_sampling.classifiers._wrapping.kernels import kernel_columns, takes_kernel
+from skfair_sampling.classifiers._wrapping.resampling import fit_resampled
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.metrics._decisions import routing_is_on
+
+_SHARED = "groups", "sensitive_features"  # fit arguments that several parts may read
 
 
 def _wrapped_has(method: str) -> Callable[[Any], bool]:
@@ -38,26 +39,24 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     _kernel: tuple[IntArray, int] | None = None
 
     @property
+    def _passes_rows_on(self) -> bool:
+        """Whether the estimator gets new rows just as they come."""
+        return self._kernel is None
+
+    @property
     def _moves_decisions(self) -> bool:
         """Whether `predict` has thresholds of its own, which the scores do not show."""
         return False
 
     def _fit_resampled(
-        self, sampler: Any, X: Any, y: Any, own: dict[str, Any], params: dict[str, Any]
+        self, estimator: Any, sampler: Any, X: Any, y: Any, routed: dict[str, dict[str, Any]]
     ) -> None:
-        """Fit `sampler`, if any, with its `own` arguments, and the estimator on its output."""
-        kernel = None
-        if sampler is not None:
-            X, y, params = resample(sampler, X, y, own, params)
-        if sampler is not None and takes_kernel(self.estimator):
-            if not hasattr(sampler, "sample_indices_"):
-                raise InputError(
-                    f"A precomputed kernel cannot follow {type(sampler).__name__}, which has "
-                    "no sample_indices_. Use a sampler that picks rows and makes no new ones."
-                )
-            kernel = sampler.sample_indices_, np.shape(X)[1]
-            X = kernel_columns(X, sampler.sample_indices_)
-        self.estimator_, self._kernel = clone(self.estimator).fit(X, y, **params), kernel
+        """Fit `sampler`, and a clone of `estimator` on its draw, with their `routed` arguments."""
+        params = routed["sampler"], routed["estimator"]
+        self.estimator_, rows = fit_resampled(estimator, sampler, X, y, *params)
+        self._kernel = None
+        if rows is not None and takes_kernel(estimator):
+            self._kernel = rows, np.shape(X)[1]
 
     def _inputs(self, X: Any) -> Any:
         """Return new rows as the fitted estimator takes them."""
@@ -145,7 +144,7 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         X : array-like of n_rows rows
             As for the estimator.
         y : array-like of shape (n_rows,) or (n_rows, n_labels)
-            The truth. Named label columns are matched by name.
+            The truth. Named label columns are matched by name, and unknown labels left out.
         sample_weight : array-like of shape (n_rows,), default=None
             The weight of each row.
 
@@ -157,48 +156,66 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self._accuracy(y, self.predict(X), sample_weight)
 
     def _accuracy(self, y: Any, predicted: Any, sample_weight: Any) -> float:
-        labels = read_labels(y, unknown=True, trusted=True)
-        if learnt_labels(self) is None and labels.unknown is None:
+        if np.ndim(predicted) == 1:
             return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-        named = read_labels(with_label_names(predicted, self, y))
-        named, labels = match_labels(named, labels, ("the fitted classifier", "y"))
-        predicted, y = named.per_row().toarray(), labels.per_row().toarray()
-        if (unknown := labels.unknown_per_row()) is not None:
-            known = ~unknown.toarray()
-            predicted = predicted & known
-            sample_weight = read_weights(sample_weight, len(y), "y") * known.any(axis=1)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        outcomes = read_outcomes(y, with_label_names(predicted, self, y), sample_weight)
+        return float(np.average(~outcomes.wrong, weights=outcomes.checked_weights))
 
     def _helpers(self) -> dict[str, tuple[Any, str]]:
         """Name the objects beside the estimator that `fit` calls, and their methods."""
         return {}
 
+    def _routes_to(self) -> dict[str, tuple[Any, str]]:
+        """Name all the objects that get arguments from `fit`, and their methods."""
+        return {"estimator": (self.estimator, "fit"), **self._helpers()}
+
+    def _self_request(self) -> Any:
+        """Return the metadata that the wrapper itself asks for."""
+        return super().get_metadata_routing()
+
+    def _reads(self, argument: str) -> bool:
+        """Tell whether the wrapper, or anything inside it, reads a fit argument."""
+        askers = [(self._self_request(), "fit"), *self._helpers().values()]
+        return any(asks_for(*asker, argument) for asker in askers) or bool(
+            names_for(self.estimator, argument)
+        )
+
     def _route(
-        self, sample_weight: Any, params: dict[str, Any], **claims: Any
+        self, params: dict[str, Any], claimed: Collection[str] = (), **offered: Any
     ) -> dict[str, dict[str, Any]]:
         """Share fit arguments between the estimator and the helpers.
 
-        With routing off, each helper takes the names that it `claims`, and the
-        estimator gets the rest. It gets ``groups`` as well if its ``fit`` names them.
+        Parameters
+        ----------
+        params : dict
+            With routing on, each goes where it is requested. With it off, they go to the estimator.
+        claimed : collection of str
+            With routing off, the arguments that go to the sampler instead.
+        **offered
+            Arguments that the wrapper has used, and which go only to those who read them too.
         """
-        if sample_weight is not None:
-            params = {**params, "sample_weight": sample_weight}
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **params)
-            methods = {"estimator": (self.estimator, "fit"), **self._helpers()}
-            return {name: dict(routed[name][m]) for name, (_, m) in methods.items()}
-        rest = dict(params)
-        shares = {
-            helper: {name: rest.pop(name) for name in names if name in rest}
-            for helper, names in claims.items()
-        }
-        if "groups" in params and has_fit_parameter(self.estimator, "groups"):
-            rest["groups"] = params["groups"]
-        return {"estimator": rest, **shares}
+        offered = {name: value for name, value in offered.items() if value is not None}
+        shared = {name: params[name] for name in _SHARED if name in params} | offered
+        readers = {name: names_for(self.estimator, name) for name in shared}
+        if routing_is_on():
+            routes = self._routes_to()
+            wanted = [n for n in offered if any(asks_for(*route, n) for route in routes.values())]
+            routed = process_routing(self, "fit", **params, **{n: offered[n] for n in wanted})
+            return {name: dict(routed[name][method]) for name, (_, method) in routes.items()}
+        passed = {key: shared[name] for name, keys in readers.items() for key in keys}
+        for name, value in params.items():
+            if name == "sample_weight":
+                passed[self._free_weight_name(params)] = value
+            elif name not in claimed and not readers.get(name):
+                passed[name] = value
+        return {"estimator": passed, "sampler": {n: params[n] for n in claimed if n in params}}
 
-    def _own_request(self) -> Any:
-        """Return the metadata that the wrapper itself asks for."""
-        return super().get_metadata_routing()
+    def _free_weight_name(self, params: dict[str, Any]) -> str:
+        """Name the argument by which ``sample_weight`` reaches the model, unless it is taken."""
+        name = weight_name(self.estimator)
+        if name != "sample_weight" and name in params:
+            raise InputError(f"The model got weights twice, as sample_weight and {name}. Pass one.")
+        return name
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return how fit arguments are routed.
@@ -208,9 +225,8 @@ class Wrapper(Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         MetadataRouter
             The routing to the wrapped objects.
         """
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self._own_request())
-        methods = {"estimator": (self.estimator, "fit"), **self._helpers()}
-        for name, (child, method) in methods.items():
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self._self_request())
+        for name, (child, method) in self._routes_to().items():
             mapping = MethodMapping().add(caller="fit", callee=method)
             router.add(method_mapping=mapping, **{name: child})
         return router

@@ -1,4 +1,4 @@
-"""Take the sensitive columns out of X, or shuffle them, in whatever container it is."""
+"""Take columns out of X, or put others in their places, in whatever container it is."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.inputs.containers import as_table, count_columns, count_rows, take_rows
-from skfair_sampling._core.inputs.frames import column_names
+from skfair_sampling._core.inputs.containers import as_array, as_table, count_columns
+from skfair_sampling._core.inputs.frames import column_names, is_pandas
 
 
 def width_of(X: Any) -> int:
@@ -18,30 +18,47 @@ def width_of(X: Any) -> int:
 
 def without_columns(X: Any, positions: list[int]) -> Any:
     """Return X without some of its columns."""
-    kept = [position for position in range(width_of(X)) if position not in positions]
-    if hasattr(X, "iloc"):
-        return X.iloc[:, kept]
+    return _select(X, [position for position in range(width_of(X)) if position not in positions])
+
+
+def with_columns(X: Any, columns: dict[int, Any], names: list[Any] | None) -> Any:
+    """Return a copy of X with more columns, undoing `without_columns`.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_columns)
+        The table.
+    columns : dict
+        The values of each new column, by its position in the result.
+    names : list or None
+        The names of all the columns of the result, if they have any.
+    """
+    width = width_of(X)
+    added: dict[Any, Any] = {names[at] if names else at: values for at, values in columns.items()}
+    if is_pandas(X):
+        X = X.copy(deep=False)
+        for name, values in added.items():  # `array` keeps the type, and leaves out the index
+            X.insert(X.shape[1], name, getattr(values, "array", values), allow_duplicates=True)
+    elif column_names(X) is not None:
+        frame = nw.from_native(X, eager_only=True)
+        backend = nw.get_native_namespace(frame)
+        series = [nw.new_series(n, as_array(v).tolist(), backend=backend) for n, v in added.items()]
+        X = frame.with_columns(*series).to_native()
+    elif isinstance(X, Sequence):
+        more = zip(*(as_array(values).tolist() for values in added.values()), strict=True)
+        X = [[*row, *values] for row, values in zip(X, more, strict=True)]
+    else:
+        block = np.column_stack([as_array(values) for values in added.values()])
+        X = sparse.hstack([X, block]) if sparse.issparse(X) else np.hstack([X, block])
+    others = [position for position in range(width + len(columns)) if position not in columns]
+    return _select(X, np.argsort([*others, *columns]).tolist())
+
+
+def _select(X: Any, positions: list[int]) -> Any:
+    if is_pandas(X):
+        return X.iloc[:, positions]
     if column_names(X) is not None:
-        return nw.from_native(X, eager_only=True)[:, kept].to_native()
+        return nw.from_native(X, eager_only=True)[:, positions].to_native()
     if isinstance(X, Sequence):
-        return [[row[position] for position in kept] for row in X]
-    return (X.tocsr() if sparse.issparse(X) else np.asarray(X))[:, kept]
-
-
-def with_columns_shuffled(X: Any, positions: list[int], rng: np.random.Generator) -> Any:
-    """Return a copy of X in which each row has another row's values in some columns."""
-    others, names = take_rows(X, rng.permutation(count_rows(X, "X"))), column_names(X)
-    if hasattr(X, "iloc"):
-        mixed = X.copy()
-        for position in positions:
-            mixed.isetitem(position, others.iloc[:, position].array)
-        return mixed
-    if names is not None:
-        own, donor = (nw.from_native(frame, eager_only=True) for frame in (X, others))
-        return own.with_columns(donor[names[position]] for position in positions).to_native()
-    moved = np.isin(range(width_of(X)), positions)
-    if sparse.issparse(X):
-        return (X.multiply(~moved) + others.multiply(moved)).tocsr()
-    if isinstance(X, Sequence):
-        return np.where(moved, np.array(others, dtype=object), np.array(X, dtype=object)).tolist()
-    return np.where(moved, others, np.asarray(X))
+        return [[row[position] for position in positions] for row in X]
+    return (X.tocsr() if sparse.issparse(X) else np.asarray(X))[:, positions]

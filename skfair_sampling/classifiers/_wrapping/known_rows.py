@@ -15,7 +15,7 @@ from skfair_sampling._core.outcomes.labels import read_labels
 from skfair_sampling._core.outcomes.models import gives_probabilities, own_threshold, scores_of
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._wrapping.base import Wrapper
-from skfair_sampling.classifiers._wrapping.folds import fit_on
+from skfair_sampling.classifiers._wrapping.held_out import fit_on
 from skfair_sampling.classifiers._wrapping.kernels import kernel_columns, takes_kernel
 from skfair_sampling.exceptions import InputError
 

@@ -9,8 +9,9 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.rates import RATES
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._fair.rules.problem import Evidence, Problem
+from skfair_sampling.classifiers._fair.rules.problem import Evidence, RuleProblem
 
 _FLOOR = 1e-3  # added to a probability before its logarithm is taken, since trees give 0
 
@@ -34,10 +35,13 @@ class Calibration(Stored):
 
     @classmethod
     def fit(cls, inputs: FloatArray, truth: IntArray, n_classes: int, weights: FloatArray) -> Self:
-        """Fit to the classes `truth`, which are positions below `n_classes`."""
+        """Fit to `inputs` of shape (n_rows, n_scores), and the classes `truth`, below `n_classes`.
+
+        Rows whose `weights` are 0 are left out.
+        """
         slopes, intercepts = np.zeros((inputs.shape[1], n_classes)), np.full(n_classes, -np.inf)
         present = np.unique(truth[weights > 0])
-        intercepts[present] = 0
+        intercepts[present if len(present) else 0] = 0
         if len(present) > 1:
             mean, scale = inputs.mean(axis=0), inputs.std(axis=0) + 1e-12
             model = LogisticRegression(max_iter=1000)
@@ -73,19 +77,20 @@ class Beliefs(Stored):
     of_group: dict[int | None, Calibration]
 
     @classmethod
-    def fit(cls, problem: Problem, are_probabilities: bool, inferred: Any) -> Self:
+    def fit(cls, problem: RuleProblem, are_probabilities: bool, inferred: Any) -> Self:
         """Calibrate. `inferred` is the output of a model of the group, if the rule is blind."""
-        scores, n_groups, weights = problem.evidence.scores, problem.n_groups, problem.weights
+        scores, weights = problem.evidence.scores, problem.known_weights
+        group, n_groups = problem.population[:2]
         inputs = as_inputs(scores, are_probabilities)
         of_class = Calibration.fit(inputs, problem.truth, scores.shape[1], weights)
         of_group: dict[int | None, Calibration] = {}
         if inferred is not None:
             both = np.hstack([inputs, inferred])
             if problem.criterion.rates == ("selection_rate",):
-                of_group[None] = Calibration.fit(both, problem.group, n_groups, weights)
+                of_group[None] = Calibration.fit(both, group, n_groups, problem.weights)
             else:
                 for column in problem.held:
-                    cells = n_groups * (problem.truth == column) + problem.group
+                    cells = n_groups * (problem.truth == column) + group
                     of_group[column] = Calibration.fit(both, cells, 2 * n_groups, weights)
         return cls(are_probabilities, n_groups, problem.compared, of_class, of_group)
 
@@ -109,10 +114,7 @@ class Beliefs(Stored):
         places, shape = (group, np.arange(len(group) + 1)), (len(group), self.n_groups)
         memberships = []
         for column, name in self.compared:
-            counts = {
-                "selection_rate": np.ones(len(group)),
-                "true_positive_rate": chances[:, column],
-                "false_positive_rate": 1 - chances[:, column],
-            }
-            memberships.append(sparse.csr_array((counts[name], *places), shape))
+            if_not, if_so = RATES[name].takes(np.array([False, True]))
+            counts = if_so * chances[:, column] + if_not * (1 - chances[:, column])
+            memberships.append(sparse.csr_array((counts, *places), shape))
         return memberships

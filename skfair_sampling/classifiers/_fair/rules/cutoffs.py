@@ -12,8 +12,9 @@ from scipy.optimize import isotonic_regression
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._fair.rules.problem import Evidence, Problem
+from skfair_sampling.classifiers._fair.rules.problem import Evidence, RuleProblem
 from skfair_sampling.classifiers._thresholds.search import between
+from skfair_sampling.metrics._decisions import top_threshold
 
 _MOST_THRESHOLDS = 4096
 _HEIGHTS = 1000  # windows for one rate
@@ -50,8 +51,21 @@ class Cutoffs(Stored):
     def decide(self, evidence: Evidence) -> IntArray:
         """Return each row's class."""
         lead, rival = lead_of(evidence.scores, self.column)
-        own = self.thresholds[evidence.group] if len(self.thresholds) > 1 else self.thresholds
-        return np.where(lead >= own, self.column, rival)
+        return np.where(lead >= self._threshold_of_row(evidence), self.column, rival)
+
+    def margin(self, evidence: Evidence, column: int) -> FloatArray:
+        """Return each row's distance above its threshold, which is below for the other class."""
+        above = lead_of(evidence.scores, self.column)[0] - self._threshold_of_row(evidence)
+        return above if column == self.column else -above
+
+    def _threshold_of_row(self, evidence: Evidence) -> FloatArray:
+        return self.thresholds[evidence.group] if len(self.thresholds) > 1 else self.thresholds
+
+
+def top_cutoff(problem: RuleProblem, share: float) -> Cutoffs:
+    """Return the one threshold for all groups that selects this share of a problem's rows."""
+    lead, _ = lead_of(problem.evidence.scores, problem.held[0])
+    return Cutoffs(problem.held[0], np.array([top_threshold(lead, share, problem.weights)]))
 
 
 class CutoffSearch:
@@ -59,27 +73,29 @@ class CutoffSearch:
 
     Parameters
     ----------
-    problem : Problem
+    problem : RuleProblem
         It holds one class.
     trust : ndarray of shape (n_groups, n_rates)
         The weight of a group's own rows in its rates. All rows together make up the rest.
     """
 
-    def __init__(self, problem: Problem, trust: FloatArray) -> None:
-        self.problem, self.column, self.criterion = problem, problem.held[0], problem.criterion
+    def __init__(self, problem: RuleProblem, trust: FloatArray) -> None:
+        self.column, self.criterion = problem.held[0], problem.criterion
         lead, rival = lead_of(problem.evidence.scores, self.column)
         weights = problem.weights / problem.weights.sum()
+        self.group, self.n_groups = problem.population.group, problem.population.n_groups
         order = np.argsort(lead)
-        self.thresholds = _candidates(lead[order], problem.group[order], problem.n_groups)
+        self.thresholds = _candidates(lead[order], self.group[order], self.n_groups)
         passed = np.searchsorted(self.thresholds, lead, side="right")
         # Selecting a row gains 1 if it is of the class, and loses 1 if it is of the rival.
         gains = 1.0 * (problem.truth == self.column) - (problem.truth == rival)
-        self.gain = self._selected(passed, weights * _rising_mean(passed, gains, weights))
+        expected = _rising_mean(passed, gains, problem.known_weights)
+        self.gain = self._selected(passed, weights * expected)
         self.best = int(np.argmax(self.gain.sum(axis=0)))
         self.share = self._selected(passed, weights)
         self.rates = [
-            _blend(self._selected(passed, counted), own)
-            for counted, own in zip(problem.counted, trust.T, strict=True)
+            _blend(self._selected(passed, counted), trusted)
+            for counted, trusted in zip(problem.counted, trust.T, strict=True)
             if counted.any()
         ]
 
@@ -88,8 +104,8 @@ class CutoffSearch:
 
         `passed` is the number of thresholds that each row reaches.
         """
-        group, n_groups, width = self.problem.group, self.problem.n_groups, len(self.thresholds) + 1
-        cells = np.bincount(group * width + passed, amounts, n_groups * width)
+        width = len(self.thresholds) + 1
+        cells = np.bincount(self.group * width + passed, amounts, self.n_groups * width)
         return cells.reshape(-1, width)[:, :0:-1].cumsum(axis=1)[:, ::-1]
 
     def solve(self, limit: float, selection_rate: float | None = None) -> Cutoffs:
@@ -130,10 +146,14 @@ class CutoffSearch:
     def _run_within(
         self, rates: FloatArray, tops: FloatArray, limit: float
     ) -> tuple[IntArray, IntArray]:
-        """Do so for one rate. A group that steps over a window gets its nearest threshold."""
+        """Return each group's first and last threshold that keep one rate in each window.
+
+        `rates` has the shape (n_groups, n_thresholds), and a window reaches from one of `tops` down
+        by `limit`. A group that steps over a window gets its nearest threshold.
+        """
         bottoms = tops * (1 - limit) if self.criterion.is_ratio else tops - limit
-        lowest = np.array([np.searchsorted(-own, -tops) for own in rates])
-        highest = np.array([np.searchsorted(-own, -bottoms, side="right") - 1 for own in rates])
+        lowest = np.array([np.searchsorted(-curve, -tops) for curve in rates])
+        highest = np.array([np.searchsorted(-curve, -bottoms, "right") - 1 for curve in rates])
         last = rates.shape[1] - 1
         lowest, highest = np.clip(lowest, 0, last), np.clip(highest, 0, last)
         below = bottoms - np.take_along_axis(rates, lowest, 1)
@@ -171,14 +191,16 @@ def _candidates(sorted_leads: FloatArray, group: IntArray, n_groups: int) -> Flo
 
 def _rising_mean(step: IntArray, values: FloatArray, weights: FloatArray) -> FloatArray:
     """Replace each row's value by the mean at its step, made to rise with the step."""
-    totals, means = np.bincount(step, weights), np.bincount(step, weights * values).astype(float)
-    there = totals > 0
-    means[there] = isotonic_regression(means[there] / totals[there], weights=totals[there]).x
-    return means[step]
+    totals, sums = np.bincount(step, weights), np.bincount(step, weights * values)
+    there = np.flatnonzero(totals > 0)
+    if not len(there):
+        return np.zeros(len(step))
+    means = isotonic_regression(sums[there] / totals[there], weights=totals[there]).x
+    return np.interp(np.arange(len(totals)), there, means)[step]
 
 
 def _blend(selected: FloatArray, trust: FloatArray) -> FloatArray:
     """Turn selected weights into rates, each pulled towards the rate of all rows."""
     totals = selected[:, :1]
-    own, overall = selected / np.where(totals > 0, totals, 1), selected.sum(axis=0) / totals.sum()
-    return trust[:, None] * own + (1 - trust[:, None]) * overall
+    rates, overall = selected / np.where(totals > 0, totals, 1), selected.sum(0) / totals.sum()
+    return trust[:, None] * rates + (1 - trust[:, None]) * overall

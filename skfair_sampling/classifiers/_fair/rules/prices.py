@@ -17,7 +17,8 @@ from scipy import linalg, optimize, sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._fair.rules.problem import FEWEST_ROWS, Evidence, Problem
+from skfair_sampling.classifiers._fair.rules.problem import Evidence, RuleProblem
+from skfair_sampling.classifiers._parity.rates import FEWEST_ROWS
 
 _SOFTNESS = 0.01  # the softmax's temperature, as a probability
 _TOLERANCE = 5e-4  # a step that would move no rate by more than this is not taken
@@ -42,14 +43,19 @@ class Prices(Stored):
         """Return each row's class."""
         return self.values(evidence).argmax(axis=0)
 
+    def margin(self, evidence: Evidence, column: int) -> FloatArray:
+        """Return the chance that would have to pass to the best other class, for a tie."""
+        values = self.values(evidence)
+        return (values[column] - np.delete(values, column, axis=0).max(axis=0)) / 2
+
     def values(self, evidence: Evidence) -> FloatArray:
         """Return each class's chance less its price, of shape (n_classes, n_rows)."""
         values = evidence.chances.T.copy()
         values[self.columns[0]] -= self.common
-        for column, own, prices in zip(
+        for column, members, prices in zip(
             self.columns, evidence.memberships, self.prices, strict=True
         ):
-            values[column] -= own @ prices
+            values[column] -= members @ prices
         return values
 
 
@@ -63,13 +69,13 @@ class PriceSearch:
 
     Parameters
     ----------
-    problem : Problem
+    problem : RuleProblem
         Its evidence has chances and memberships.
     trust : ndarray of shape (n_groups, n_rates)
         The less a rate is trusted, the more firmly a ridge holds its price to 0.
     """
 
-    def __init__(self, problem: Problem, trust: FloatArray) -> None:
+    def __init__(self, problem: RuleProblem, trust: FloatArray) -> None:
         self.problem, self.weights = problem, problem.weights / problem.weights.sum()
         self.columns = [column for column, _ in problem.compared]
         everyone = np.ones((len(self.weights), 1))
@@ -78,7 +84,9 @@ class PriceSearch:
         self.shares = np.maximum(
             np.concatenate([self.weights @ m for m in self.memberships]), 1e-12
         )
-        self.priced = (problem.sizes >= FEWEST_ROWS).T  # (n_rates, n_groups)
+        sizes = problem.rates(problem.truth).sizes
+        self.priced = (sizes >= FEWEST_ROWS).T  # (n_rates, n_groups)
+        self.totals = np.maximum(self._by_group(problem.counted), np.finfo(float).tiny)
         doubt = np.append((1 - trust.T) / np.maximum(trust.T, 1e-6), 0)
         self.ridge = (_RESPONSE * doubt + _LEAST_RIDGE) / self.shares
         self.start: dict[bool, FloatArray] = {}  # the last multipliers, with and without a share
@@ -119,9 +127,9 @@ class PriceSearch:
         """Return a row for each ordered pair of groups in each rate, and two for the share."""
         places = np.arange(self.priced.size).reshape(self.priced.shape)
         pairs = [
-            p
-            for own, priced in zip(places, self.priced, strict=True)
-            for p in permutations(own[priced], 2)
+            pair
+            for of_rate, priced in zip(places, self.priced, strict=True)
+            for pair in permutations(of_rate[priced], 2)
         ]
         high, low = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
         unit = np.eye(len(self.shares))
@@ -148,28 +156,37 @@ class PriceSearch:
     def _penalty(
         self, multipliers: FloatArray, duals: FloatArray, bounds: FloatArray, bias: FloatArray
     ) -> float:
-        """Return the terms of the dual objective that do not depend on the rows."""
+        """Return the terms of the dual objective that do not depend on the rows.
+
+        `bias` is how far the true rates are from those that the rule expects. The class explains
+        the other arguments.
+        """
         return float(bounds @ multipliers + duals @ (self.ridge * duals / 2 - bias))
 
     def _expected(self, picks: FloatArray) -> FloatArray:
         """Return the rates by the memberships that the rule believes in."""
         pairs = zip(self.paying, self.memberships, strict=True)
-        return np.concatenate([(self.weights * picks[c]) @ own for c, own in pairs]) / self.shares
+        selected = [(self.weights * picks[column]) @ members for column, members in pairs]
+        return np.concatenate(selected) / self.shares
 
     def _measured(self, picks: FloatArray) -> FloatArray:
         """Return the rates by the rows' true groups and classes."""
         pairs = zip(self.columns, self.problem.counted, strict=True)
-        selected = self.problem.by_group([weights * picks[c] for c, weights in pairs])
-        rates = selected / np.where(self.problem.totals > 0, self.problem.totals, 1)
-        return np.append(rates.T, self.weights @ picks[self.columns[0]])
+        selected = self._by_group([weights * picks[column] for column, weights in pairs])
+        return np.append(selected / self.totals, self.weights @ picks[self.columns[0]])
+
+    def _by_group(self, amounts: list[FloatArray]) -> FloatArray:
+        """Sum each rate's amounts by the rows' true groups, into (n_rates, n_groups)."""
+        group, n_groups = self.problem.population[:2]
+        return np.array([np.bincount(group, of_rate, n_groups) for of_rate in amounts])
 
     def _curvature(self, picks: FloatArray) -> FloatArray:
         """Return how fast each expected rate falls with each dual."""
         # Only the rows that are in doubt between two classes respond.
         rows = np.flatnonzero(picks.max(axis=0) < 1 - 1e-6)
         picks, weights = picks[:, rows], self.weights[rows] / _SOFTNESS
-        members = np.hstack([_dense(own[rows]) for own in self.memberships]) / self.shares
-        paying = np.repeat(self.paying, [own.shape[1] for own in self.memberships])
+        members = np.hstack([_dense(matrix[rows]) for matrix in self.memberships]) / self.shares
+        paying = np.repeat(self.paying, [matrix.shape[1] for matrix in self.memberships])
         picked = members * picks[paying].T
         # The softmax's derivative is diag(p) - p p'.
         same_class = paying[:, None] == paying

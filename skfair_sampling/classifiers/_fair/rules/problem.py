@@ -8,9 +8,11 @@ import numpy as np
 from scipy.stats import chi2
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling.classifiers._criterion import Criterion
+from skfair_sampling._core.rates import RATES, row_kinds
+from skfair_sampling.classifiers._parity.criterion import Criterion
+from skfair_sampling.classifiers._parity.rates import Population, Rates
 
-FEWEST_ROWS = 20  # a rate from fewer rows than this is mostly chance
+UNKNOWN = -1  # in place of the class of a row whose label is not known
 _CHANCE = 0.05  # how often groups that are alike may be taken to differ
 
 
@@ -19,15 +21,19 @@ class Evidence(NamedTuple):
 
     scores: FloatArray  # (n_rows, n_classes), as the model gives them
     group: IntArray | None  # (n_rows,); None for a blind rule
+    decisions: Any = None  # (n_rows,): the class that the model itself predicts
     # What a rule of prices reads: see `beliefs.Beliefs`.
     chances: Any = None
     memberships: Any = None
 
     def take(self, rows: IntArray) -> "Evidence":
         """Return the evidence of some of the rows."""
-        group, chances = (None if own is None else own[rows] for own in (self.group, self.chances))
-        memberships = self.memberships and [own[rows] for own in self.memberships]
-        return Evidence(self.scores[rows], group, chances, memberships)
+        group, decisions, chances = (
+            None if values is None else values[rows]
+            for values in (self.group, self.decisions, self.chances)
+        )
+        memberships = self.memberships and [matrix[rows] for matrix in self.memberships]
+        return Evidence(self.scores[rows], group, decisions, chances, memberships)
 
 
 class Rule(Protocol):
@@ -36,36 +42,34 @@ class Rule(Protocol):
     def decide(self, evidence: Evidence) -> IntArray:
         """Return each row's class, as a column of the scores."""
 
-
-class Rates(NamedTuple):
-    """Each group's rates, both of shape (n_groups, n_rates)."""
-
-    values: FloatArray  # NaN where the rate has no row
-    sizes: FloatArray  # the rows behind each. Uneven weights count as fewer rows.
-
-    @property
-    def reliable(self) -> FloatArray:
-        """The rates, with NaN for those that have too few rows, or none to compare with."""
-        enough = self.sizes >= FEWEST_ROWS - 1e-9
-        return np.where(enough & (enough.sum(axis=0) > 1), self.values, np.nan)
+    def margin(self, evidence: Evidence, column: int) -> FloatArray:
+        """Return how far each row is above the cut-off from which it gets the class `column`."""
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Rows with known classes and groups. One label is a problem of two classes."""
+class RuleProblem:
+    """Rows with their classes and groups. One label is a problem of two classes."""
 
     evidence: Evidence
-    truth: IntArray  # (n_rows,): the column of each row's class
-    group: IntArray  # (n_rows,): known in tuning, even if the rule is blind
-    weights: FloatArray  # (n_rows,)
-    n_groups: int
+    truth: IntArray  # (n_rows,): the column of each row's class, or UNKNOWN
+    population: Population  # its groups are known in tuning, even if the rule is blind
     held: list[int]  # the classes whose rates must agree: the favourable one, or all
     criterion: Criterion
 
-    def take(self, rows: IntArray) -> "Problem":
+    def take(self, rows: IntArray) -> "RuleProblem":
         """Return the same problem on some of its rows."""
-        own: dict[str, Any] = {n: getattr(self, n)[rows] for n in ("truth", "group", "weights")}
-        return replace(self, evidence=self.evidence.take(rows), **own)
+        evidence, population = self.evidence.take(rows), self.population.take(rows)
+        return replace(self, evidence=evidence, truth=self.truth[rows], population=population)
+
+    @property
+    def weights(self) -> FloatArray:
+        """The weight of each row."""
+        return self.population.weights
+
+    @cached_property
+    def known_weights(self) -> FloatArray:
+        """The weights, with 0 for each row whose class is not known."""
+        return self.weights * (self.truth != UNKNOWN)
 
     @property
     def compared(self) -> list[tuple[int, str]]:
@@ -75,35 +79,23 @@ class Problem:
     @cached_property
     def counted(self) -> list[FloatArray]:
         """For each rate, the weight of every row in its denominator."""
-        return [self.weights * counts_in(name, self.truth == c) for c, name in self.compared]
+        return [
+            self.weights * np.isin(self._kinds(column, np.False_), RATES[name].among)
+            for column, name in self.compared
+        ]
 
-    @cached_property
-    def totals(self) -> FloatArray:
-        """The denominators, of shape (n_groups, n_rates)."""
-        return self.by_group(self.counted)
-
-    @cached_property
-    def sizes(self) -> FloatArray:
-        """Kish's effective number of rows in each denominator."""
-        squares = self.by_group([weights**2 for weights in self.counted])
-        return self.totals**2 / np.where(squares > 0, squares, 1)
-
-    def by_group(self, columns: list[FloatArray]) -> FloatArray:
-        """Sum each of some per-row columns by group, into (n_groups, n_columns)."""
-        return np.column_stack([np.bincount(self.group, own, self.n_groups) for own in columns])
+    def _kinds(self, column: int, selected: BoolArray | np.bool_) -> IntArray:
+        return row_kinds(self.truth == column, selected, self.truth == UNKNOWN)
 
     def rates(self, decisions: IntArray) -> Rates:
-        """Measure the rates that some decisions give."""
-        pairs = zip(self.compared, self.counted, strict=True)
-        selected = self.by_group([weights * (decisions == c) for (c, _), weights in pairs])
-        return Rates(selected / np.where(self.totals > 0, self.totals, np.nan), self.sizes)
+        """Measure the rates that some decisions give, with a column for each of `compared`."""
+        kinds = (self._kinds(column, decisions == column) for column in self.held)
+        return Rates.side_by_side([self.population.rates(k, self.criterion.rates) for k in kinds])
 
-
-def counts_in(rate: str, is_of_class: BoolArray) -> BoolArray:
-    """Mark the rows that are in a rate's denominator."""
-    if rate == "selection_rate":
-        return np.ones_like(is_of_class)
-    return is_of_class if rate == "true_positive_rate" else ~is_of_class
+    def shares(self, decisions: IntArray) -> FloatArray:
+        """Return the share of the rows that gets each class."""
+        n_classes = self.evidence.scores.shape[1]
+        return np.bincount(decisions, self.weights, n_classes) / self.weights.sum()
 
 
 def trust(untreated: Rates) -> FloatArray:
@@ -114,8 +106,9 @@ def trust(untreated: Rates) -> FloatArray:
     little, and no rate is trusted if the groups differ no more than chance would make them.
     Variances are in units of one row's, r * (1 - r), so a rate of n rows has 1 / n.
     """
-    between = np.zeros(len(untreated.sizes))
-    for values, n in zip(np.nan_to_num(untreated.values).T, untreated.sizes.T, strict=True):
+    sizes = untreated.independent
+    between = np.zeros(len(sizes))
+    for values, n in zip(np.nan_to_num(untreated.values).T, sizes.T, strict=True):
         n_groups, total = np.count_nonzero(n), n.sum()
         mean = n @ values / (total or 1)
         if n_groups < 2 or not 0 < mean < 1:
@@ -124,7 +117,7 @@ def trust(untreated: Rates) -> FloatArray:
         # DerSimonian and Laird's (1986) estimate, counting only what is beyond chance.
         common = (n @ squares - chi2.isf(_CHANCE, n_groups - 1)) / (total - n @ n / total)
         # One group that stands far from many like ones must not be taken for one of them.
-        own = (n * squares - chi2.isf(_CHANCE / n_groups, 1)) / np.where(n > 0, n, 1)
-        between = np.maximum(between, np.maximum(common, own))
-    ratio = between[:, None] * untreated.sizes
+        alone = (n * squares - chi2.isf(_CHANCE / n_groups, 1)) / np.where(n > 0, n, 1)
+        between = np.maximum(between, np.maximum(common, alone))
+    ratio = between[:, None] * sizes
     return ratio / (1 + ratio)

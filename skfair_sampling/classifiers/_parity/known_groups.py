@@ -1,4 +1,4 @@
-"""The sensitive groups that a fitted rule tells apart, and how new rows are put in them."""
+"""The sensitive groups that a fair classifier tells apart, and how new rows are put in them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from skfair_sampling._core.inputs.frames import column_names
 from skfair_sampling._core.inputs.sensitive import Columns, Groups, read_groups
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._core.wording import listed
-from skfair_sampling.classifiers._fair.rules.problem import FEWEST_ROWS
+from skfair_sampling.classifiers._parity.rates import FEWEST_ROWS
 from skfair_sampling.exceptions import InputError
 
 
@@ -26,8 +26,8 @@ class KnownGroups(Stored):
         """Return each new row's group. Named columns may come in any order."""
         groups = read_groups(self._in_order(columns))
         unseen = [
-            own
-            for own, key in zip(groups.labels, groups.values, strict=True)
+            label
+            for label, key in zip(groups.labels, groups.values, strict=True)
             if key not in self.places
         ]
         if unseen:

@@ -1,0 +1,1 @@
+"""What both fair classifiers aim at, and how they measure it."""

@@ -1,0 +1,199 @@
+"""Steps that would undo each other are refused, and the advice that they get works."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from imblearn.over_sampling import SMOTE, RandomOverSampler
+from imblearn.pipeline import make_pipeline
+from lightgbm import LGBMClassifier
+from numpy.testing import assert_allclose
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, GroupKFold
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+from skfair_sampling import (
+    DEMVClassifierCV,
+    DEMVSampler,
+    FairerCoverageSampler,
+    FairThresholdClassifier,
+    PerLabelThresholdClassifier,
+    ResampledClassifier,
+)
+from skfair_sampling.exceptions import InputError
+
+TUNERS = {
+    "fair": lambda model: FairThresholdClassifier(model, 0, random_state=0),
+    "thresholds": lambda model: PerLabelThresholdClassifier(model, random_state=0),
+    "strength": lambda model: DEMVClassifierCV(model, 0, random_state=0),
+}
+
+
+def people(n, seed, shift=1.0, cut=0.5, noise=1.0):
+    """Column 0 is the sensitive one, and the label favours its value 1."""
+    rng = np.random.default_rng(seed)
+    sex, others = rng.integers(2, size=n), rng.normal(size=(n, 4))
+    y = others[:, 0] + shift * sex + noise * rng.normal(size=n) > cut
+    return np.column_stack([sex, others]), y.astype(int)
+
+
+def gap(model, X):
+    decided = model.predict(X)
+    return abs(decided[X[:, 0] == 1].mean() - decided[X[:, 0] == 0].mean())
+
+
+@pytest.mark.parametrize("join", [make_pipeline, ResampledClassifier])
+@pytest.mark.parametrize("sampler", [DEMVSampler(0), FairerCoverageSampler(200), SMOTE()])
+@pytest.mark.parametrize("tuner", TUNERS.values(), ids=TUNERS)
+def test_a_sampler_before_a_tuner_is_refused(hiring, tuner, sampler, join):
+    with pytest.raises(InputError, match="has resampled.*(sampler inside it|leave the sampler)"):
+        join(sampler, tuner(LogisticRegression())).fit(*hiring)
+
+
+def test_in_the_right_order_the_gap_that_is_claimed_is_the_real_one():
+    forest, (new, _) = RandomForestClassifier(20, random_state=0), people(20_000, 99, 1.5, 1.2)
+    fair = TUNERS["fair"](ResampledClassifier(DEMVSampler(0, random_state=0), forest))
+    errors = [gap(fair.fit(*people(3000, s, 1.5, 1.2)), new) - fair.disparity_ for s in range(3)]
+    assert np.mean(errors) < 0.04
+
+
+@pytest.mark.parametrize("outer", ["fair", "thresholds"])
+@pytest.mark.parametrize(
+    "inner",
+    [
+        TUNERS["fair"](LogisticRegression()),
+        make_pipeline(StandardScaler(), TUNERS["thresholds"](LogisticRegression())),
+        FixedThresholdClassifier(LogisticRegression(), threshold=0.2),
+        DEMVClassifierCV(LogisticRegression(), 0, selection_rate=0.1),
+    ],
+)
+def test_thresholds_inside_a_tuner_are_refused(hiring, outer, inner):
+    with pytest.raises(InputError, match="reads only the scores"):
+        TUNERS[outer](inner).fit(*hiring)
+
+
+def test_a_search_for_the_strength_goes_inside_the_thresholds():
+    X, y = people(2000, 0)
+    with pytest.raises(
+        InputError, match=r"Swap the two: FairThresholdClassifier\(DEMVClassifierCV"
+    ):
+        TUNERS["strength"](TUNERS["fair"](LogisticRegression())).fit(X, y)
+    inner = DEMVClassifierCV(LogisticRegression(), 0, max_accuracy_drop=0.2, random_state=0)
+    assert gap(TUNERS["fair"](inner).fit(X, y), people(20_000, 1)[0]) < 0.05
+
+
+BY_HEART = {
+    "forest": RandomForestClassifier(20, random_state=0),
+    "unseeded": ExtraTreesClassifier(20, min_samples_split=3),
+    "tree": DecisionTreeClassifier(),
+    "neighbours": make_pipeline(StandardScaler(), KNeighborsClassifier(3)),
+    "boosting": HistGradientBoostingClassifier(max_iter=40, learning_rate=0.5, min_samples_leaf=3),
+    "lightgbm": LGBMClassifier(n_estimators=40, learning_rate=0.5, n_jobs=1, verbose=-1),
+    "xgboost": XGBClassifier(n_estimators=40, learning_rate=0.5, n_jobs=1),
+}
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # LightGBM's own
+@pytest.mark.parametrize("model", BY_HEART.values(), ids=BY_HEART)
+def test_a_fitted_model_is_refused_on_its_training_rows_and_on_no_others(model):
+    X, y = people(1000, 0)
+    tuner = TUNERS["thresholds"](FrozenEstimator(sklearn.clone(model).fit(X, y)))
+    with pytest.raises(InputError, match="was trained on these rows"):
+        tuner.fit(X, y)
+    assert tuner.fit(*people(1000, 1)).thresholds_ < 1
+    # A model that is right about nearly all new rows is only a good one.
+    good = sklearn.clone(model).fit(*people(1000, 0, noise=0))
+    new = people(1000, 1, noise=0)
+    assert TUNERS["thresholds"](FrozenEstimator(good)).fit(*new).score(*new) > 0.9
+
+
+def test_a_fitted_model_is_refused_on_reordered_labels(tags, hiring):
+    X, y = tags
+    fitted = FrozenEstimator(RidgeClassifier().fit(X[:200], y[:200]))
+    with pytest.raises(InputError, match="Put the columns of y in the order"):
+        TUNERS["thresholds"](fitted).fit(X[200:], y[200:, [1, 0, 2, 3, 4]])
+    X, y = hiring
+    fitted = FrozenEstimator(LogisticRegression().fit(X[::2], y[::2]))
+    with pytest.raises(InputError, match="Code the classes of y as they were"):
+        TUNERS["fair"](fitted).fit(X[1::2], 1 - y[1::2])
+
+
+def test_a_model_that_stops_early_validates_on_no_copy():
+    X, y = people(3000, 0, 1.2, 1.5)
+    sampler = DEMVSampler(0, strength=3, random_state=0)
+    trees = HistGradientBoostingClassifier(max_iter=150, early_stopping=True, random_state=0)
+    wrapped = ResampledClassifier(sampler, trees).fit(X, y).estimator_.n_iter_
+    on_copies = sklearn.clone(trees).fit(*sampler.fit_resample(X, y)).n_iter_
+    weighted = trees.fit(X, y, sample_weight=sampler.sample_weights_).n_iter_
+    assert wrapped < 1.5 * weighted < on_copies
+
+
+@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_counts_as_weights_give_what_copies_give(hiring, class_weight, piped, weighted, routed):
+    X, y = hiring
+    weights = 1 + 0 * y if class_weight or not weighted else 1 + X[:, 2]
+    model = LogisticRegression(class_weight=class_weight, tol=1e-8)
+    with sklearn.config_context(enable_metadata_routing=routed):
+        inner = sklearn.clone(model)
+        inner = inner.set_fit_request(sample_weight=True) if routed and weighted else inner
+        sampler = DEMVSampler(0, strength=2, random_state=0)
+        wrapper = ResampledClassifier(sampler, make_pipeline(inner) if piped else inner)
+        wrapper.fit(X, y, sample_weight=weights if weighted else None)
+    rows = wrapper.sampler_.sample_indices_
+    assert len(set(rows)) < len(rows)
+    expected = model.fit(X[rows], y[rows], weights[rows]).predict_proba(X)
+    assert_allclose(wrapper.predict_proba(X), expected, atol=1e-4)
+
+
+def test_a_model_that_takes_no_weights_gets_copies_unless_it_would_validate_on_them(hiring):
+    sampler = RandomOverSampler(random_state=0)
+    model = ResampledClassifier(sampler, KNeighborsClassifier()).fit(*hiring)
+    assert model.estimator_.n_samples_fit_ == len(model.sampler_.sample_indices_) > 600
+    stops = OneVsRestClassifier(GradientBoostingClassifier(n_iter_no_change=3))
+    with pytest.raises(InputError, match="would validate on its own training rows"):
+        ResampledClassifier(sampler, stops).fit(*hiring)
+    with pytest.raises(InputError, match=r"GridSearchCV\(ResampledClassifier"):
+        ResampledClassifier(sampler, GridSearchCV(LogisticRegression(), {"C": [1]})).fit(*hiring)
+    with pytest.raises(InputError, match=r"CalibratedClassifierCV\(ResampledClassifier"):
+        ResampledClassifier(sampler, CalibratedClassifierCV(KNeighborsClassifier())).fit(*hiring)
+
+
+@pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
+@pytest.mark.parametrize("tuner", TUNERS.values(), ids=TUNERS)
+def test_a_search_inside_a_tuner_keeps_related_rows_together_or_is_refused(hiring, tuner):
+    patient, search = np.arange(600) % 100, GridSearchCV(LogisticRegression(), {"C": [1]})
+    with pytest.raises(InputError, match="Give it a group splitter"):
+        tuner(search).fit(*hiring, groups=patient)
+    if tuner is not TUNERS["strength"]:
+        model = tuner(search.set_params(cv=GroupKFold(2))).fit(*hiring, groups=patient)
+        assert model.score(*hiring) > 0.7
+
+
+@pytest.mark.parametrize("argument", ["sample_weight", "groups"])
+@pytest.mark.parametrize("tuner", TUNERS.values(), ids=TUNERS)
+def test_an_index_in_another_order_is_refused(hiring, tuner, argument):
+    X, y = pd.DataFrame(hiring[0]), pd.Series(hiring[1])
+    shuffled = pd.Series(1 + np.arange(600) % 100).sample(frac=1, random_state=0)
+    with pytest.raises(InputError, match="index"):
+        tuner(LogisticRegression()).fit(X, y, **{argument: shuffled})
+
+
+@pytest.mark.parametrize("name", ["fair", "strength"])
+def test_pay_is_no_class(hiring, name):
+    with pytest.raises(InputError, match="class"):
+        TUNERS[name](LogisticRegression()).fit(hiring[0], 30_000 + np.arange(600))
