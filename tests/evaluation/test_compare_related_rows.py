@@ -131,8 +131,8 @@ def test_no_inner_model_is_scored_on_its_own_patients(name, routed):
     with config_context(enable_metadata_routing=routed):
         compare({name: NESTINGS[name]}, X, y, groups=patient, cv=2, scoring="accuracy")
     assert len(Witness.recognised) > 2
-    # Each fair rule also checks its final model once on the training rows, after it has chosen.
-    assert sum(Witness.recognised) <= (2 if name == "fair rule" else 0)
+    # Each fair rule also reads its final model's scores and decisions on the training rows.
+    assert sum(Witness.recognised) <= (4 if name == "fair rule" else 0)
 
 
 def test_a_tuner_that_groups_cannot_reach_is_refused():
