@@ -1,5 +1,6 @@
 import pickle
 import random
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -283,7 +284,8 @@ def test_images_of_12_bits_in_16_are_not_read_as_black(frozen, colours):
     X, y = colours
     twelve, sixteen = X * np.uint16(16), X * np.uint16(257)
     expected = frozen().fit(X, y)
-    for call in (lambda X: frozen().fit(X, y), expected.predict, resnet50_features):
+    fits = partial(frozen().fit, y=y), lambda X_val: frozen().fit(X, y, X_val=X_val, y_val=y)
+    for call in (*fits, expected.predict, resnet50_features):
         with pytest.raises(ValueError, match="nearly black.*bit_depth=12"):
             call(twelve)
     assert_array_equal(frozen(bit_depth=12).fit(twelve, y).predict(twelve), expected.predict(X))

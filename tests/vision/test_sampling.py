@@ -137,6 +137,13 @@ def test_a_frozen_fit_holds_out_whole_patients_and_all_copies(frozen, noise, fli
     assert model.fit(X, y).history_["val_loss"][0] > 0.55
 
 
+def test_one_site_can_train_where_another_validates(frozen, colours):
+    X, y = colours[0], colours[1][:, 2]
+    model = frozen().fit(X[:60], y[:60], groups=["a"] * 60, X_val=X[60:], y_val=y[60:])
+    assert model.history_["loss"][0] < 0.2
+    assert model.score(X[60:], y[60:]) > 0.9
+
+
 def test_images_to_validate_on_are_not_trained_on(frozen, quick, colours):
     X, y = colours
     for make in (frozen, quick):

@@ -42,6 +42,11 @@ class FitData:
     validation_weights: FloatArray | None  # of the rows of X, from sample_weight_val
     validation: tuple[Images, Targets] | None  # X_val, with y_val and sample_weight_val
 
+    @property
+    def all_images(self) -> list[Images]:
+        """X, and then X_val if it was given."""
+        return [self.images] if self.validation is None else [self.images, self.validation[0]]
+
 
 def read_fit_data(X: Any, images: Images, given: FitArguments) -> FitData:
     """Check and read the arguments. `images` is the stream of X."""

@@ -24,13 +24,14 @@ from skfair_sampling.vision._fitting.steps import (
     Outcome,
     choose_training_rows,
     draw_seed,
+    settle_bit_depth,
     weights_with_copies,
 )
 from skfair_sampling.vision._last_layer.fitting import FeatureRows, blank_layer, fit_linear_layer
 from skfair_sampling.vision._network.backbone import Backbone
 from skfair_sampling.vision._network.cache import memory_folder
 from skfair_sampling.vision._network.weights import backbone_weights, feature_width
-from skfair_sampling.vision._reading.stream import Images, check_bit_depth, in_order
+from skfair_sampling.vision._reading.stream import Images, in_order
 from skfair_sampling.vision._saving.checkpoints import Checkpoint, Start
 from skfair_sampling.vision._targets import Targets
 
@@ -44,7 +45,7 @@ def fit_fine_tuned(model: Any, data: FitData, relations: Relations) -> Outcome:
         checkpoint = find_checkpoint(model, data, start.seed)
         start = checkpoint.start
     resumes = checkpoint is not None and checkpoint.found is not None
-    depth_is_settled = resumes or check_bit_depth(data.images)
+    depth_is_settled = settle_bit_depth(data, resumes=resumes)
 
     rng = np.random.default_rng(start.seed)
     held_out = _hold_out(data, relations, model.validation_fraction, start, rng)
@@ -65,7 +66,7 @@ def fit_fine_tuned(model: Any, data: FitData, relations: Relations) -> Outcome:
         _read_through(replace(data.images, rows=distinct))
         layer = blank_layer(feature_width(backbone.weights), targets)
     else:
-        rows = FeatureRows(features.of(distinct), targets, relations.codes[distinct])
+        rows = FeatureRows(features.of(distinct), targets, relations.among(distinct))
         layer = fit_linear_layer(rows)
     trains_norms = model.train_batch_norm or model.weights is None
     tuner = FineTuner(backbone.weights | layer, model.image_size, targets.multi_label, trains_norms)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.arrays import IntArray
 from skfair_sampling.vision._fitting.data import FitData
 from skfair_sampling.vision._fitting.split import Relations
 from skfair_sampling.vision._fitting.steps import (
@@ -13,6 +12,7 @@ from skfair_sampling.vision._fitting.steps import (
     Outcome,
     choose_training_rows,
     draw_seed,
+    settle_bit_depth,
     weights_with_copies,
 )
 from skfair_sampling.vision._last_layer.fitting import FeatureRows, fit_kernel_layer, fit_link
@@ -20,12 +20,12 @@ from skfair_sampling.vision._last_layer.layer import apply_link, linear_outputs
 from skfair_sampling.vision._network.backbone import Backbone
 from skfair_sampling.vision._network.cache import memory_folder
 from skfair_sampling.vision._network.weights import backbone_weights
-from skfair_sampling.vision._reading.stream import N_FLIPS, Images, check_bit_depth
+from skfair_sampling.vision._reading.stream import N_FLIPS, Images
 
 
 def fit_frozen(model: Any, data: FitData, relations: Relations) -> Outcome:
     """Fit as the parameters of `model`, a ResNet50Classifier, say."""
-    depth_is_settled, seed = check_bit_depth(data.images), draw_seed(model.random_state)
+    depth_is_settled, seed = settle_bit_depth(data), draw_seed(model.random_state)
     rng = np.random.default_rng(seed)
     backbone = Backbone(backbone_weights(model.weights, rng), model.image_size)
     # The features are all that a stopped fit could resume from.
@@ -37,13 +37,13 @@ def fit_frozen(model: Any, data: FitData, relations: Relations) -> Outcome:
     needs_all = data.labels.is_matrix and data.validation is None
     scored = data.images.rows if needs_all else np.unique(train)
     training = weights_with_copies(data, train).take(scored)
-    rows = FeatureRows(features.of(scored), training, relations.codes[scored])
+    rows = FeatureRows(features.of(scored), training, relations.among(scored))
     if model.flips:
         rows = _with_flips(rows, replace(data.images, rows=scored), features)
     layer, held_out_scores = fit_kernel_layer(rows, rng)
     held_out_scores = scores = held_out_scores[: len(scored)]
 
-    held_out: IntArray = scored
+    held_out = scored
     if data.validation is None:
         validation = replace(data.targets, weights=relations.validation_weights).take(scored)
     else:

@@ -21,12 +21,18 @@ class Relations(NamedTuple):
     in_x_val: IntArray  # the rows whose image is in X_val too
     validation_weights: FloatArray  # sample_weight_val, or else 1 for each distinct image
 
+    def among(self, rows: IntArray) -> IntArray:
+        """Return the codes by which to hold some training rows out of the last layer's fit.
+
+        Rows that are all related, as one site's are, can only be held out one by one.
+        """
+        return self.codes[rows] if np.ptp(self.codes[rows]) else rows
+
 
 def find_relations(data: FitData) -> Relations:
     """Find the copies by their content, and join them to the groups."""
     n_rows = len(data.images)
-    streams = [data.images] if data.validation is None else [data.images, data.validation[0]]
-    digests = [image_digest(images, row) for images in streams for row in range(len(images))]
+    digests = [image_digest(part, row) for part in data.all_images for row in range(len(part))]
     distinct, content = np.unique(digests, return_inverse=True)
     if len(distinct) < _FEWEST_DISTINCT:
         content = np.arange(len(digests))

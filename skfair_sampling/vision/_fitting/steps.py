@@ -13,7 +13,7 @@ from skfair_sampling.vision._fitting.data import FitData
 from skfair_sampling.vision._fitting.sampling import resample
 from skfair_sampling.vision._network.backbone import Backbone
 from skfair_sampling.vision._network.weights import Weights, feature_width
-from skfair_sampling.vision._reading.stream import Images
+from skfair_sampling.vision._reading.stream import Images, check_bit_depth
 from skfair_sampling.vision._saving.checkpoints import History
 from skfair_sampling.vision._targets import Targets
 
@@ -53,6 +53,14 @@ class FeatureTable:
     def compute(self, images: Images, flip: int = 0) -> FloatArray:
         """Return the features of any images."""
         return self._backbone.features(images, self._folder, flip=flip, verbose=self._verbose)
+
+
+def settle_bit_depth(data: FitData, *, resumes: bool = False) -> bool:
+    """Check the depth of X and X_val, and return whether later 16-bit images need no check.
+
+    A fit that `resumes` reads its images as it did before, however dark they are.
+    """
+    return any(check_bit_depth(images, may_be_dark=resumes) for images in data.all_images)
 
 
 def draw_seed(random_state: Any) -> int:

@@ -98,10 +98,10 @@ def all_images(X: Any, reader: Reader, batch_size: int, name: str = "X") -> Imag
     return Images(items, np.arange(len(items)), reader, batch_size)
 
 
-def check_bit_depth(images: Images) -> bool:
+def check_bit_depth(images: Images, *, may_be_dark: bool = False) -> bool:
     """Refuse 16-bit images that are all so dark that they may have fewer bits.
 
-    Return whether an image was seen to use all 16, which settles it for later images.
+    Return whether 16-bit images were seen and accepted, which settles it for later ones.
     """
     reader, brightest = images.reader, 0
     if reader.bit_depth is not None or reader.value_range is not None:
@@ -109,7 +109,7 @@ def check_bit_depth(images: Images) -> bool:
     spread = np.linspace(0, len(images) - 1, min(len(images), _DEPTH_SAMPLE), dtype=int)
     for row in images.rows[spread].tolist():
         brightest = max(brightest, reader.brightest_of_16_bits(images.items[row], row) or 0)
-        if brightest.bit_length() > _MOST_CAMERA_BITS:
+        if brightest.bit_length() > (0 if may_be_dark else _MOST_CAMERA_BITS):
             return True
     if brightest:
         raise InputError(

@@ -18,9 +18,7 @@ from skfair_sampling.vision._saving.storage import damage_named, read_arrays, wr
 _KIND = "ResNet50Classifier"
 _WAY_OUT = "Use another copy."
 _TRUSTED = ("skfair_sampling", "imblearn")  # whose samplers a file may name
-_NO_MEMORY = {
-    "memory": None
-}  # a folder of the machine that fitted the model means nothing elsewhere
+_NO_MEMORY = {"memory": None}  # one machine's folder means nothing on another
 _FUNCTIONS = ("herding",)  # of ours, which a sampler's parameter may hold
 
 
