@@ -1,6 +1,5 @@
 """Loaders for the public data sets. docs/data.md says where each comes from."""
 
-import json
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,18 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import MultiLabelBinarizer
 
-TABULAR = ("adult", "compas", "german", "cmc", "crime", "law", "trump", "wine")
+# The DEMV authors' choices: the label, its favourable class, and the unprivileged group.
+_CHOICES = {
+    "adult": ("income", 1, {"sex": 0, "race": 0}),
+    "compas": ("two_year_recid", 0, {"sex": 0, "race": 0}),
+    "german": ("credit", 1, {"sex": 0, "age": 0}),
+    "cmc": ("contr_use", 2, {"wife_religion": 1, "wife_work": 1}),
+    "crime": ("ViolentCrimesClass", 100, {"black_people": 1, "hisp_people": 1}),
+    "law": ("gpa", 2, {"race": 1, "gender": 1}),
+    "trump": ("political_view", 3, {"gender": 0, "religion": 0}),
+    "wine": ("quality", 6, {"alcohol": 0, "type": 1}),
+}
+TABULAR = tuple(_CHOICES)
 HPA_SIZES = (1000, 2000, 3000, 4000, 5000, 10000)
 HPA_TRAINING_ROWS = 13_937
 
@@ -103,10 +113,9 @@ class Tabular:
 
 
 def tabular(folder, name):
-    index = Path(folder, "tabular", "datasets.json").read_text(encoding="utf-8")
-    about = json.loads(index)[name]
-    X = pd.read_csv(Path(folder, "tabular", about["file"]))
-    y = X.pop(about["label"])
+    label, pos_label, unprivileged = _CHOICES[name]
+    X = pd.read_csv(Path(folder, "tabular", f"{name}.csv.gz"))
+    y = X.pop(label)
     # One float block: scikit-learn converts a frame of many blocks slowly.
     X = pd.DataFrame(X.to_numpy(dtype=float), columns=X.columns)
-    return Tabular(X, y, about["sensitive"], about["positive_label"], about["unprivileged"])
+    return Tabular(X, y, list(unprivileged), pos_label, dict(unprivileged))
