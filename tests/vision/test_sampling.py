@@ -10,7 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.preprocessing import FunctionTransformer
 
-from skfair_sampling import DEMVSampler, FairerCoverageSampler, HerdingSampler, herding
+from skfair_sampling import (
+    DEMVSampler,
+    FairerCoverageSampler,
+    HerdingSampler,
+    ResampledClassifier,
+    herding,
+)
 from skfair_sampling.vision import ResNet50Classifier, resnet50_features
 from skfair_sampling.vision._reading.images import Reader
 
@@ -156,7 +162,7 @@ def oversampler(**options):
     return FairerCoverageSampler(100, max_copies=4, random_state=0, **options)
 
 
-def test_a_sampler_in_a_pipeline_gives_the_frozen_model_that_sampler_does(frozen, colours):
+def test_a_sampler_gives_the_same_frozen_model_wherever_it_stands(frozen, colours):
     X, y = colours
     weights = np.arange(80) % 3 + 1
     inside = frozen(sampler=oversampler()).fit(X, y, weights, groups=PATIENT)
@@ -165,6 +171,9 @@ def test_a_sampler_in_a_pipeline_gives_the_frozen_model_that_sampler_does(frozen
     )
     assert_array_equal(pipeline[-1].thresholds_, inside.thresholds_)
     assert_array_equal(pipeline.predict_proba(X), inside.predict_proba(X))
+    wrapper = ResampledClassifier(oversampler(), frozen()).fit(X, y, weights, groups=PATIENT)
+    assert_array_equal(wrapper.estimator_.thresholds_, inside.thresholds_)
+    assert_array_equal(wrapper.predict_proba(X), inside.predict_proba(X))
 
 
 def test_fine_tuning_in_a_pipeline_validates_at_the_true_mix_and_on_no_copy(quick, colours):
