@@ -195,6 +195,7 @@ def growth(folder, quick):
         return {
             "old rows moved by a batch": f"{np.mean(moved):.0%}",
             "furthest label at the end": worst[-1],
+            "median over batches": np.median(worst),
             "furthest at any time": max(worst),
         }
 
@@ -223,7 +224,7 @@ def linking(folder, quick):
         numbers = pd.DataFrame({"patient": patient, "family": family}, dtype="Int64")
         numbers.loc[rng.random(n_rows) < 0.1, "family"] = None
         texts = numbers.convert_dtypes(dtype_backend="pyarrow").astype("string[pyarrow]")
-        for kind, ids in (("numbers", numbers), ("text", "P" + texts)):
+        for kind, ids in (("numbers", numbers), ("P17", "P" + texts), ("case 17", "case " + texts)):
             seconds = harness.cpu_seconds(related_rows, ids["patient"], ids["family"])
             baseline = sum(harness.cpu_seconds(pd.factorize, ids[name]) for name in ids)
             rows.append({"rows": n_rows, "ids": kind, "seconds": seconds})

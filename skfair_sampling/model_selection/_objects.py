@@ -94,7 +94,7 @@ def _check_counts(y: Any, counts: sparse.csr_array) -> None:
             )
     n_rows = counts.shape[0]
     is_full = tally(counts.indices, counts.shape[1]) >= max(n_rows, _LEAST_SERIAL) - 1
-    for column in np.flatnonzero(is_full):
+    for column in np.flatnonzero(is_full).tolist():
         if (np.diff(np.sort(counts[:, [column]].toarray().ravel())) == 1).all():
             name = (given_names(y) or range(counts.shape[1]))[column]
             raise InputError(

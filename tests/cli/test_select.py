@@ -57,6 +57,7 @@ def test_rows_can_be_copied(chosen):
         ("--max-count -1 10=2", "--max-count must be"),
         ("--max-per-group 1", "go together"),
         ("--group zip", "go together"),
+        ("--id zip --max-copies 2", "would share its id"),
     ],
 )
 def test_limits_that_cannot_hold_are_refused(run, people, flags, message):

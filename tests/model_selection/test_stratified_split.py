@@ -257,6 +257,7 @@ def test_a_patient_too_large_for_a_part_is_named():
         ({"y": [[0, 2], [1, 3]] * 3}, "counts or labels"),
         ({"y": np.array([[1, 2], [2, 1]] * 3)}, "1 and 2 but no 0"),
         ({"y": np.array([[0, 2], [-1, 1]] * 3)}, "only 0 and 1"),
+        ({"y": np.array([[0, 1], [-1, 1]] * 3)}, '"not known", replace it with NaN'),
         ({"y": np.array([[0, 2], [1e9, 1]] * 3)}, "over the limit"),
         ({"y": pd.Series([[0, 0, 2], [1, 3, 0]] * 3)}, "counts or labels"),
         ({"y": pd.DataFrame({"a": [0, 1] * 3, "b": pd.Categorical([0, 2] * 3)})}, "column 'b'"),

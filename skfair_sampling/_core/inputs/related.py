@@ -21,8 +21,8 @@ from skfair_sampling.exceptions import InputError
 
 _NUMBER = re.compile(r"[+-]?\d+(\.0*|(\.\d+)?[eE]\+\d\d?)?", re.ASCII)  # R writes 1e+05
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
-# Most ids are like this, and can differ from another such in nothing but letter case.
-_SIMPLE = re.compile(r"[A-Za-z][A-Za-z/-]*[0-9][A-Za-z0-9/-]*|[1-9][0-9]*")
+# Most ids are a code such as P-17, or a number. They need no more than lower() and lstrip("0").
+_SIMPLE = re.compile(r"(?:[1-9]|[A-Za-z][A-Za-z/-]*\d)[A-Za-z\d/-]*|0+[1-9]\d*", re.ASCII)
 _NAMER: ContextVar[Callable[[int], str] | None] = ContextVar("namer", default=None)
 
 
@@ -103,13 +103,17 @@ def plain_ids(values: Iterable[Any]) -> list[str]:
 
     One id gets such spellings when tables from several sources are joined.
     """
-    return [text if _SIMPLE.fullmatch(text) else _plain(text) for text in map(_text, values)]
+    return [
+        text.lstrip("0") if _SIMPLE.fullmatch(text) else _plain(text) for text in map(_text, values)
+    ]
 
 
 def loose_ids(values: Iterable[Any]) -> list[str]:
     """Do as `plain_ids`, and also drop letter case, inner spacing, quotes and the like."""
     return [
-        text.lower() if _SIMPLE.fullmatch(text) else _plain(value_spelling(_plain(text)))
+        text.lower().lstrip("0")
+        if _SIMPLE.fullmatch(text)
+        else _plain(value_spelling(_plain(text)))
         for text in map(_text, values)
     ]
 

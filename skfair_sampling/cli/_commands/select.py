@@ -37,6 +37,11 @@ def run(options: Namespace) -> int:
             "--max-per-group and --group go together, as in --max-per-group 1 --group patient. "
             "Pass both, or neither."
         )
+    if options.id and options.max_copies > 1:
+        raise InputError(
+            "--max-copies does not go with --id: the copies of a sample would share its id, and "
+            "read as one sample with more rows. Leave out --max-copies."
+        )
     passed = {name: vars(options)[name] for name in _PASSED_ON}
     passed |= {name: _counts(options, name, None) for name in _COUNTS}
     sampler = FairerCoverageSampler(options.k, options.s, random_state=seed_of(options), **passed)
