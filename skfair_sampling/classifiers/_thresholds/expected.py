@@ -71,8 +71,8 @@ def _curve(positives: FloatArray, sizes: FloatArray) -> Curve:
 def _bin_rows(rows: LabelRows, objective: str) -> _Bins:
     """Sum up a label's rows in at most a few hundred bins, however many rows there are."""
     distinct, positions = np.unique(rows.scores, return_inverse=True)
-    sizes = np.bincount(positions, rows.weights)
-    positives = np.bincount(positions[rows.truth], rows.weights[rows.truth], len(distinct))
+    sizes = np.bincount(positions, rows.weights).astype(float)
+    positives = np.bincount(positions, rows.weights * rows.truth).astype(float)
     running = sizes.cumsum()
     steps = np.arange(np.log(2 * len(rows.scores)) / _BIN_WIDTH) * _BIN_WIDTH
     edges = np.searchsorted(running - sizes / 2, expit(np.append(-steps, steps)) * running[-1])

@@ -21,7 +21,7 @@ class LabelRows(NamedTuple):
         """Return the weight of each independent draw among the chosen rows."""
         if self.groups is None:
             return self.weights[chosen]
-        totals = np.bincount(self.groups[chosen], self.weights[chosen])
+        totals = np.bincount(self.groups[chosen], self.weights[chosen]).astype(float)
         return totals[totals > 0]
 
     def draw_weight(self, chosen: BoolArray) -> float:

@@ -117,7 +117,7 @@ def find_thresholds(
         probabilities = bool(lowest.min() >= 0 and highest.max() <= 1)
     candidates = _candidates(thresholds, probabilities)
 
-    def rows_of(label: int) -> LabelRows:
+    def rows_of(label: int | np.integer) -> LabelRows:
         kept = counted[:, label]
         rows = slice(None) if kept.all() else np.flatnonzero(kept)
         return LabelRows(
