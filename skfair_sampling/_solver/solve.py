@@ -40,7 +40,9 @@ _FEWEST_RESTARTS, _MOST_RESTARTS = 2, 10
 _RESTART_SETS = 600  # restarts times undecided sets: few sets make one cheap, and likely to pay
 _SHARPNESS = 100  # how much more precise the relaxation is made,
 _SHARPEN_WITHIN = 5  # if the gap is at most this many times its precision
-_WIDE_GAP = 5e-4  # a gap that is worth all of the long search; a smaller one gets its share
+# The gaps that are worth all the work of the narrow search, and of the later ones. A smaller gap
+# gets its share of that work.
+_NARROW_GAP, _WIDE_GAP = 1e-5, 5e-4
 _BREADTH = 1500  # sets that a search may move, and four more for each label or limit
 _WIDER = 16
 _NARROW_BREADTH = 2.5  # sets that a narrow search may move, for each that the guide has in part
@@ -201,6 +203,7 @@ class _Solver:
         # A corner of the relaxation has at most one fraction for each label, limit and k.
         breadth = int(_NARROW_BREADTH * min(n_fractions, 2 * self.problem.effects.shape[1] + 2))
         if breadth:
+            work *= self._share_of_gap(_NARROW_GAP)
             self._search(self.take, work, _LONG_PATIENCE * breadth, breadth)
 
     def dive(self) -> None:
@@ -280,9 +283,9 @@ class _Solver:
             and self._n_undecided() > _HOPELESS_SETS * max(self.budget.work_limit, 1)
         )
 
-    def _share_of_gap(self) -> float:
-        """Return the share of the last searches' work that the gap is worth."""
-        return min(1, self._gap() / _WIDE_GAP * max(self.budget.work_limit, 1))
+    def _share_of_gap(self, full_gap: float = _WIDE_GAP) -> float:
+        """Return the share of a search's work that the gap is worth, if `full_gap` is worth all."""
+        return min(1, self._gap() / full_gap * max(self.budget.work_limit, 1))
 
     def _proven(self) -> bool:
         return not self.miss and self.value - self.bound < self._step()

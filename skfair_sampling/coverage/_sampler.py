@@ -124,7 +124,7 @@ class FairerCoverageSampler(CellSampler):
     ----------
     .. [1] A. P. S. Dantas, G. B. de Oliveira, D. M. de Oliveira, H. Pedrini, C. C. de
        Souza and Z. Dias, "Algorithmic Fairness Applied to the Multi-Label
-       Classification ChoiceProblem", VISAPP 2023.
+       Classification Problem", VISAPP 2023.
 
     Examples
     --------
@@ -217,8 +217,8 @@ class FairerCoverageSampler(CellSampler):
     ) -> tuple[Any, Any]:
         """Choose the rows and return them.
 
-        With metadata routing off, a pipeline drops the keyword arguments, with a
-        warning. Turn it on, or use :class:`~skfair_sampling.ResampledClassifier`.
+        A pipeline hands the keyword arguments on only with metadata routing, and they are an
+        error without it. Turn it on, or use :class:`~skfair_sampling.ResampledClassifier`.
 
         Parameters
         ----------

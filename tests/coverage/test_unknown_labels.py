@@ -59,6 +59,28 @@ def test_dask_counts_unlabelled_rows_alike(partly_known):
     assert_array_equal(found.sum(), sampler.result_.label_counts)
 
 
+@pytest.mark.parametrize("objective", ["unfairness", "representative"])
+def test_dask_plans_as_in_memory_where_each_row_has_one_positive_label(objective):
+    rng = np.random.default_rng(0)
+    y = np.eye(3)[rng.choice(3, 200, p=[0.7, 0.2, 0.1])]
+    y = pd.DataFrame(np.where((y == 0) & (rng.random(y.shape) < 0.3), np.nan, y))
+    sampler = FairerCoverageSampler(40, objective=objective, min_count=10, random_state=0)
+    expected = sampler.fit_resample(y, y)[1].sum()
+    frame = dd.from_pandas(y, npartitions=3)
+    assert_array_equal(
+        sampler.fit_resample(frame, frame)[1].compute(scheduler="sync").sum(), expected
+    )
+
+
+def test_dask_looks_for_a_labels_zeros_in_all_the_rows():
+    y = pd.DataFrame({"a": [1, 1, 1, 1, 1, 0], "b": [np.nan, 0, np.nan, 1, np.nan, 1]})
+    frame = dd.from_pandas(y, npartitions=2)
+    assert FairerCoverageSampler(3).fit(frame, frame).k_ == 3
+    frame = dd.from_pandas(y.drop(index=1), npartitions=2)
+    with pytest.raises(ValueError, match="no 0 for 'b'"):
+        FairerCoverageSampler(3).fit(frame, frame)
+
+
 def test_priorities_compare_rows_with_the_same_positive_labels(partly_known):
     X, y = partly_known
     labelled = np.any(y == 1, axis=1)

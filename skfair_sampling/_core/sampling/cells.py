@@ -43,7 +43,7 @@ class Cells:
         """Refuse labels that leave nothing to balance."""
         if not len(self.sizes):
             raise InputError("y is empty: it has 0 samples. Pass at least two rows.")
-        present = np.unique(self.sets.indices)
+        present = np.flatnonzero(tally(self.sets.indices, len(self.labels)))
         if len(present) == 0:
             raise InputError(
                 "y holds only zeros, so it has no class or label to balance. Mark each "
@@ -57,12 +57,7 @@ class Cells:
 
 
 def count_cells(
-    y: Any,
-    columns: Columns,
-    keep: BoolArray | None = None,
-    max_sets: float = math.inf,
-    *,
-    by_unknown: bool = False,
+    y: Any, columns: Columns, keep: BoolArray | None = None, max_sets: float = math.inf
 ) -> tuple[Cells, IntArray]:
     """Return the cells, and the cell of each row.
 
@@ -78,13 +73,8 @@ def count_cells(
         Marks the rows that must be chosen.
     max_sets : float
         More distinct label sets than this are refused.
-    by_unknown : bool
-        Whether rows must agree in their unknown labels too, so that one row shows all that is
-        known of its cell.
     """
-    labels = read_labels(y, "y", max_sets, unknown=True)
-    if not by_unknown:
-        labels = _by_positives(labels)
+    labels = _by_positives(read_labels(y, "y", max_sets, unknown=True))
     groups = read_groups(columns) if columns else None
     factors = [(labels.codes, labels.sets.shape[0])]
     if groups is not None:

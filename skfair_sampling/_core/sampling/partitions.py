@@ -21,7 +21,7 @@ from skfair_sampling._core.arrays import IntArray, representatives, total_by
 from skfair_sampling._core.borrowed import empty_partition
 from skfair_sampling._core.inputs.containers import check_rows, count_rows, is_dask, take_rows
 from skfair_sampling._core.inputs.sensitive import Columns, find_columns, locate_columns
-from skfair_sampling._core.outcomes.labels import check_plausible, read_labels
+from skfair_sampling._core.outcomes.labels import Labels, check_plausible, read_labels
 from skfair_sampling._core.sampling.cells import Cells, count_cells
 from skfair_sampling._core.sampling.draw import draw_rows, split_quotas
 from skfair_sampling.exceptions import InputError, InputTypeError
@@ -35,6 +35,7 @@ class _Summary(NamedTuple):
     sizes: IntArray
     y: Any
     columns: Columns
+    distinct_y: Any  # each distinct row of y, since a cell's rows may differ in unknown labels
 
 
 def resample_partitions(
@@ -120,22 +121,32 @@ def _aligned(inputs: dict[str, Any]) -> list[Any]:
     return aligned
 
 
+def _read(y: Any) -> Labels:
+    """Read some rows of y, without the checks that need all of them."""
+    return read_labels(y, unknown=True, trusted=True)
+
+
 def _count(
     sensitive_columns: Any, X: Any, y: Any, sensitive_features: Any = None
-) -> tuple[IntArray, IntArray, Columns]:
-    """Return one partition's cell sizes, each row's cell, and its sensitive columns."""
+) -> tuple[IntArray, IntArray, Columns, IntArray]:
+    """Return a partition's cell sizes, each row's cell, its sensitive columns and distinct rows.
+
+    The last are the positions of one row for each distinct row of y.
+    """
     check_rows(y, "A partition of y", count_rows(X, "X"), "that of X")
     if not count_rows(X, "X"):
-        return _NOTHING, _NOTHING, []
+        return _NOTHING, _NOTHING, [], _NOTHING
     columns = find_columns(X, sensitive_columns, sensitive_features)
-    cells, codes = count_cells(read_labels(y, unknown=True, trusted=True), columns, by_unknown=True)
-    return cells.sizes, codes, columns
+    labels = _read(y)
+    cells, codes = count_cells(labels, columns)
+    return cells.sizes, codes, columns, representatives(labels.codes, labels.sets.shape[0])
 
 
 def _summarise(sensitive_columns: Any, X: Any, y: Any, *features: Any) -> _Summary:
-    sizes, codes, columns = _count(sensitive_columns, X, y, *features)
+    sizes, codes, columns, distinct = _count(sensitive_columns, X, y, *features)
     rows = representatives(codes, len(sizes))
-    return _Summary(sizes, take_rows(y, rows), [(n, take_rows(c, rows)) for n, c in columns])
+    columns = [(name, take_rows(column, rows)) for name, column in columns]
+    return _Summary(sizes, take_rows(y, rows), columns, take_rows(y, distinct))
 
 
 def _merge(summaries: list[_Summary]) -> tuple[Cells, list[IntArray]]:
@@ -147,10 +158,10 @@ def _merge(summaries: list[_Summary]) -> tuple[Cells, list[IntArray]]:
         (name, _stack([summary.columns[i][1] for summary in filled]))
         for i, (name, _) in enumerate(filled[0].columns)
     ]
-    y = _stack([summary.y for summary in filled])
-    labels = read_labels(y, unknown=True, trusted=True)
-    check_plausible(labels, y, "y", sum(int(summary.sizes.sum()) for summary in filled))
-    cells, codes = count_cells(labels, columns, by_unknown=True)
+    distinct_y = _stack([summary.distinct_y for summary in filled])
+    n_rows = sum(int(summary.sizes.sum()) for summary in filled)
+    check_plausible(_read(distinct_y), distinct_y, "y", n_rows)
+    cells, codes = count_cells(_read(_stack([summary.y for summary in filled])), columns)
     sizes = total_by(codes, np.concatenate([s.sizes for s in filled]), len(cells.sizes))
     ends = np.cumsum([len(summary.sizes) for summary in summaries])
     return replace(cells, sizes=sizes), np.split(codes, ends[:-1])
@@ -168,7 +179,7 @@ def _draw(
     sensitive_columns: Any, counted: IntArray, quotas: IntArray, seed: int, *data: Any
 ) -> tuple[Any, Any]:
     """Return one partition's drawn rows, of X and of y."""
-    sizes, codes, _ = _count(sensitive_columns, *data)
+    sizes, codes, *_ = _count(sensitive_columns, *data)
     if not np.array_equal(sizes, counted):
         raise RuntimeError(
             "A partition changed between counting and drawing. Persist the data or "

@@ -28,10 +28,11 @@ def check_later_steps(sampler: Any, rows: IntArray, n_rows: int) -> None:
 
     A step whose class sets ``_sees_rows_before_sampling`` finds the chosen rows itself.
     """
-    if np.array_equal(rows, np.arange(n_rows)):
+    later = pipeline_around(sampler).later
+    if not later or np.array_equal(rows, np.arange(n_rows)):
         return
-    has_copies, name = len(np.unique(rows)) < len(rows), type(sampler).__name__
-    for step_name, step, arguments in pipeline_around(sampler).later:
+    has_copies, name = np.bincount(rows).max() > 1, type(sampler).__name__
+    for step_name, step, arguments in later:
         if getattr(step, "_sees_rows_before_sampling", False):
             continue
         for argument in per_row_names(arguments, n_rows):

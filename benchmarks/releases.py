@@ -1,0 +1,133 @@
+"""Time the samplers beside another release: python -m benchmarks.releases DATA --against FOLDER.
+
+Each release runs in a process of its own, and the two take turns, so that the machine's load
+falls on both alike.
+"""
+
+import multiprocessing
+import sys
+import tempfile
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+import skfair_sampling
+from benchmarks import datasets, harness, solver
+from skfair_sampling import DEMVSampler, FairerCoverageSampler
+
+
+@contextmanager
+def process_with(package):
+    """Start a process that imports the library from the folder `package`, and yield a caller."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
+        Path(folder, "skfair_sampling").symlink_to(package.resolve(strict=True))
+        sys.path.insert(0, folder)  # a spawned process starts with its parent's path
+        imported = pool.submit(_start).result()
+        sys.path.remove(folder)
+        assert imported.samefile(package), imported
+        yield lambda function, *arguments: pool.submit(function, *arguments).result()
+
+
+def _start():
+    warnings.simplefilter("ignore", UserWarning)
+    return Path(skfair_sampling.__file__).parent
+
+
+def wide_labels(n_rows, n_labels, seed):
+    """Draw five labels for each row, with chances that fall as 1/rank."""
+    chances = 1 / np.arange(1, n_labels + 1)
+    labels = np.random.default_rng(seed).choice(n_labels, 5 * n_rows, p=chances / chances.sum())
+    rows = np.repeat(np.arange(n_rows), 5)
+    return sparse.csr_array((np.ones(len(rows)), (rows, labels)), (n_rows, n_labels)) > 0
+
+
+def _solve_wide(n_rows, n_labels, seed):
+    y = wide_labels(n_rows, n_labels, seed)
+    sampler, seconds = harness.cpu_timed(FairerCoverageSampler(0.2, random_state=0).fit, y, y)
+    result = sampler.result_
+    return {"seconds": seconds, "unfairness": result.unfairness, "gap": f"{result.gap:.5%}"}
+
+
+def wide(releases, folder, quick):
+    shape, rows = (2000, 20) if quick else (500_000, 5000), []
+    for seed in range(1 if quick else 3):
+        for name, call in releases.items():
+            rows.append({"seed": seed, "release": name} | call(_solve_wide, *shape, seed))
+        rows[-1]["ratio"] = rows[-1]["seconds"] / rows[-2]["seconds"]
+    harness.show("A fifth of {:,} rows with {:,} sparse labels".format(*shape), rows)
+
+
+@cache
+def _long_data(folder, n_rows):
+    """Return X, label sets drawn from HPA, and classes drawn, with X's groups, from Adult."""
+    rng = np.random.default_rng(0)
+    labels, adult = datasets.hpa_instance(folder), datasets.tabular(folder, "adult")
+    X, drawn = rng.random((n_rows, 4), dtype=np.float32), rng.integers(len(adult.y), size=n_rows)
+    X[:, :2] = adult.X[adult.sensitive].to_numpy()[drawn]
+    return X, labels[rng.integers(len(labels), size=n_rows)], adult.y.to_numpy()[drawn]
+
+
+def _time_long(folder, n_rows, name):
+    """Return the seconds of a sampler, and of reading y once and copying the rows it chose."""
+    X, labels, classes = _long_data(folder, n_rows)
+    sampler, y = (
+        (DEMVSampler([0, 1]), classes) if name == "DEMV" else (FairerCoverageSampler(0.2), labels)
+    )
+    seconds = harness.cpu_seconds(sampler.fit_resample, X, y)
+    rows = sampler.sample_indices_
+    return seconds, harness.cpu_seconds(lambda: (y.max(), X.take(rows, 0), y.take(rows, 0)))
+
+
+def long(releases, folder, quick):
+    n_rows, n_trials, rows = *((10**4, 1) if quick else (10**7, 7)), []
+    for sampler in ("DEMV", "coverage"):
+        timers = [partial(call, _time_long, folder, n_rows, sampler) for call in releases.values()]
+        trials = np.array([[timer() for timer in timers] for _ in range(n_trials)])
+        floor = trials[:, :, 1].min()
+        for name, seconds in zip(releases, trials[:, :, 0].min(axis=0), strict=True):
+            rows.append({"sampler": sampler, "release": name, "seconds": seconds, "floor": floor})
+            rows[-1]["times the floor"] = seconds / floor
+        rows[-1]["ratio"] = rows[-1]["seconds"] / rows[-2]["seconds"]
+    harness.show(f"{n_rows:,} rows, best of {n_trials}; the floor reads y and copies rows", rows)
+
+
+def _solve_seeded(seed):
+    y, sampler = solver.random_problem(seed)
+    seconds = harness.cpu_seconds(sampler.fit, y, y)
+    return seconds, sampler.result_.gap, sampler.result_.objective_value
+
+
+def survey(releases, folder, quick):
+    seeds = range(2 if quick else 200)
+    runs = np.array([[call(_solve_seeded, seed) for call in releases.values()] for seed in seeds])
+    rows, best = [], runs[:, :, 2].min(axis=1)
+    for name, (seconds, gaps, values) in zip(releases, runs.transpose(1, 2, 0), strict=True):
+        row = {"release": name, "seconds": seconds.sum(), "median": np.median(seconds)}
+        row |= {"slowest": seconds.max(), "proven": int(np.sum(gaps == 0))}
+        row |= {"above 1%": int(np.sum(gaps > 0.01)), "largest gap": gaps.max()}
+        rows.append(row | {"worse of the two": int(np.sum(values > best + 1e-9 * np.abs(best)))})
+    harness.show(f"{len(seeds)} seeded problems", rows)
+
+
+def main():
+    parser = harness.parser(__doc__)
+    parser.add_argument("--against", type=Path, required=True, help="the other release's source")
+    arguments, parts = harness.choose(parser, [wide, long, survey])
+    with (
+        process_with(arguments.against / "skfair_sampling") as other,
+        process_with(Path(skfair_sampling.__file__).parent) as ours,
+    ):
+        for part in parts:
+            part({"the other": other, "this one": ours}, arguments.data, arguments.quick)
+
+
+if __name__ == "__main__":
+    main()
