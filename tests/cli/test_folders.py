@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from skfair_sampling.cli._formats.folder import open_folder
+from skfair_sampling.cli._formats import folder as folders
 
 
 @pytest.fixture
@@ -66,7 +66,9 @@ def test_what_a_folder_cannot_do_is_named(run, folder, scheduler):
 
 def rows_of(path):
     """Read a folder as the commands do."""
-    tables = [table for piece in open_folder(Path(path)).pieces for table in piece.batches()]
+    tables = [
+        table for piece in folders.open_folder(Path(path)).pieces for table in piece.batches()
+    ]
     return pa.concat_tables(tables)
 
 
@@ -89,6 +91,15 @@ def test_ids_and_categories_that_differ_between_files_follow_their_rows(run, sch
         written = read(name)
         assert sorted(written.index) == list(range(300))
         assert list(written.index) == list(written["same_id"]) == list(map(int, written["kind"]))
+
+
+def test_ids_follow_their_rows_through_the_pieces_of_a_file(run, monkeypatch):
+    frame = pd.DataFrame({"same_id": range(7, 207, 2)}, pd.RangeIndex(7, 207, 2, name="id"))
+    Path("in").mkdir()
+    frame.to_parquet("in/a.parquet", row_group_size=15)
+    monkeypatch.setattr(folders, "_PIECE_ROWS", 40)
+    assert [piece.n_rows for piece in folders.open_folder(Path("in")).pieces] == [45, 45, 10]
+    pd.testing.assert_frame_equal(rows_of("in").to_pandas(), frame)
 
 
 def test_files_that_are_not_one_table_are_named(run, folder, people):

@@ -3,11 +3,14 @@
 import json
 import pathlib
 import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import scipy.io
+
+from skfair_sampling.cli._formats import rows
 
 pytestmark = pytest.mark.usefixtures("cases")
 TAGS = "--labels tags"
@@ -67,6 +70,7 @@ CASES = {
         TAGS,
         {"--unknown '#N/A'": {"a": 2, "b": 2}},
     ),
+    "ones and blanks": ("a,b\n1,\n,1\n1,1\n", "--labels a b", {"--absent ''": {"a": 2, "b": 2}}),
     "blank and uncertain": (
         "a,b\n1,0\n-1,1\n0,\n1,0\n",
         "--labels a b",
@@ -146,6 +150,7 @@ def test_each_flag_that_is_offered_works(run, counts, case):
         Path("a.csv").write_text(name, encoding="utf-8")
         name = "a.csv"
     message = run(f"split {name} {flags} --folds 2", 2).err
+    assert ("--unknown" in message) == any("--unknown" in way_out for way_out in ways_out)
     for way_out, expected in ways_out.items():
         assert way_out in message
         found = counts(f"{name} {flags} {way_out}")
@@ -190,6 +195,57 @@ def test_a_misnamed_file_is_read_by_its_format(run):
     assert "--format takes a suffix" in run(f"select book.csv {TAGS} --format excel", 2).err
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+def test_two_columns_of_one_name_go_to_csv(run, suffix):
+    Path("a.csv").write_text("x,x,tags\n1,2,a\n3,4,b\n")
+    line = f"select a.csv {TAGS} --k 2 -o"
+    assert "two columns named 'x'. Write CSV" in run(f"{line} out.{suffix}", 2).err
+    assert run(f"{line} -").out == Path("a.csv").read_text()
+
+
+def test_text_like_a_formula_is_kept_in_the_formats_that_are_offered(run):
+    pd.DataFrame({"note": "=1+1", "tags": ["a", "b"]}).to_parquet("a.parquet")
+    line = f"select a.parquet {TAGS} --k 2 -o"
+    assert "Write .parquet or .xlsx" in run(f"{line} out.csv").err
+    read_workbook = partial(pd.read_excel, engine="openpyxl")
+    for name, read in (("out.parquet", pd.read_parquet), ("out.xlsx", read_workbook)):
+        assert run(f"{line} {name}").err == ""
+        assert read(name)["note"].tolist() == ["=1+1"] * 2
+
+
+def test_an_empty_row_counts_once_it_has_an_id(run, counts):
+    Path("a.csv").write_text("tags\na\n\nb\n")
+    assert "give the file a column of ids" in run(f"select a.csv {TAGS}", 2).err
+    Path("a.csv").write_text(tags("a", "", "b"))
+    assert run(f"split a.csv {TAGS} --folds 2 --json").json["rows"] == 3
+
+
+def test_a_table_past_the_limit_is_read_as_a_folder(run, monkeypatch):
+    Path("in").mkdir()
+    pd.DataFrame({"tags": ["a", "b"] * 50}).to_parquet("in/a.parquet")
+    monkeypatch.setattr(rows, "MAX_BYTES", 100)
+    line = f"{TAGS} --folds 2 -o"
+    for arguments in (f"in/a.parquet {line} out.csv", f"in {line} out.feather"):
+        assert "Use a folder of Parquet files in its place" in run(f"split {arguments}", 2).err
+    run(f"split in {line} out")
+    assert len(pd.read_parquet("out")) == 100
+
+
+def test_an_error_cell_may_be_unknown_where_that_is_offered(run, people):
+    for column in ("sex", "hired"):
+        people.loc[7, column] = "#N/A"
+    people.to_csv("a.csv", index=False)
+    for line in (
+        "split a.csv --labels Label --sensitive sex --folds 2",
+        "select a.csv --labels Label --sensitive sex --k 30",
+        "debias a.csv --label predicted --sensitive sex",
+        "audit a.csv --label predicted --sensitive sex",
+    ):
+        assert "pass --unknown '#N/A'" in run(line, 2).err
+        run(f"{line} --unknown '#N/A'")
+    assert "--unknown" not in run("debias a.csv --label hired --sensitive predicted", 2).err
+
+
 def test_a_second_header_is_no_row_of_an_audit(run):
     line = "audit two_headers.csv --label V3 --pos-label 1 --sensitive V1 --json"
     assert "Line 2 looks like a second header" in run(line, 2).err
@@ -210,7 +266,11 @@ def test_ordinary_files_need_no_way_out(run):
     hired = [1, 0, 0, 0, 0, 1, 1, 1, 1, 0]
     frame = pd.DataFrame({"sex": [*"fffffmmmmm"], "hired": hired, "decided": map(bool, hired)})
     frame.to_csv("a.csv", index=False)
-    assert rates(run, "a.csv --label hired --prediction decided", "selection_rate") == [0.2, 0.8]
+    frame.to_excel("a.xlsx", index=False)
+    frame.to_feather("a.feather")
+    for name in ("a.csv", "a.xlsx", "a.feather"):
+        result = run(f"audit {name} --label hired --prediction decided --sensitive sex --json")
+        assert result.json["statistical_parity"] == pytest.approx(0.6)
 
 
 @pytest.mark.parametrize(

@@ -24,12 +24,14 @@ def staff():
     return pd.DataFrame({"sex": np.repeat(["m", "f"], 200), "id": range(400), "hired": hired})
 
 
-def save(rows, names=("patient", "tag"), merged=()):
+def save(rows, names=("patient", "tag"), merged=(), id_format="General"):
     book = openpyxl.Workbook()
     for row in [names, *rows]:
         book.active.append(row)
     for cells in merged:
         book.active.merge_cells(cells)
+    for cell in book.active["A"]:
+        cell.number_format = id_format
     book.save("a.xlsx")
 
 
@@ -57,7 +59,8 @@ def test_formulas_that_were_never_calculated_are_refused(run, staff, engine):
     formulas = [f"=IF(C{row}>0.5,1,0)" for row in range(2, 402)]
     staff.assign(decided=formulas).to_excel("a.xlsx", index=False, engine=engine)
     flags = "a.xlsx --label hired --sensitive sex"
-    for line in (f"audit {flags} --prediction decided", f"debias {flags} -o out.csv"):
+    gate = f"audit {flags} --prediction decided --max-statistical-parity 0.1"
+    for line in (gate, f"debias {flags} -o out.csv"):
         assert "Cell D2 has a formula that was never calculated" in run(line, 2).err
     run(f"audit {flags}")  # which does not use them
 
@@ -76,7 +79,9 @@ def test_an_error_cell_is_named_or_passed_on(run):
     save(
         [["#REF!" if row % 10 == 1 else patient, tag] for row, (patient, tag) in enumerate(VISITS)]
     )
-    assert "'patient', at cell A3, has the spreadsheet error #REF!" in run(SPLIT, 2).err
+    message = run(SPLIT, 2).err
+    assert "'patient', at cell A3, has the spreadsheet error #REF!" in message
+    assert "--unknown" not in message  # which would leave rows with no id
     run("split a.xlsx --labels tag --folds 2 -o out.csv")
     assert pd.read_csv("out.csv")["patient"][1] == "#REF!"
     assert "error #REF!" in run("split out.csv --labels tag --group patient --folds 2", 2).err
@@ -92,11 +97,14 @@ def test_a_footnote_is_no_row(run):
 @pytest.mark.parametrize(("suffix", "other"), [("xlsx", "{:05}"), ("csv", "{}.0")])
 def test_no_patient_lands_in_two_parts_by_two_spellings(run, suffix, other):
     rows = [[other.format(n) if row % 2 else n, tag] for row, (n, tag) in enumerate(VISITS)]
-    frame = pd.DataFrame([["X1", "oak"], *rows], columns=["patient", "tag"])
-    (frame.to_csv if suffix == "csv" else frame.to_excel)(f"a.{suffix}", index=False)
-    run(f"split a.{suffix} --labels tag --group patient --folds 2 --case merge -o out.csv")
-    parts = pd.read_csv("out.csv")[1:]
-    assert parts.groupby(parts["patient"].astype(float))["split"].nunique().tolist() == [1] * 20
+    if suffix == "csv":
+        pd.DataFrame([["X1", "oak"], *rows], columns=["patient", "tag"]).to_csv("a.csv")
+    else:
+        save(rows, id_format="00000")
+    for flags in ("", "--case merge"):
+        run(f"split a.{suffix} --labels tag --group patient --folds 2 -o out.csv --force {flags}")
+        parts = pd.read_csv("out.csv")[-80:]
+        assert parts.groupby(parts["patient"].astype(float))["split"].nunique().tolist() == [1] * 20
     line = f"debias a.{suffix} --label tag --sensitive patient"
     assert "'100'" in run(line, 2).err
 

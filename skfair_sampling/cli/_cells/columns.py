@@ -1,16 +1,17 @@
 """What is known of a column before its values are given a meaning."""
 
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling.cli._cells.names import Found, tidy
+from skfair_sampling.cli._cells.names import tidy
 from skfair_sampling.cli._cells.spellings import key_of, shell_words
 from skfair_sampling.cli._formats.rows import as_typed
 from skfair_sampling.exceptions import InputError
@@ -38,18 +39,6 @@ class Column:
     def is_unknown(self, value: Any) -> bool:
         """Tell whether --unknown names a value."""
         return bool(self.unknown) and key_of(value) in map(key_of, self.unknown)
-
-
-class Input(NamedTuple):
-    """What a result says of the table that it came from."""
-
-    n_rows: int
-    names: dict[str, list[str]]  # for each option, its columns as the table spells them
-
-    @classmethod
-    def of(cls, n_rows: int, header: list[str], found: Found) -> "Input":
-        """Look the `found` columns up in the header."""
-        return cls(n_rows, {option: [tidy(header[i]) for i in found[option]] for option in found})
 
 
 Columns = Callable[[str], list[Column]]  # describes the columns that an option names
@@ -94,15 +83,22 @@ def joined(parts: list[Column]) -> Column:
     return replace(parts[0], distinct=list(distinct))
 
 
-def with_unknown(column: Column, unknown: Sequence[str], where: Where) -> Column:
-    """Apply --unknown, and refuse a spreadsheet's error that it does not name."""
-    column = replace(column, unknown=unknown)
+def with_unknown(column: Column, option: str, options: Namespace, where: Where) -> Column:
+    """Apply --unknown to a column of `option`, and refuse a spreadsheet's error that is left."""
+    column = replace(column, unknown=options.unknown)
     if errors := [value for value in column.known if value in _ERRORS]:
+        way_out = "Fix the cell."
+        if option in ("labels", "sensitive") or (options.command, option) == ("audit", "label"):
+            way_out += if_unknown(column, errors)
         raise InputError(
-            f"{where(column, errors[0])} has the spreadsheet error {errors[0]}. Fix the cell, or "
-            f"if its value is not known, pass --unknown {shell_words([*unknown, *errors])}."
+            f"{where(column, errors[0])} has the spreadsheet error {errors[0]}. {way_out}"
         )
     return column
+
+
+def if_unknown(column: Column, values: list[Any]) -> str:
+    """Offer --unknown for some of a column's `values`."""
+    return f" If it is not known, pass --unknown {shell_words([*column.unknown, *values[:8]])}."
 
 
 def places(cells: Any, distinct: list[Any]) -> IntArray:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from skfair_sampling._core.inputs.factorize import factorize
-from skfair_sampling.cli._cells.columns import Column, Where, places
+from skfair_sampling.cli._cells.columns import Column, Where, if_unknown, places
 from skfair_sampling.cli._cells.spellings import (
     PLACEHOLDERS,
     as_number,
@@ -119,7 +119,7 @@ def read_scores(column: Column, where: Where, allow_missing: bool = False) -> Me
     if odd := list(compress(column.distinct, is_odd)):
         way_out = "Write a number there, with a decimal point and no mark between thousands."
         if allow_missing and not any(map(str.isdigit, str(odd[0]))):
-            way_out = f"Write a number there.{_if_unknown(column, odd)}"
+            way_out = f"Write a number there.{if_unknown(column, odd)}"
         raise InputError(
             f"{where(column, odd[0])} {_has(odd[0])} where a number belongs. {way_out}"
         )
@@ -174,10 +174,11 @@ def read_marks(
         way_out = "Fix the cell."
         if absent is not None and not any(isinstance(key_of(v), float) for _, v in odd):
             more = [value for _, value in odd]
-            way_out = (
-                f"Pass --absent {shell_words([*absent, *more])} for what means no, or "
-                f"--unknown {shell_words([*unknown, *more])} for what is not known."
-            )
+            way_out = f"Pass --absent {shell_words([*absent, *more])} for what means no"
+            # A label that would have only ones and unknown cells cannot be measured.
+            if all(0 in map(marks.get, keys[number]) for number, _ in odd):
+                way_out += f", or --unknown {shell_words([*unknown, *more])} for what is not known"
+            way_out += "."
         raise InputError(f"{where(*odd[0])} {_has(odd[0][1])} where 0 or 1 belongs. {way_out}")
     return [[marks[key] for key in column] for column in keys]
 
@@ -203,12 +204,8 @@ def _check_filled(column: Column, noun: str, way_out: str, where: Where, allowed
         instead = "" if key_of(blanks[0]) == "" else f" but {blanks[0]!r}"
         raise InputError(
             f"{where(column, blanks[0])} has no {noun}{instead}. Fill it in, {way_out}"
-            + (_if_unknown(column, blanks) if allowed else "")
+            + (if_unknown(column, blanks) if allowed else "")
         )
-
-
-def _if_unknown(column: Column, values: list[Any]) -> str:
-    return f" If it is not known, pass --unknown {shell_words([*column.unknown, *values[:8]])}."
 
 
 def _has(value: Any) -> str:

@@ -86,10 +86,10 @@ def resample_folder(
     with _connected(options.scheduler):
         with stage(f"Reading {len(pieces):,} pieces"):
             if (position := part_column(schema.names, options)) is not None:
-                marks = rows_to_resample(_describe(slices, position, options.unknown), options)
+                marks = rows_to_resample(_describe(slices, position, "column", options), options)
                 slices = [_Slice(piece, marks) for piece in pieces]
             readers = interpret(
-                lambda option: [_describe(slices, i, options.unknown) for i in found[option]],
+                lambda option: [_describe(slices, i, option, options) for i in found[option]],
                 _where,
             )
         empty = schema.empty_table()
@@ -134,10 +134,10 @@ def _where(column: Column, value: Any) -> str:
     return f"Column {column.name!r}"
 
 
-def _describe(slices: list[_Slice], position: int, unknown: list[str]) -> Column:
+def _describe(slices: list[_Slice], position: int, option: str, options: Namespace) -> Column:
     """Collect a column's distinct values from every piece."""
     parts = compute(*(delayed(partial(_describe_piece, position, rows))() for rows in slices))
-    return with_unknown(joined(list(parts)), unknown, _where)
+    return with_unknown(joined(list(parts)), option, options, _where)
 
 
 def _positions(rows: _Slice) -> pd.DataFrame:

@@ -13,6 +13,8 @@ def line_number(text: str) -> int:
 
 def line_range(text: str) -> tuple[int | None, int | None]:
     """Read FIRST..LAST, of which either end may be left out."""
+    if not re.fullmatch(r"\d*\.\.\d*", text):
+        raise argparse.ArgumentTypeError(f"write FIRST..LAST, such as 3.. or ..80; got {text}")
     first, last = (line_number(end) if end else None for end in text.split(".."))
     return first, last
 

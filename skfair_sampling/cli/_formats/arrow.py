@@ -2,67 +2,52 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from itertools import chain
+from typing import Any, BinaryIO
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyarrow import feather
 
 from skfair_sampling.cli._cells.names import Wanted
-from skfair_sampling.cli._formats.content import FEATHER, Content
-from skfair_sampling.cli._formats.rows import Rows, check_size, retyped
+from skfair_sampling.cli._formats.content import FEATHER, PARQUET, Content
+from skfair_sampling.cli._formats.rows import Rows, check_names_differ, check_size, retyped
 from skfair_sampling.exceptions import InputError
 
-_UNNAMED_INDEX = "__index_level_0__"  # as pandas calls its column
+UNNAMED_INDEX = "__index_level_0__"  # as pandas calls its column
 
 # This makes pandas register its periods and intervals, which Arrow would else read as integers.
 pa.array(pd.array([], "period[D]"))
 
 
-class RangeIndex(NamedTuple):
-    """Evenly spaced ids, which pandas keeps in a file's metadata and not in a column."""
+def range_index(schema: pa.Schema, n_rows: int, keep_count: bool = False) -> pd.RangeIndex | None:
+    """Return the evenly spaced ids that pandas keeps in a file's metadata, and not in a column.
 
-    name: str | None
-    column: str  # the name for a column of them
-    start: int
-    step: int
-
-    @property
-    def is_default(self) -> bool:
-        """Tell whether it only counts the rows, and so is nobody's id."""
-        return (self.name, self.start, self.step) == (None, 0, 1)
-
-    def values(self, first_row: int, n_rows: int) -> pa.Array:
-        """Return the ids of a run of rows."""
-        return pa.array(self.start + self.step * np.arange(first_row, first_row + n_rows))
-
-
-def range_index(schema: pa.Schema, n_rows: int) -> RangeIndex | None:
-    """Return the index that pandas would give a file's rows from its metadata."""
-    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
-        if (
-            isinstance(index, dict)
-            and len(range(index["start"], index["stop"], index["step"])) == n_rows
-        ):
-            name = index["name"]
-            column = _UNNAMED_INDEX if name is None or str(name) in schema.names else str(name)
-            return RangeIndex(name, column, index["start"], index["step"])
+    An index that only counts the rows is nobody's id, and is returned only with `keep_count`.
+    """
+    for kept in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(kept, dict):
+            index = pd.RangeIndex(kept["start"], kept["stop"], kept["step"], name=kept["name"])
+            if len(index) == n_rows and (keep_count or not index.identical(pd.RangeIndex(n_rows))):
+                return index
     return None
 
 
-def with_index(schema: pa.Schema, index: RangeIndex | None) -> pa.Schema:
-    """Add a column for `index`. Leave no range in the metadata, where it would not follow rows."""
+def with_index(schema: pa.Schema, index: pd.RangeIndex | None) -> pa.Schema:
+    """Add a last column for `index`. A range left in the metadata would not follow the rows."""
     if not (pandas := schema.pandas_metadata):
         return schema
     pandas["index_columns"] = [name for name in pandas["index_columns"] if isinstance(name, str)]
-    if index:
-        schema = schema.append(pa.field(index.column, pa.int64()))
-        pandas["index_columns"].append(index.column)
-        described = {"name": index.name, "field_name": index.column, "metadata": None}
+    if index is not None:
+        is_free = index.name is not None and str(index.name) not in schema.names
+        column = str(index.name) if is_free else UNNAMED_INDEX
+        schema = schema.append(pa.field(column, pa.int64()))
+        pandas["index_columns"].append(column)
+        described = {"name": index.name, "field_name": column, "metadata": None}
         pandas["columns"].append(described | {"pandas_type": "int64", "numpy_type": "int64"})
     return schema.with_metadata({**schema.metadata, b"pandas": json.dumps(pandas)})
 
@@ -80,12 +65,6 @@ def workable(schema: pa.Schema, wide_codes: bool) -> pa.Schema:
         return views.get(kind.id, kind)
 
     return pa.schema([f.with_type(retyped(f.type, change)) for f in schema], schema.metadata)
-
-
-def conformed(columns: Sequence[Any], schema: pa.Schema) -> pa.Table:
-    """Make a table of `columns`, cast to the types of `schema`."""
-    decoded = (pc.run_end_decode(c) if pa.types.is_run_end_encoded(c.type) else c for c in columns)
-    return pa.table(list(map(pc.cast, decoded, schema.types)), schema=schema)
 
 
 def gathered(tables: Iterable[pa.Table], name: str) -> pa.Table:
@@ -120,14 +99,13 @@ def read_feather(content: Content, wanted: Wanted, options: Namespace) -> Rows:
         except pa.ArrowInvalid:
             table = pa.ipc.open_stream(content.data).read_all()
         check_size(table.nbytes, content.name)
-        if not len(table):
-            raise InputError(f"{content.name} has no rows. Pass a file with data.")
-        schema = workable(table.schema, wide_codes=len(table.to_batches()) > 1)
-        index = range_index(schema, len(table))
-        if not index or index.is_default:
-            return Rows(conformed(table.columns, with_index(schema, None)))
-        columns = [*table.columns, index.values(0, len(table))]
-        return Rows(conformed(columns, with_index(schema, index)))
+        index = range_index(table.schema, len(table))
+        schema = with_index(workable(table.schema, len(table.to_batches()) > 1), index)
+        columns = [
+            pc.run_end_decode(c) if pa.types.is_run_end_encoded(c.type) else c for c in table
+        ]
+        columns += [] if index is None else [pa.array(index)]
+        return Rows(pa.table(list(map(pc.cast, columns, schema.types)), schema=schema))
 
 
 def write_feather(batches: Iterable[Rows], file: BinaryIO) -> None:
@@ -136,3 +114,13 @@ def write_feather(batches: Iterable[Rows], file: BinaryIO) -> None:
     options = pa.ipc.IpcWriteOptions(compression="lz4")
     with pa.ipc.new_file(file, table.schema, options=options) as writer:
         writer.write_table(table)
+
+
+def write_parquet(batches: Iterable[Rows], file: BinaryIO) -> None:
+    """Write each batch as a row group."""
+    tables = (rows.table for rows in batches)
+    first = next(tables)
+    check_names_differ(first.column_names, PARQUET)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)

@@ -18,16 +18,14 @@ from skfair_sampling.exceptions import InputError
 
 TEXT, JSON_LINES, WORKBOOK = "text", "JSON Lines", "a workbook"
 PARQUET, FEATHER = "Parquet", "Feather"
-WRITTEN = {
-    **dict.fromkeys([".csv", ".tsv"], TEXT),
-    **dict.fromkeys([".jsonl", ".ndjson"], JSON_LINES),
-    ".xlsx": WORKBOOK,
-    **dict.fromkeys([".parquet", ".pq", ".parq"], PARQUET),
-    **dict.fromkeys([".feather", ".arrow", ".ipc"], FEATHER),
+SUFFIXES = {
+    TEXT: [".csv", ".tsv", ".txt"],
+    JSON_LINES: [".jsonl", ".ndjson", ".json"],
+    WORKBOOK: [".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"],
+    PARQUET: [".parquet", ".pq", ".parq"],
+    FEATHER: [".feather", ".arrow", ".ipc"],
 }
-_READ = (
-    WRITTEN | {".json": JSON_LINES} | dict.fromkeys([".xlsm", ".xlsb", ".xls", ".ods"], WORKBOOK)
-)
+_READ = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 _PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _NOT_READ = (
     ".arff .dta .sav .sas7bdat .xpt .rds .rda .rdata .h5 .hdf5 .orc .avro .pkl .pickle .npy .npz "
@@ -101,8 +99,7 @@ def read_content(typed: str, format_flag: str | None) -> Content:
 
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> str:
-    files = [member.filename for member in archive.infolist() if not member.is_dir()]
-    files = [file for file in files if not PurePosixPath(file).name.startswith(".")]
+    files = [file for file in archive.namelist() if file.rpartition("/")[2][:1] not in ("", ".")]
     if len(files) != 1:
         raise InputError(
             f"{name} holds {len(files)} files ({listed(files, 4)}), and only a zip of one "

@@ -4,6 +4,7 @@ import csv
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
@@ -179,35 +180,49 @@ def write(batches: Iterable[Rows], file: BinaryIO, separator: str) -> None:
     Unless the cells are verbatim from such a file, text that a spreadsheet would run as
     a formula gets an apostrophe.
     """
-    lines: list[str] = []
-    # Up to Python 3.12.1, only the line ends that the writer itself uses make it quote a cell.
-    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
     n_guarded = 0
 
-    def values(cells: pa.ChunkedArray, is_verbatim: bool) -> Any:
+    def as_text(cells: pa.ChunkedArray, is_verbatim: bool) -> Any:
         nonlocal n_guarded
+        if pa.types.is_integer(cells.type):
+            return cells.cast(pa.string())
         if cells.type not in TEXT_TYPES:
-            return list(map(to_text, cells.to_pylist()))
-        if not is_verbatim:
-            is_number = pc.match_substring_regex(cells, r"^[+-][\d.,]*([eE][+-]?\d+)?$")
-            is_formula = pc.and_not(pc.match_substring_regex(cells, r"^[=@\t\r+-]"), is_number)
-            n_guarded += pc.sum(is_formula, min_count=0).as_py()
-            cells = pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
-        return cells.to_numpy().tolist()
+            return pa.chunked_array([map(to_text, cells.to_pylist())], pa.large_string())
+        if is_verbatim:
+            return cells
+        is_number = pc.match_substring_regex(cells, r"^[+-][\d.,]*([eE][+-]?\d+)?$")
+        is_formula = pc.and_not(pc.match_substring_regex(cells, r"^[=@\t\r+-]"), is_number)
+        n_guarded += pc.sum(is_formula, min_count=0).as_py()
+        return pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
     for number, rows in enumerate(batches):
         if number == 0 and rows.has_header:
-            writer.writerow(values(pa.chunked_array([rows.table.column_names]), rows.verbatim))
-        table = rows.printable()
+            names = [pa.chunked_array([[name]]) for name in rows.table.column_names]
+            file.write(_encoded([as_text(name, rows.verbatim) for name in names], separator))
+        columns = rows.printable()
         for i, originals in rows.originals.items():  # so that 2 beside 2.5 is not 2.0
-            table[i] = pa.chunked_array([list(map(to_text, originals))], pa.large_string())
-        columns = [values(cells, rows.verbatim) for cells in table]
-        writer.writerows(zip(*columns, strict=True))
-        file.write("".join([f"{line[:-2]}\n" for line in lines]).encode())
-        lines.clear()
+            columns[i] = pa.chunked_array([map(to_text, originals)], pa.large_string())
+        file.write(_encoded([as_text(cells, rows.verbatim) for cells in columns], separator))
     if n_guarded:
         say(
             "warning",
             f"{n_guarded} cells would be formulas in a spreadsheet, so they start with an "
             "apostrophe. Write .parquet or .xlsx to keep them as they are.",
         )
+
+
+def _encoded(columns: list[pa.ChunkedArray], separator: str) -> Any:
+    """Return columns of text as lines. Arrow is fastest, but quotes either all text or none."""
+    if len(columns) > 1:  # or an empty cell needs quotes too
+        with suppress(pa.ArrowInvalid):
+            sink, table = pa.BufferOutputStream(), pa.table(columns, header.numbered(len(columns)))
+            bare = pyarrow.csv.WriteOptions(
+                include_header=False, delimiter=separator, quoting_style="none"
+            )
+            pyarrow.csv.write_csv(table, sink, bare)
+            return sink.getvalue()
+    lines: list[str] = []
+    # Up to Python 3.12.1, only the line ends that the writer itself uses make it quote a cell.
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
+    writer.writerows(zip(*(cells.to_numpy().tolist() for cells in columns), strict=True))
+    return b"\n".join([line[:-2].encode() for line in lines]) + b"\n"

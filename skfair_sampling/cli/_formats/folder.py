@@ -1,11 +1,11 @@
 """A Parquet file or a folder of them, as pieces that are read one at a time with one schema."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import groupby
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -17,12 +17,11 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._formats import arrow
 from skfair_sampling.cli._formats.content import PARQUET, Content
-from skfair_sampling.cli._formats.rows import BATCH_BYTES, Rows, check_names_differ, rows_per_batch
+from skfair_sampling.cli._formats.rows import Rows, rows_per_batch
 from skfair_sampling.cli._terminal.messages import say
 from skfair_sampling.exceptions import InputError
 
-_PIECE_BYTES = 2**27  # row groups are gathered up to this size,
-_PIECE_ROWS = 2**20  # or this many rows
+_PIECE_BYTES, _PIECE_ROWS = 2**27, 2**20  # row groups are gathered up to about either size
 # Spark's timestamps would be read as nanoseconds, in which the year 9999 wraps round.
 _FORMAT = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 
@@ -34,28 +33,24 @@ class Piece:
     file: Any  # a fragment of a dataset
     name: str  # for messages
     row_groups: list[int]
-    first_row: int  # in its file
     n_rows: int
     schema: pa.Schema  # of the folder
-    index: arrow.RangeIndex | None
+    ids: dict[str, Any]  # the column, if any, that pandas keeps in the file's metadata
 
     def batches(self, positions: Sequence[int] | None = None) -> Iterator[pa.Table]:
         """Read the columns at `positions`, or all of them."""
-        names = (
-            self.schema.names if positions is None else [self.schema.names[i] for i in positions]
-        )
-        row = self.first_row
+        names = None if positions is None else [self.schema.names[i] for i in positions]
+        row = 0
         with arrow.errors_named(self.name, PARQUET):
             for number in self.row_groups:  # one at a time, or the scanner reads all in advance
                 group = self.file.subset(row_group_ids=[number])
                 size = rows_per_batch(group.row_groups[0].total_byte_size, group.count_rows())
                 for batch in group.to_batches(self.schema, names, batch_size=size):
-                    table = pa.Table.from_batches([batch])
-                    if self.index and self.index.column in names:
-                        ids = self.index.values(row, len(table))
-                        table = Rows(table).with_column(self.index.column, ids).table
-                    yield table
-                    row += len(table)
+                    rows = Rows(pa.Table.from_batches([batch]))
+                    for name in self.ids.keys() & batch.column_names:
+                        rows = rows.with_column(name, pa.array(self.ids[name][row:][: len(batch)]))
+                    yield rows.table
+                    row += len(batch)
 
     def __getitem__(self, position: int) -> pa.ChunkedArray:
         return pa.concat_tables(self.batches([position]))[0]
@@ -78,10 +73,9 @@ class Folder(NamedTuple):
 
 def open_file(content: Content) -> Folder:
     """Open one file, as a folder that holds only that."""
-    with arrow.errors_named(content.name, PARQUET):
-        return _joined(
-            {content.name: _FORMAT.make_fragment(content.data)}, pa.schema([]), content.name
-        )
+    name = content.name
+    with arrow.errors_named(name, PARQUET):
+        return _joined({name: _FORMAT.make_fragment(content.data)}, pa.schema([]), name)
 
 
 def open_folder(folder: Path) -> Folder:
@@ -116,13 +110,17 @@ def _joined(files: dict[str, Any], keys: pa.Schema, where: Any) -> Folder:
     if not files:
         raise InputError(f"{where} holds no Parquet rows. Pass a file or folder that does.")
     has_parts = sum(file.num_row_groups for file in files.values()) > 1
-    schemas = [arrow.workable(file.physical_schema, has_parts) for file in files.values()]
-    indexes = list(map(arrow.range_index, schemas, (f.metadata.num_rows for f in files.values())))
-    stored = {field.name: field for schema in schemas for field in schema}
+    stored = [(file.physical_schema, file.metadata.num_rows) for file in files.values()]
     # One frame cut into files can have a range from 0 in the first, and other ids in the rest.
-    if not any(index and (not index.is_default or index.column in stored) for index in indexes):
-        indexes = [None] * len(files)
-    schemas = list(map(arrow.with_index, schemas, indexes))
+    has_ids = any(
+        arrow.UNNAMED_INDEX in schema.names or arrow.range_index(schema, n_rows) is not None
+        for schema, n_rows in stored
+    )
+    indexes = [arrow.range_index(schema, n_rows, has_ids) for schema, n_rows in stored]
+    schemas = [
+        arrow.with_index(arrow.workable(schema, has_parts), index)
+        for (schema, _), index in zip(stored, indexes, strict=True)
+    ]
     for name, schema in zip(files, schemas, strict=True):
         if odd := sorted({*schemas[0].names} ^ {*schema.names}):
             raise InputError(
@@ -138,43 +136,14 @@ def _joined(files: dict[str, Any], keys: pa.Schema, where: Any) -> Folder:
 
     parts = [pa.schema(map(alike, schema), schema.metadata) for schema in schemas]
     schema = pa.unify_schemas([*parts, keys], promote_options="permissive")
-    pieces = [
-        Piece(file, name, *run, schema, index)
-        for (name, file), index in zip(files.items(), indexes, strict=True)
-        for run in _runs(file.row_groups)
-    ]
+    pieces = []
+    for (name, file), own, index in zip(files.items(), schemas, indexes, strict=True):
+        sizes = np.array([(0, 0)] + [(g.num_rows, g.total_byte_size) for g in file.row_groups])
+        starts = sizes.cumsum(axis=0)
+        piece_of = (starts[:-1] // (_PIECE_ROWS, _PIECE_BYTES)).sum(axis=1)
+        for _, run in groupby(np.flatnonzero(sizes[1:, 0]).tolist(), piece_of.__getitem__):
+            groups = list(run)
+            first, end = starts[[groups[0], groups[-1] + 1], 0].tolist()
+            ids = {} if index is None else {own.names[-1]: index[first:end]}
+            pieces.append(Piece(file, name, groups, end - first, schema, ids))
     return Folder(schema, pieces)
-
-
-def _runs(row_groups: list[Any]) -> Iterator[tuple[list[int], int, int]]:
-    """Gather row groups into pieces. Yield the groups of each, its first row and its rows."""
-    row_groups = [group for group in row_groups if group.num_rows]
-    run, first_row, n_rows, n_bytes = [], 0, 0, 0
-    for group in row_groups:
-        run.append(group.id)
-        n_rows, n_bytes = n_rows + group.num_rows, n_bytes + group.total_byte_size
-        if n_rows >= _PIECE_ROWS or n_bytes >= _PIECE_BYTES or group is row_groups[-1]:
-            yield run, first_row, n_rows
-            run, first_row, n_rows, n_bytes = [], first_row + n_rows, 0, 0
-
-
-def write(batches: Iterable[Rows], file: BinaryIO) -> None:
-    """Write row groups of a size that reads well."""
-    tables = _row_groups(batches)
-    first = next(tables)
-    check_names_differ(first.column_names, PARQUET)
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-
-
-def _row_groups(batches: Iterable[Rows]) -> Iterator[pa.Table]:
-    tables, n_bytes, n_rows = [], 0, 0
-    for rows in batches:
-        tables.append(rows.table)
-        n_bytes, n_rows = n_bytes + rows.table.nbytes, n_rows + len(rows.table)
-        if n_bytes >= BATCH_BYTES or n_rows >= _PIECE_ROWS:
-            yield pa.concat_tables(tables).unify_dictionaries()
-            tables, n_bytes, n_rows = [], 0, 0
-    if tables:
-        yield pa.concat_tables(tables).unify_dictionaries()

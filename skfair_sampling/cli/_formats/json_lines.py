@@ -44,7 +44,6 @@ def read(content: Content, wanted: Wanted, options: Namespace) -> Rows:
         lines.append(number)
     if len(records) < 2:
         _refuse_document(text, content.name, wanted)
-        raise InputError(f"{content.name} has no rows. Pass a file with data.")
     names = list(dict.fromkeys(key for record in records for key in record))
     check_size(_CELL_BYTES * len(names) * len(records), content.name)
     try:

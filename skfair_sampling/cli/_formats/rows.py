@@ -90,7 +90,7 @@ def check_size(n_bytes: int, name: str, share: float = 1) -> None:
     if n_bytes > MAX_BYTES * share:
         raise InputError(
             f"{name} holds more than {MAX_BYTES * share / 2**30:g} GiB, the limit for one such "
-            "file. Pass a folder of Parquet files, which is streamed."
+            "file. Use a folder of Parquet files in its place, which is streamed."
         )
 
 

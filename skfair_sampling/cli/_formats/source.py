@@ -16,16 +16,13 @@ from skfair_sampling.cli._formats import arrow, content, delimited, json_lines, 
 from skfair_sampling.cli._formats.folder import Folder, open_file, open_folder
 from skfair_sampling.cli._formats.rows import Rows
 from skfair_sampling.cli._terminal.messages import STANDARD_STREAM, say
+from skfair_sampling.exceptions import InputError
 
 # The formats that each flag for reading applies to.
 _APPLIES_TO = {
-    "sep": [content.TEXT],
-    "quoting": [content.TEXT],
-    "no_quoting": [content.TEXT],
+    **{name: [content.TEXT] for name in ("sep", "quoting", "no_quoting")},
+    **{name: [content.TEXT, content.WORKBOOK] for name in ("header", "no_header", "lines")},
     "encoding": [content.TEXT, content.JSON_LINES],
-    "header": [content.TEXT, content.WORKBOOK],
-    "no_header": [content.TEXT, content.WORKBOOK],
-    "lines": [content.TEXT, content.WORKBOOK],
     "sheet": [content.WORKBOOK],
 }
 _READERS = {
@@ -44,7 +41,7 @@ class Source:
     found: Found
     format: str
     header: list[str]  # of the input, also where only some of its columns are read
-    unknown: list[str]  # the values of --unknown
+    options: Namespace
     folder: Folder | None = None  # if the rows are only the wanted columns of one
     positions: IntArray | None = None  # in the input, if these are only some of its rows
 
@@ -56,7 +53,7 @@ class Source:
     def columns(self, option: str) -> list[Column]:
         """Describe the columns that an option names."""
         columns = (describe(i, self.table.field(i), self.table[i]) for i in self.found[option])
-        return [with_unknown(column, self.unknown, self.where) for column in columns]
+        return [with_unknown(column, option, self.options, self.where) for column in columns]
 
     def where(self, column: Column, value: Any) -> str:
         """Say where a value first stands."""
@@ -93,9 +90,10 @@ def read_source(wanted: Wanted, options: Namespace) -> Source:
     warn_of_idle_flags(options, given.format if given else content.PARQUET)
     if given and given.format != content.PARQUET:
         rows = _READERS[given.format](given, wanted, options)
-        table = rows.table
+        if not len(table := rows.table):
+            raise InputError(f"{given.name} has no rows. Pass a file with data.")
         found = find_all(wanted, table.column_names, lambda i, j: table[i].equals(table[j]))
-        return Source(rows, found, given.format, table.column_names, options.unknown)
+        return Source(rows, found, given.format, table.column_names, options)
 
     folder = open_file(given) if given else open_folder(Path(options.input).expanduser())
     header = folder.schema.names
@@ -107,7 +105,7 @@ def read_source(wanted: Wanted, options: Namespace) -> Source:
         found = {option: list(map(used.index, positions)) for option, positions in found.items()}
     tables = (table for piece in folder.pieces for table in piece.batches(used))
     rows = Rows(arrow.gathered(tables, given.name) if given else pa.concat_tables(tables))
-    return Source(rows, found, content.PARQUET, header, options.unknown, None if given else folder)
+    return Source(rows, found, content.PARQUET, header, options, None if given else folder)
 
 
 def warn_of_idle_flags(options: Namespace, format_name: str) -> None:

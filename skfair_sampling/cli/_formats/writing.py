@@ -11,13 +11,24 @@ from pathlib import Path
 from typing import Any
 
 from skfair_sampling._core.files import atomic, check_replaceable
-from skfair_sampling.cli._formats import arrow, content, delimited, folder, json_lines, workbook
+from skfair_sampling.cli._formats import arrow, content, delimited, json_lines, workbook
 from skfair_sampling.cli._formats.rows import Rows
 from skfair_sampling.cli._formats.source import folder_of
 from skfair_sampling.cli._terminal.messages import STANDARD_STREAM, until_closed
 from skfair_sampling.exceptions import InputError
 
 _GZIP_LEVEL = 6  # gzip's own default; Python's 9 is much slower for little gain
+_WRITERS: dict[str, Callable[[Iterable[Rows], Any], None]] = {
+    ".csv": partial(delimited.write, separator=","),
+    ".tsv": partial(delimited.write, separator="\t"),
+    **dict.fromkeys([".jsonl", ".ndjson"], json_lines.write),
+}
+_WRITERS |= {f"{suffix}.gz": write for suffix, write in _WRITERS.items()} | {
+    ".xlsx": workbook.write,
+    **dict.fromkeys(content.SUFFIXES[content.PARQUET], arrow.write_parquet),
+    **dict.fromkeys(content.SUFFIXES[content.FEATHER], arrow.write_feather),
+}
+_FOR_FOLDERS = (None, arrow.write_parquet)  # a folder's name has no suffix, or Parquet's
 
 
 def part_name(number: int) -> str:
@@ -27,10 +38,7 @@ def part_name(number: int) -> str:
 
 def writes_folder(options: Namespace) -> bool:
     """Tell whether the output is a folder: the input is one, and no other format is named."""
-    is_file = options.output == STANDARD_STREAM or _format(options.output) not in (
-        None,
-        content.PARQUET,
-    )
+    is_file = options.output == STANDARD_STREAM or _writer(options.output) not in _FOR_FOLDERS
     return folder_of(options) is not None and not is_file
 
 
@@ -62,20 +70,20 @@ def check_destinations(options: Namespace) -> None:
                 f"{path} is a folder, and not the output of an earlier run on a folder, "
                 "so even --force does not replace it. Choose another path."
             )
-    is_zip = bool(output) and str(output).lower().endswith(".zip")
-    if output and (is_zip or not writes_folder(options)):
-        _writer(output)
+    is_named = output and (output.lower().endswith(".zip") or not writes_folder(options))
+    if is_named and not _writer(options.output):
+        raise InputError(
+            f"The name {output} gives no format that can be written. End it in .csv, .tsv or "
+            ".jsonl (with .gz if you like), .parquet, .feather or .xlsx."
+        )
 
 
 def write_rows(batches: Iterable[Rows], output: str, input_format: str) -> None:
     """Write one file. Standard output gets JSON Lines if the input was, and else CSV."""
-    name = output
-    if output == STANDARD_STREAM:
-        name = "-.jsonl" if input_format == content.JSON_LINES else "-.csv"
     if output == STANDARD_STREAM:
         file: Any = getattr(sys.stdout, "buffer", None) or io.BytesIO()  # a notebook has none
         with until_closed():
-            _writer(name)(batches, file)
+            _WRITERS[".jsonl" if input_format == content.JSON_LINES else ".csv"](batches, file)
             if not hasattr(sys.stdout, "buffer"):
                 sys.stdout.write(file.getvalue().decode())
         return
@@ -89,31 +97,9 @@ def write_rows(batches: Iterable[Rows], output: str, input_format: str) -> None:
 def write_part(batches: Iterable[Rows], path: Path) -> None:
     """Write one file of a folder."""
     with path.open("wb") as file:
-        folder.write(batches, file)
+        arrow.write_parquet(batches, file)
 
 
-def _suffix(name: str) -> str:
-    return Path(Path(name).name.lower().removesuffix(".gz")).suffix
-
-
-def _format(name: str) -> str | None:
-    found = content.WRITTEN.get(_suffix(name))
-    can_be_packed = found in (content.TEXT, content.JSON_LINES)
-    return found if can_be_packed or not name.lower().endswith(".gz") else None
-
-
-def _writer(name: str) -> Callable[[Iterable[Rows], Any], None]:
-    format_name = _format(name)
-    if format_name is None:
-        raise InputError(
-            f"The name {name} gives no format that can be written. End it in .csv, .tsv or "
-            ".jsonl (with .gz if you like), .parquet, .feather or .xlsx."
-        )
-    writers: dict[str, Any] = {
-        content.TEXT: partial(delimited.write, separator="\t" if _suffix(name) == ".tsv" else ","),
-        content.JSON_LINES: json_lines.write,
-        content.WORKBOOK: workbook.write,
-        content.PARQUET: folder.write,
-        content.FEATHER: arrow.write_feather,
-    }
-    return writers[format_name]
+def _writer(name: str) -> Any:
+    """Return the function that writes a file of this name, or None."""
+    return next((write for end, write in _WRITERS.items() if name.lower().endswith(end)), None)
