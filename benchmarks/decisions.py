@@ -18,7 +18,7 @@ from skfair_sampling.evaluation._comparing.intervals import interval
 from skfair_sampling.exceptions import ParityWarning
 from skfair_sampling.metrics import equal_opportunity, equalized_odds, statistical_parity
 
-SEEDS = range(300, 310)  # none of these was used to design the rules
+SEEDS = range(300, 305)  # none of these was used to design the rules
 PARITY = [
     Setting("adult", "logistic"),
     Setting("adult", "boosting"),
@@ -47,7 +47,8 @@ def ours(model, setting, data, sensitive, train, test, seed):
     """Return our decisions for each limit. A limit of 0 is the default, and 1 treats nothing."""
     found = {}
     for limit in (*peers.LIMITS, 1.0):
-        fair = fair_model(model, setting, data, sensitive, seed).set_params(target=limit or None)
+        fair = fair_model(model, setting, data, sensitive, seed)
+        fair.set_params(target=limit or None, confidence=None)  # the peers aim at the limit itself
         if limit == 1:
             X = data.X.drop(columns=sensitive) if setting.blind else data.X
             found[limit] = clone(model).fit(X.iloc[train], data.y.iloc[train]).predict(X.iloc[test])
@@ -89,7 +90,7 @@ def score(arguments, setting, seed):
     folder = arguments.data
     decisions = harness.resumable(arguments.out, decide, folder, setting, seed)
     data, sensitive = setting.load(folder)
-    if setting.blind and data.y.nunique() == 2 and seed in reduction_seeds(setting):
+    if setting.blind and data.y.nunique() == 2:
         found = harness.resumable(
             arguments.out, peers.exponentiated_gradient, folder, setting, seed
         )
@@ -115,11 +116,6 @@ def score(arguments, setting, seed):
     ]
 
 
-def reduction_seeds(setting):
-    """Return the seeds to run Exponentiated Gradient on. On Adult each takes minutes."""
-    return SEEDS[:5] if setting.data == "adult" else SEEDS
-
-
 def summary(values):
     return "{mean:.3f} ({low:.3f} to {high:.3f})".format(**interval(values, 0))
 
@@ -142,22 +138,11 @@ def default_table(results):
     return rows
 
 
-def target_table(results, target):
-    own = results.query("method == @OURS and limit == @target")
-    return [
-        {"setting": str(setting), "criterion": setting.fairness}
-        | {name: runs[name].mean() for name in ("gap", "accuracy")}
-        | {"missed": f"{(runs['gap'] > target).sum()} of {len(runs)}"}
-        for setting, runs in own.groupby("setting", sort=False)
-    ]
-
-
 def our_lead(own, runs):
     """Return our accuracy less a peer's on each seed, at the mean gap that the peer reached.
 
     Our curve is interpolated there. If it never gets so fair, its fairest point stands in.
     """
-    own = own[own["seed"].isin(runs["seed"])]
     gaps = own.groupby("limit")["gap"].mean().sort_values()
     by_seed = own.pivot_table("accuracy", "seed", "limit")[gaps.index]
     level = [np.interp(runs["gap"].mean(), gaps, row) for row in by_seed.to_numpy()]
@@ -316,7 +301,6 @@ def main():
             f"With no target: means over {len(seeds)} seeds, with 95% intervals",
             default_table(results),
         )
-        harness.show("With target=0.05", target_table(results, 0.05))
         if rows := peer_table(results):
             harness.show("The peers, and our lead in accuracy at the same gap", rows)
         draw(results, arguments.out / "decision_curves.png")

@@ -14,6 +14,7 @@ from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    VotingClassifier,
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -130,14 +131,23 @@ def test_a_fitted_model_is_refused_on_reordered_labels(tags, hiring):
         TUNERS["fair"](fitted).fit(X[1::2], 1 - y[1::2])
 
 
-def test_a_model_that_stops_early_validates_on_no_copy():
-    X, y = people(3000, 0, 1.2, 1.5)
+@pytest.mark.parametrize(("n_rows", "early_stopping"), [(3000, True), (10_001, "auto")])
+def test_a_model_that_stops_early_validates_on_no_copy(n_rows, early_stopping):
+    X, y = people(n_rows, 0, 1.2, 1.5)
     sampler = DEMVSampler(0, strength=3, random_state=0)
-    trees = HistGradientBoostingClassifier(max_iter=150, early_stopping=True, random_state=0)
+    trees = HistGradientBoostingClassifier(learning_rate=0.2, random_state=0)
+    trees.set_params(early_stopping=early_stopping)
     wrapped = ResampledClassifier(sampler, trees).fit(X, y).estimator_.n_iter_
     on_copies = sklearn.clone(trees).fit(*sampler.fit_resample(X, y)).n_iter_
     weighted = trees.fit(X, y, sample_weight=sampler.sample_weights_).n_iter_
     assert wrapped < 1.5 * weighted < on_copies
+
+
+def test_a_model_deep_inside_does_not_balance_the_classes_a_second_time(hiring):
+    X, y = hiring[0], (hiring[0][:, 1] + hiring[1] > 2.3).astype(int)
+    voting = VotingClassifier([("trees", DecisionTreeClassifier(class_weight="balanced"))])
+    model = ResampledClassifier(RandomOverSampler(random_state=0), voting).fit(X, y)
+    assert_allclose(model.estimator_.estimators_[0].tree_.value[0], [[0.5, 0.5]])
 
 
 @pytest.mark.parametrize("routed", [False, True])

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn.utils.validation import has_fit_parameter
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.estimators import parts_of
+from skfair_sampling._core.estimators import parts_of, stops_early
 from skfair_sampling._core.inputs.containers import as_array, count_rows, read_weights, take_rows
 from skfair_sampling._core.inputs.per_row import follow_rows, per_row_names
 from skfair_sampling._core.outcomes.models import final_estimator
@@ -88,8 +88,12 @@ def fit_on_draw(
     params = follow_rows(params, rows, n_rows)
     if not is_weighted:
         return model.fit(*taken, **params), rows
+    for part in parts_of(model):
+        # "auto" goes by the number of rows, which must be that of the draw.
+        if getattr(part, "early_stopping", None) == "auto" and stops_early(part, len(drawn)):
+            part.set_params(early_stopping=True)
     weights = counts.astype(float)
-    if getattr(final_estimator(model), "class_weight", None) in ("balanced", "balanced_subsample"):
+    if _balances_classes(final_estimator(model)):
         # The model would balance the distinct rows, on top of what the draw has done.
         weights[drawn] *= compute_sample_weight("balanced", as_array(take_rows(y, drawn)))
         final_estimator(model).set_params(class_weight=None)
@@ -108,10 +112,14 @@ def _takes_weights(estimator: Any, params: dict[str, Any]) -> bool:
     is_router = isinstance(get_routing_for_object(estimator), MetadataRouter)
     if is_router and routing_is_on() and params:  # each part would have to ask for the counts
         return False
-    parts = list(parts_of(estimator))
-    return not any(hasattr(part, "fit_resample") for part in parts) and all(
-        has_fit_parameter(part, "sample_weight") for part in parts if hasattr(part, "fit")
-    )
+    parts = [part for part in parts_of(estimator) if hasattr(part, "fit")]
+    if any(hasattr(part, "fit_resample") or _balances_classes(part) for part in parts[1:]):
+        return False  # they would count the distinct rows
+    return all(has_fit_parameter(part, "sample_weight") for part in parts)
+
+
+def _balances_classes(estimator: Any) -> bool:
+    return getattr(estimator, "class_weight", None) in ("balanced", "balanced_subsample")
 
 
 def _with_counts(model: Any, params: dict[str, Any], counts: FloatArray) -> dict[str, Any]:
