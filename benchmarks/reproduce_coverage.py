@@ -35,7 +35,7 @@ IMAGE_SETS = {
     "ucmerced": (datasets.uc_merced, (100, 200, 300, 400, 500, 1000)),
     "corel5k": (datasets.corel5k, (250, 450, 700, 900, 1150, 2300)),
 }
-REPEATS = 5
+REPEATS = 3
 
 
 def labels_part(folder, out):

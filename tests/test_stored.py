@@ -198,6 +198,16 @@ def test_resnet_of_1_1_as_a_pickle_and_in_format_version_2(pickled_1_1, expected
         assert model.label_names_ == COLOURS
 
 
+def test_a_frozen_model_in_format_version_3():
+    expected = json.loads((STORED / "expected-model-v3.json").read_text())
+    model, images = ResNet50Classifier.load(STORED / "model-v3.safetensors"), colours()[0][:8]
+    assert_allclose(model.predict_proba(images), expected["probabilities"], atol=1e-4)
+    assert model.predict(images).tolist() == expected["labels"]
+    assert (model.label_names_, model.sampler.k, len(model.train_indices_)) == (COLOURS, 20, 20)
+    with pytest.raises(ValueError, match="4 bands"):
+        model.predict(np.concatenate([images, images[..., :1]], axis=3))
+
+
 def test_models_of_1_x_read_images_as_they_were_trained_to(pickled_1_1, expected_1_1, tmp_path):
     """A new model refuses a fourth channel, and 16-bit images that are all dark."""
     images = colours()[0][:8]
