@@ -1,6 +1,6 @@
 """
-Patients with rare findings, from split to audit
-================================================
+Patients with rare findings, from split to evaluation
+=====================================================
 
 A hospital has several scans of each patient, and six findings, of which some are rare. There is
 time to train on only 1,000 scans. The data here is generated, with a flaw to find: the findings
@@ -13,8 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from skfair_sampling import HerdingSampler, tune_thresholds
-from skfair_sampling.evaluation import SplitDisplay, audit
-from skfair_sampling.metrics import macro_f1
+from skfair_sampling.evaluation import SplitDisplay, audit, evaluate
 from skfair_sampling.model_selection import stratified_split
 
 rng, n_patients = np.random.default_rng(0), 8000
@@ -51,34 +50,56 @@ display = SplitDisplay.from_result(split, names=("train", "valid", "test"))
 # %%
 # Sample and train
 # ----------------
-# Only the training part is sampled. The other two keep their real mix of findings.
+# Only the training part is sampled. The other two keep their real mix of findings. A random
+# subset of the same size shows later whether choosing the scans helped.
 
-X_small, y_small = HerdingSampler(1000, random_state=0).fit_resample(X[train], y.iloc[train])
-model = OneVsRestClassifier(LogisticRegression(C=0.1)).fit(X_small, y_small)
-print(pd.DataFrame({"of all": y.iloc[train].mean(), "of the chosen": y_small.mean()}).round(3))
+sampler = HerdingSampler(1000, random_state=0).fit(X[train], y.iloc[train])
+subsets = {
+    "random": rng.choice(train, 1000, replace=False),
+    "herding": train[sampler.sample_indices_],
+}
+models = {
+    name: OneVsRestClassifier(LogisticRegression(C=0.1)).fit(X[rows], y.iloc[rows])
+    for name, rows in subsets.items()
+}
+print(pd.DataFrame({name: y.iloc[rows].mean() for name, rows in subsets.items()}))
 
 # %%
 # Decide
 # ------
-# Sampling made the rare findings look commoner than they are, so 0.5 is no longer the right
-# threshold. Tune one for each finding, on the validation part.
+# For a rare finding, 0.5 is not the right threshold, and sampling moves the right one. Tune one for
+# each finding, on the validation part.
 
-thresholds = tune_thresholds(y.iloc[valid], model.predict_proba(X[valid]))
-scores = model.predict_proba(X[test])
-for name, cut in (("at 0.5", 0.5), ("tuned", thresholds)):
-    print(f"Macro F1 {name}: {macro_f1(y.iloc[test], scores >= cut):.3f}")
+thresholds = {
+    name: tune_thresholds(y.iloc[valid], model.predict_proba(X[valid]))
+    for name, model in models.items()
+}
+scores = {name: model.predict_proba(X[test]) for name, model in models.items()}
 
 # %%
 # Audit
 # -----
 # ``groups`` makes a patient's scans count as one piece of evidence. The audit finds the flaw for
-# the common findings. For the rare ones it says that there are too few rows to tell.
+# the common findings. For the rare ones there are too few patients to tell.
 
-result = audit(
+audited = audit(
     y.iloc[test],
-    scores >= thresholds,
+    scores["herding"] >= thresholds["herding"],
     sensitive_features={"sex": sex[test]},
     reference="male",
     groups=patient[test],
 )
+print(*audited.findings, sep="\n")
+
+# %%
+# Evaluate
+# --------
+# These are the figures for a paper: each has an interval by patient, and the two models are
+# compared on the same scans. ``result.scores`` has them for each finding, and ``result.to_html``
+# writes a report.
+
+result = evaluate(y.iloc[test], scores, threshold=thresholds, groups=patient[test])
 print(result)
+
+# %%
+# Herding leads in every mean, but 2,000 patients prove that for only some of the metrics.

@@ -43,7 +43,7 @@ GROUP_METRICS = {
         GroupMetric(
             "statistical_parity",
             ("selection_rate",),
-            "How much more often one group gets the favourable outcome than another: the "
+            "How much more often one group is selected than another: the "
             "highest minus the lowest group rate, or a named group's rate minus everyone "
             "else's. 0 is parity. It does not say whether the outcomes are right.",
             needs_truth=False,
@@ -51,7 +51,7 @@ GROUP_METRICS = {
         GroupMetric(
             "disparate_impact",
             ("selection_rate",),
-            "The ratio of two groups' rates of the favourable outcome. 1 is parity. As a "
+            "The ratio of two groups' selection rates. 1 is parity. As a "
             "score, the lower rate is divided by the higher.",
             is_ratio=True,
             undefined_if="no row is predicted to be of class {}",
@@ -60,8 +60,8 @@ GROUP_METRICS = {
         GroupMetric(
             "equal_opportunity",
             ("true_positive_rate",),
-            "The gap between groups in the share of truly favourable rows that are "
-            "predicted so. 0 is equality.",
+            "The gap between groups in the share that is selected, of rows that truly "
+            "have the outcome. 0 is equality.",
             undefined_if="some group has no row of class {}",
         ),
         GroupMetric(

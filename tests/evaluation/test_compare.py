@@ -249,7 +249,7 @@ def test_a_pipeline_that_decides_by_routed_groups_gets_every_score(hiring):
 
 
 @pytest.mark.parametrize("routed", [False, True])
-def test_weights_reach_the_fit_and_every_score(hiring, routed):
+def test_weights_reach_the_fit_and_with_routing_the_scores(hiring, routed):
     (X, y), weights = hiring, np.random.default_rng(0).exponential(size=600)
     scoring = {"accuracy": "accuracy", "gap": make_fairness_scorer("neg_statistical_parity", 0)}
     with config_context(enable_metadata_routing=routed):
@@ -257,6 +257,7 @@ def test_weights_reach_the_fit_and_every_score(hiring, routed):
         model = model.set_fit_request(sample_weight=True) if routed else model
         result = compare({"a": model}, X, y, scoring=scoring, params={"sample_weight": weights})
     predicted = cross_val_predict(LogisticRegression(), X, y, params={"sample_weight": weights})
+    weights = weights if routed else np.ones(600)
     gap = demographic_parity_difference(
         y, predicted, sensitive_features=X[:, 0], sample_weight=weights
     )

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling.evaluation import audit, compare
+from skfair_sampling.evaluation import audit, compare, evaluate
 from skfair_sampling.metrics import fairness_scorers
 
 MARKUP = "<img src=x onerror=alert(1)> {{ 7*7 }} $5 & $6"
@@ -59,8 +59,25 @@ def test_a_comparison_opens_with_no_errors_and_no_requests(comparison, browser, 
         text, n_plots = opened(browser, tmp_path / "report.html", width)
         for expected in (MARKUP, "<script>", "4321", "8765", sklearn.__version__, "0 is parity"):
             assert expected in text
-        assert text.index("Findings") < text.index("Scores")
-        assert n_plots == 11
+        assert text.index("Findings") < text.index("Disparities") < text.index("Scores")
+        assert "by sex" in text
+        assert n_plots == 10
+
+
+def test_an_evaluation_opens_with_its_findings(tags, browser, tmp_path):
+    X, y = tags[0][:, :2], pd.DataFrame(tags[1][:, :2], columns=["$a$", "<b>"])
+    options = {"threshold": 0, "sensitive_features": np.where(tags[1][:, 2], "<i>", "女性")}
+    result = evaluate(y, {"old": X, MARKUP: X + y}, **options)
+    result.to_html(tmp_path / "report.html")
+    for width in (1280, 375):
+        text, n_plots = opened(browser, tmp_path / "report.html", width)
+        assert text.split("\n")[:3] == [
+            f"Evaluation of {MARKUP} against old",
+            "Findings",
+            result.findings[0],
+        ]
+        assert ("<i>" in text, "<b>" in text, n_plots) == (True, True, 3)
+    assert "<img" not in result._repr_html_()
 
 
 @pytest.mark.parametrize("several_labels", [False, True])

@@ -33,7 +33,7 @@ def asking_for(estimator: Any, names: list[str], classifies: bool) -> Any:
                 given, part.cv = part.cv, RelatedFolds(part.cv, classifies)
                 if not requests(part, "groups"):  # it would not pass them to its splitter
                     part.cv = given
-            own_requests = getattr(get_routing_for_object(part), "fit", None)
+            own_requests: Any = getattr(_routing(part), "fit", None)
             for name in names if own_requests and hasattr(part, "predict") else ():
                 if own_requests.requests.get(name, False) is None:
                     part.set_fit_request(**{name: True})
@@ -133,7 +133,9 @@ def routed(receiver: Any, method: str, params: Mapping[str, Any]) -> dict[str, A
 def scorer_arguments(
     name: str, scorer: Any, params: Mapping[str, Any], is_by_name: bool
 ) -> dict[str, Any]:
-    """Return the entries of `params` that a scorer gets. It must take any weights.
+    """Return the entries of `params` that a scorer gets.
+
+    As in ``cross_validate``, weights are for scoring only if metadata routing is on.
 
     Parameters
     ----------
@@ -146,6 +148,8 @@ def scorer_arguments(
     is_by_name : bool
         Whether the user gave only its name, and so could set no requests on it.
     """
+    if not routing_is_on():
+        params = {key: value for key, value in params.items() if key != "sample_weight"}
     follows_routing = routing_is_on() and hasattr(scorer, "get_metadata_routing")
     if isinstance(scorer, Scorer) or (follows_routing and not is_by_name):
         return routed(scorer, "score", params)

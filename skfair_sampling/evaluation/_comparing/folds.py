@@ -52,7 +52,8 @@ def _fit_and_score(entrant: Entrant, y: Any, number: int, split: Split) -> Fold:
 
     model, y_test, predictions = CachedModel(fitted, X_test), take_rows(y, test), None
     if entrant.classifies:
-        decider, needed = fitted, {}
+        decider = fitted
+        needed: dict[str, Any] = {}
         if entrant.predicts_with is not None:
             needed |= follow_rows({"sensitive_features": entrant.predicts_with}, test, n_rows)
             decider = getattr(fitted, "best_estimator_", fitted)  # a search passes on only X
@@ -60,7 +61,8 @@ def _fit_and_score(entrant: Entrant, y: Any, number: int, split: Split) -> Fold:
             needed["random_state"] = number
         model.answers["predict"] = decider.predict(X_test, **needed)
         predictions = with_label_names(model.predict(X_test), fitted, y_test)
-    scores, top_shares = {}, {}
+    scores: dict[str, float] = {}
+    top_shares = {}
     for metric, (scorer, arguments) in entrant.scorings.items():
         arguments = follow_rows(arguments, test, n_rows)
         score = scorer(model, X_test, y_test, **arguments)

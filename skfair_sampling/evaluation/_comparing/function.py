@@ -64,9 +64,9 @@ def compare(
         together in the folds, and in those of tuners and searches inside the estimators. A
         splitter that cuts them is an error.
     params : dict, default=None
-        Arguments for ``fit``, as in ``cross_validate``. With metadata routing on or off,
-        ``sample_weight`` also reaches the scorers, and ``sensitive_features`` reaches every
-        estimator and scorer that asks for it.
+        Arguments for ``fit``, as in ``cross_validate``. With metadata routing on,
+        ``sample_weight`` also weights the scores. With it on or off, ``sensitive_features``
+        reaches every estimator and scorer that asks for it.
     verbose : bool, default=True
         Whether a run of more than a few seconds shows a progress bar.
 
@@ -122,8 +122,10 @@ def compare(
         for number, fold in enumerate(of_estimator)
         for metric, value in fold.scores.items()
     ]
-    rows = f"{n_rows:,}" + (", weighted by sample_weight" if "sample_weight" in params else "")
-    settings = [("Rows", rows), ("Splits", f"{len(splits)}, {how_split}")]
+    settings = [("Rows", f"{n_rows:,}"), ("Splits", f"{len(splits)}, {how_split}")]
+    if "sample_weight" in params:
+        weighted = [key for key, of in entrants[0].scorings.items() if "sample_weight" in of[1]]
+        settings.append(("Scores that use sample_weight", ", ".join(weighted) or "none"))
     return Comparison(
         scores=pd.DataFrame(scores, columns=["estimator", "split", "metric", "value"]),
         **(pool.frames(folds, baseline) if pool else as_frames()),
@@ -132,6 +134,7 @@ def compare(
         _test_to_train=ratio_of_sizes(splits),
         _resampling={name: of[0].resampling for name, of in folds.items() if of[0].resampling},
         _settings=settings + _settings(estimators, scoring),
+        _sensitive_columns=pool.sensitive_columns() if pool else (),
         _scorer_names=known_names(scoring, estimators.values()),
     )
 

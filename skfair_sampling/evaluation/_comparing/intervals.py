@@ -95,7 +95,7 @@ class PooledIntervals:
         tests = [test for _, test in splits]
         rows, self.counted = np.concatenate(tests), baseline.weights > 0
         self.test_to_train, self.repeats = ratio_of_sizes(splits), len(rows) / len(np.unique(rows))
-        group = np.zeros(len(rows), dtype=np.intp) if groups is None else groups.codes
+        group: Any = np.zeros(len(rows), dtype=np.intp) if groups is None else groups.codes
         if groups and self.metric and self.metric.by_class and scorer.unprivileged is not None:
             group = groups.matching(scorer.unprivileged, all_rows=False)[group]
         present, group = np.unique(group[self.counted], return_inverse=True)

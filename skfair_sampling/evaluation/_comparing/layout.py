@@ -5,7 +5,7 @@ from typing import Any
 
 from skfair_sampling._report.canvas import Display
 from skfair_sampling._report.page import Figure, Section
-from skfair_sampling._report.text import capitalized, joined, plural
+from skfair_sampling._report.text import capitalized, column_text, joined, plural
 from skfair_sampling.evaluation._audit.wording import METRICS
 from skfair_sampling.evaluation._comparing.scorers import ScoreKind
 from skfair_sampling.evaluation._displays.groups import SelectionRateDisplay
@@ -116,8 +116,11 @@ class Layout:
                 sections.append(Section("Differences", "", side_by_side(differences), level=3))
         return sections
 
-    def plots(self, resampling: dict[str, Display]) -> Iterator[Section]:
-        """Yield the sections with plots. `resampling` shows what each estimator's sampler did."""
+    def plots(self, resampling: dict[str, Display], columns: tuple[Any, ...]) -> Iterator[Section]:
+        """Yield the sections with plots.
+
+        `resampling` shows what each estimator's sampler did. `columns` are the sensitive ones.
+        """
         if self.others:
             figures = []
             for key in self.disparities + self.scores:
@@ -132,9 +135,10 @@ class Layout:
             figures = [Figure(str(name), [SelectionRateDisplay(part)]) for name, part in parts]
             nouns = {name: words.noun for name, words in METRICS.items()} | {"size": "rows"}
             table = by_group.rename(columns=nouns).to_dict("list")
-            yield Section(
-                "Sensitive groups", "Rates in the out-of-fold predictions.", table, figures
-            )
+            names = [column_text(name) for name in columns if name is not None]
+            by = f", by {joined(names)}" if names else ""
+            text = f"Rates in the out-of-fold predictions{by}."
+            yield Section("Sensitive groups", text, table, figures)
         if len(by_label) > 2 * len(self.estimators):  # two classes make no curve
             curves = [
                 AccumulatedF1Display(list(part["label"]), part["f1"], name=name)

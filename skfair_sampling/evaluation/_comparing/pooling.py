@@ -65,12 +65,18 @@ class Pool:
                     None if weights is None else take_rows(weights, rows),
                 )
 
+    def sensitive_columns(self) -> tuple[Any, ...]:
+        """Name the columns that form the sensitive groups of the frame ``by_group``."""
+        return next((tuple(of.groups.names) for of in self.scorers.values() if of.groups), ())
+
     def frames(self, folds: dict[str, list[Fold]], baseline: str) -> dict[str, Any]:
         """Return the frames of a comparison that are read from each estimator's `folds`."""
         import pandas as pd
 
         plain = {name: self._joined([f.predictions for f in of]) for name, of in folds.items()}
-        pooled, differences, by_group = [], [], []
+        pooled: list[Any] = []
+        differences: list[Any] = []
+        by_group: list[Any] = []
         for metric, (scorer, groups, weights) in self.scorers.items():
             decisions = plain
             if scorer.selection_rate:

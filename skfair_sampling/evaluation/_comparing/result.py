@@ -60,6 +60,7 @@ class Comparison(Stored):
     _test_to_train: float
     _resampling: dict[str, Any]
     _settings: list[tuple[str, str]]
+    _sensitive_columns: tuple[Any, ...] = ()
     _scorer_names: dict[str, str] = field(default_factory=dict)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -105,7 +106,7 @@ class Comparison(Stored):
             The heading. None names the estimators.
         """
         layout = self._layout()
-        sections = [*layout.summary(), *layout.plots(self._resampling)]
+        sections = [*layout.summary(), *layout.plots(self._resampling, self._sensitive_columns)]
         write_report(path, title or layout.title(), sections, layout.meanings(), self._settings)
 
     def _summarise(self, scores: Any, *, are_differences: bool) -> Any:

@@ -13,8 +13,11 @@ from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._scorers import SCORER_NAMES, Scorer
 
-_SHARES = ("accuracy", "balanced_accuracy", "top_k_accuracy", "average_precision", "roc_auc")
-_SHARES += ("f1", "precision", "recall", "jaccard")  # each also with an ending, such as _macro
+# How the names of scikit-learn's scorers begin. Many have an ending, such as _macro.
+_SHARES = (
+    *("accuracy", "balanced_accuracy", "top_k_accuracy", "average_precision", "roc_auc"),
+    *("f1", "precision", "recall", "jaccard"),
+)
 _AT_MOST_ONE = ("r2", "d2_", "explained_variance", "matthews_corrcoef")
 
 

@@ -13,6 +13,7 @@ from skfair_sampling.evaluation._evaluating.inputs import MACRO
 from skfair_sampling.evaluation._measures.layout import Entry, IntervalPlot, side_by_side
 
 _HEADLINE_METRICS = ("roc_auc", "average_precision", "f1")
+_HEADLINE_GAPS = ("statistical_parity", "equal_opportunity")
 
 
 class Line(NamedTuple):
@@ -46,11 +47,11 @@ class Layout:
             for model, label, metric, n, *numbers in zip(*scores.values(), strict=True)
         ]
         self.differences = []
-        for model, baseline, label, metric, *numbers, marked in zip(
+        for model, baseline, label, metric, value, low, high, marked in zip(
             *differences.values(), strict=True
         ):
             column = "difference" if self._has_room else f"{model} minus {baseline}"
-            entry = Entry(label, column, *numbers, is_difference=True, mark=" *" if marked else "")
+            entry = Entry(label, column, value, low, high, True, " *" if marked else "")
             self.differences.append(Line(model, label, metric, entry, is_significant=marked))
 
     @property
@@ -68,13 +69,11 @@ class Layout:
     def findings(self) -> Iterator[str]:
         """Yield how well the models do, where they differ, and what casts doubt on a figure."""
         for model in self.models:
-            figures = [
-                f"{plain_name(line.metric)} {line.entry.text}"
-                for line in self._overall(self.scores)
-                if line.model == model and line.metric in _HEADLINE_METRICS
-            ]
             subject = "The model" if self.models == ["model"] else model
-            yield f"{subject} has {'macro ' if self.has_macro else ''}{joined(figures)}."
+            text = f"{subject} has {self._figures(model, _HEADLINE_METRICS)}."
+            if _HEADLINE_GAPS[0] in self.metrics:
+                text += f" Between sensitive groups, it has {self._figures(model, _HEADLINE_GAPS)}."
+            yield text
         for model in self.models[1:]:
             yield from self._overall_differences(model)
             yield from self._label_differences(model)
@@ -89,6 +88,14 @@ class Layout:
                     f"{model} ranks {joined(backwards)} worse than chance. Check that its high "
                     "scores mean the label, and that its columns are in the labels' order."
                 )
+
+    def _figures(self, model: Any, metrics: tuple[str, ...]) -> str:
+        figures = [
+            f"{plain_name(line.metric)} {line.entry.text}"
+            for line in self._overall(self.scores)
+            if line.model == model and line.metric in metrics
+        ]
+        return f"{'macro ' if self.has_macro else ''}{joined(figures)}"
 
     def _overall(self, lines: list[Line]) -> list[Line]:
         return [line for line in lines if line.label == self.overall]
@@ -107,8 +114,8 @@ class Layout:
         if unclear := [plain_name(line.metric) for line in lines if not line.is_significant]:
             which = "any metric" if len(unclear) == len(lines) else joined(unclear, 12)
             yield (
-                f"These rows do not show whether {model} or {self.models[0]} is better"
-                f"{' on average' if self.has_macro else ''} in {which}."
+                f"Allowing for all comparisons, these rows do not show whether {model} or "
+                f"{self.models[0]} is better{' on average' if self.has_macro else ''} in {which}."
             )
 
     def _label_differences(self, model: Any) -> Iterator[str]:

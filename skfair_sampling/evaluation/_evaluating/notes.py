@@ -8,7 +8,7 @@ import numpy as np
 from skfair_sampling._report.text import column_text, joined, plural, text_of
 from skfair_sampling.evaluation._evaluating.inputs import HeldOutRows
 
-_FEW_POSITIVES = 20  # the intervals were checked from this many positive draws up
+_FEW_POSITIVES = 20  # independent rows; with fewer, the coverage of an interval is not promised
 
 
 def describe(rows: HeldOutRows) -> Iterator[str]:

@@ -45,7 +45,8 @@ def measure_average_precision(
     share, evidence = np.array([value]), 2 * draws * min(value, 1 - value)
     size = effective_size(share, sample.by_group(influence**2), draws, evidence, n)
     measure = measure_of(Estimate(share, n, size, sample.by_draw(influence)), alpha)
-    bias = value - _among_other_draws(sample.draw, truth, level, descending, hits, selected)
+    draw = np.arange(len(truth)) if sample.draw is None else sample.draw
+    bias = value - _among_other_draws(draw, truth, level, descending, hits, selected)
     return replace(measure, bias=(bias, bias))
 
 

@@ -98,7 +98,7 @@ class Disparity:
         rate, first, second = self._top
         weights = np.zeros(self._values.shape[1])
         weights[[first, second]] = self._slopes[self._top], -_reversed(self._slopes)[self._top]
-        return weights @ self._rates[rate].influence
+        return weights @ self._rates[int(rate)].influence
 
     def _of_pairs(self, of_groups: FloatArray) -> FloatArray:
         """Turn small changes in the groups' rates into changes in the pairs' gaps."""

@@ -27,7 +27,11 @@ class Entry(NamedTuple):
     @property
     def text(self) -> str:
         """The figure, with its interval in brackets if it has one."""
-        write = ("{:+z.3f}" if self.is_difference else "{:z.3f}").format
+
+        def write(number: float) -> str:
+            # An end that rounds to 0 keeps its sign, which shows whether the interval holds 0.
+            return f"{number + 0.0:+.3f}" if self.is_difference else f"{number:z.3f}"
+
         if math.isnan(self.low) and not math.isnan(self.value):
             return write(self.value) + self.mark
         return interval_text(write, self.value, self.low, self.high) + self.mark
