@@ -3,6 +3,7 @@
 The data is simulated, so that the truth is known, and DATA is not read.
 """
 
+from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
@@ -15,43 +16,150 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import harness
 from skfair_sampling.evaluation import audit
 
+RUNS = 2000
 SIGNAL = 0.7  # the correlation of a score with what decides its label
 ALIKE = 0.7  # the correlation between related rows
 
 
 class Setting(NamedTuple):
-    """A population in which no group differs."""
+    """How a sample is drawn."""
 
     draws: tuple[int, ...]  # in each sensitive group
     shares: tuple[float, ...] = (0.3,)  # of each label
     related: bool = False
-    weighted: bool = False
-    scored: bool = True
+    weights: str | None = None  # "log-normal", or "thinned": one negative in ten, at weight 10
+    strata: int = 0
 
 
-SETTINGS = {
-    "Plain": Setting((1000, 600, 400)),
-    "Tiny groups": Setting((1000, 30, 12, 5, 2)),
-    "Rare labels": Setting((1500, 500), (0.002, 0.02)),
-    "Related rows": Setting((400, 200, 100), related=True),
-    "Weights": Setting((1000, 600, 400), weighted=True),
-    "All of these": Setting((600, 100, 8), (0.01, 0.2), related=True, weighted=True),
-    # With nothing else to correct for, a single test has no slack.
-    "One comparison": Setting((3000, 2000), scored=False),
-    "One, related rows": Setting((600, 400), related=True, scored=False),
-}
+def draw_rows(setting, rng):
+    """Return each row's draw and sensitive group."""
+    n_draws = sum(setting.draws)
+    # Most patients have a row or two, and a few have dozens.
+    rows = np.ceil(rng.lognormal(0.5, 1, n_draws)).astype(int) if setting.related else 1
+    draw = np.repeat(np.arange(n_draws), rows)
+    return draw, np.repeat(np.arange(len(setting.draws)), setting.draws)[draw]
+
+
+def normal(rng, draw, n_labels):
+    """Return standard normal values, which are correlated within a draw."""
+    shared = rng.normal(size=(draw.max() + 1, n_labels))[draw]
+    return np.sqrt(ALIKE) * shared + np.sqrt(1 - ALIKE) * rng.normal(size=shared.shape)
+
+
+def decisions(setting, rng, ratio=1.0):
+    """Audit decisions in which the second group's rate is `ratio` times the others'."""
+    draw, group = draw_rows(setting, rng)
+    rate, stratum = np.full(len(draw), setting.shares[0]), None
+    if setting.strata:  # the first group applies where more are selected
+        place = rng.beta(np.where(group == 0, 2, 1), np.where(group == 0, 1, 2))
+        stratum = (place * setting.strata).astype(int)
+        rate *= 0.3 + 1.4 * (stratum + 0.5) / setting.strata
+    selected = normal(rng, draw, 1)[:, 0] > stats.norm.isf(rate * np.where(group == 1, ratio, 1))
+    weights = rng.lognormal(size=len(draw)) if setting.weights else None
+    if setting.weights == "thinned":
+        weights = np.where(selected, 1, 10 * (rng.random(len(draw)) < 0.1))
+    return audit(
+        y_pred=selected,
+        pos_label=True,
+        sensitive_features=group,
+        within=stratum,
+        groups=draw if setting.related else None,
+        sample_weight=weights,
+    )
+
+
+def statuses(audits, limit):
+    counts = Counter(own.check(min_disparate_impact=limit).status for own in audits)
+    return {s: f"{counts[s] / counts.total():.1%}" for s in ("failed", "inconclusive", "passed")}
+
+
+def false_failures(quick):
+    settings = {
+        "Two groups": Setting((3000, 2000)),
+        "Tiny groups": Setting((1000, 30, 12, 5, 2)),
+        "Log-normal weights": Setting((1000, 200), weights="log-normal"),
+        "Thinned negatives": Setting((10000, 1000), (0.05,), weights="thinned"),
+        "Related rows": Setting((400, 100), related=True),
+        "5 strata": Setting((1000, 600), strata=5),
+        "200 strata": Setting((1000, 600), strata=200),
+        "Strata, tiny groups": Setting((1000, 30, 12, 5, 2), (0.05,), strata=5),
+        "Strata, thinned": Setting((6000, 2000), (0.05,), weights="thinned", strata=30),
+        "Strata, related rows": Setting((400, 200), related=True, strata=30),
+        "All at once": Setting((600, 100, 8), related=True, weights="log-normal", strata=10),
+    }
+    rows = []
+    for seed, (name, setting) in enumerate(settings.items()):
+        rng = np.random.default_rng([1, seed])
+        audits = (decisions(setting, rng) for _ in range(3 if quick else RUNS))
+        rows.append({"setting": name, "failed": statuses(audits, 1)["failed"]})
+    harness.show("No true difference, under a limit of 1, which any gap is outside", rows)
+
+
+def false_passes(quick):
+    settings = {
+        "Two groups": Setting((2000, 2000), (0.5,)),
+        "One small group": Setting((4000, 200), (0.5,)),
+        "Log-normal weights": Setting((2000, 1000), (0.5,), weights="log-normal"),
+        "Thinned negatives": Setting((10000, 5000), (0.1,), weights="thinned"),
+        "Related rows": Setting((800, 500), (0.5,), related=True),
+        "5 strata": Setting((2000, 2000), (0.5,), strata=5),
+        "200 strata": Setting((2000, 2000), (0.5,), strata=200),
+        "Strata, related rows": Setting((800, 500), (0.5,), related=True, strata=30),
+    }
+    rows = []
+    for seed, (name, setting) in enumerate(settings.items()):
+        rng = np.random.default_rng([2, seed])
+        audits = (decisions(setting, rng, 0.8) for _ in range(3 if quick else RUNS))
+        rows.append({"setting": name, "passed": statuses(audits, 0.8)["passed"]})
+    harness.show("A true ratio of 0.8, under a limit of 0.8", rows)
+
+
+def verdicts(quick):
+    rng, rows = np.random.default_rng(3), []
+    for sizes, rates in [
+        ((3696, 2454, 637, 377, 32, 18), (0.45,) * 6),
+        ((20000, 4000, 4000, 2000, 12), (0.4,) * 5),
+        ((2000, 2000), (0.5, 0.45)),
+        ((2000, 2000), (0.5, 0.4)),
+        ((1000, 900, 900), (0.3, 0.34, 0.244)),
+        ((1000, 60), (0.3, 0.15)),
+    ]:
+        group = np.repeat(np.arange(len(sizes)), sizes)
+        draws = (
+            rng.random(len(group)) < np.take(rates, group) for _ in range(3 if quick else RUNS)
+        )
+        audits = (audit(y_pred=own, pos_label=True, sensitive_features=group) for own in draws)
+        rows.append({"rows": sizes, "true rates": rates} | statuses(audits, 0.8))
+    harness.show("Verdicts under a limit of 0.8", rows)
+
+
+def roc_auc(quick):
+    """Each column of a matrix is one run, with 30 positive rows of 500."""
+    rng, rows, n_runs = np.random.default_rng(4), [], 20 if quick else RUNS
+    y = np.tile((np.arange(500) < 30)[:, None], n_runs)
+    for shift in (0.74, 1.53, 2.33):
+        for size in (1, 2):
+            draw = np.arange(500) // size
+            given = {"groups": draw if size > 1 else None, "metrics": "roc_auc"}
+            scores = shift * y + normal(rng, draw, n_runs)
+            found = audit(y, y_score=scores, sensitive_features=[0] * 500, **given).rates
+            truth, width = special.ndtr(shift / np.sqrt(2)), (found["high"] - found["low"]).mean()
+            rows.append(
+                {
+                    "true AUC": round(truth, 2),
+                    "rows for each patient": size,
+                    "coverage": f"{(found['low'].le(truth) & found['high'].ge(truth)).mean():.1%}",
+                    "width": width,
+                    "over the true spread": width / np.ptp(found["value"].quantile([0.025, 0.975])),
+                }
+            )
+    harness.show("ROC AUC's intervals", rows)
 
 
 def outcomes(rng, draw, shares):
     """Return labels and probabilities that do not depend on any group."""
-
-    def normal():
-        shape = (draw.max() + 1, len(shares))
-        own = rng.normal(size=(len(draw), len(shares)))
-        return np.sqrt(ALIKE) * rng.normal(size=shape)[draw] + np.sqrt(1 - ALIKE) * own
-
-    cause, cuts = normal(), stats.norm.isf(shares)
-    seen = SIGNAL * cause + np.sqrt(1 - SIGNAL**2) * normal()
+    cause, cuts = normal(rng, draw, len(shares)), stats.norm.isf(shares)
+    seen = SIGNAL * cause + np.sqrt(1 - SIGNAL**2) * normal(rng, draw, len(shares))
     return cause > cuts, special.ndtr((SIGNAL * seen - cuts) / np.sqrt(1 - SIGNAL**2))
 
 
@@ -75,68 +183,67 @@ def true_values(share):
 
 
 def null_audit(setting, rng):
-    """Audit one sample. Return whether anything is found, and which intervals hold."""
-    n_draws = sum(setting.draws)
-    # Most patients have a row or two, and a few have dozens.
-    rows = np.ceil(rng.lognormal(0.5, 1, n_draws)).astype(int) if setting.related else 1
-    draw = np.repeat(np.arange(n_draws), rows)
+    """Audit one sample of scores. Return whether anything is found, and which intervals hold."""
+    draw, group = draw_rows(setting, rng)
     y, scores = outcomes(rng, draw, setting.shares)
+    weights = rng.lognormal(size=len(draw)) if setting.weights else None
+    if setting.weights == "thinned":
+        weights = np.where(y[:, 0], 1, 10 * (rng.random(len(draw)) < 0.1))
     result = audit(
         y.astype(int),
-        sensitive_features=np.repeat(np.arange(len(setting.draws)), setting.draws)[draw],
+        y_score=scores,
+        threshold=setting.shares,
+        sensitive_features=group,
         groups=draw if setting.related else None,
-        sample_weight=rng.lognormal(size=len(draw)) if setting.weighted else None,
-        **({"y_score": scores, "threshold": setting.shares} if setting.scored else {}),
+        sample_weight=weights,
     )
-    rates, compared = result.rates.dropna(), result.disparities
+    rates = result.rates.dropna()
     shares = [setting.shares[label % len(setting.shares)] for label in rates["label"]]
-    truth = [
-        true_values(share)[metric] if setting.scored else share
-        for share, metric in zip(shares, rates["metric"], strict=True)
-    ]
+    truth = [true_values(share)[m] for share, m in zip(shares, rates["metric"], strict=True)]
     covered = rates["low"].le(truth) & rates["high"].ge(truth)
-    held = list(zip(rates["metric"], covered, strict=True))
-    for name, parity in (("difference", 0), ("ratio", 1)):
-        ends = compared[[f"{name}_low", f"{name}_high"]].dropna().to_numpy()
-        held += [(name, low <= parity <= high) for low, high in ends]
-    return compared["significant"].any(), held
+    return result.disparities["significant"].any(), list(zip(rates["metric"], covered, strict=True))
 
 
 def false_findings(quick):
-    rows, totals = [], []
-    for seed, (name, setting) in enumerate(SETTINGS.items()):
-        rng, n_audits = np.random.default_rng(seed), 5 if quick else 250 if setting.scored else 2000
+    settings = {
+        "Three groups": Setting((1000, 600, 400)),
+        "Tiny groups": Setting((1000, 30, 12, 5, 2)),
+        "Rare labels": Setting((1500, 500), (0.002, 0.02)),
+        "Related rows": Setting((400, 200, 100), related=True),
+        "Log-normal weights": Setting((1000, 600, 400), weights="log-normal"),
+        "Thinned negatives": Setting((10000, 1000), (0.05,), weights="thinned"),
+        "All at once": Setting((600, 100, 8), (0.01, 0.2), related=True, weights="log-normal"),
+    }
+    rows = []
+    for seed, (name, setting) in enumerate(settings.items()):
+        rng, n_audits = np.random.default_rng([5, seed]), 3 if quick else RUNS // 4
         found, held = zip(*(null_audit(setting, rng) for _ in range(n_audits)), strict=True)
-        table = pd.DataFrame([pair for own in held for pair in own], columns=["kind", "held"])
-        coverage = table.groupby("kind")["held"].mean()
-        totals += found
+        table = pd.DataFrame([pair for own in held for pair in own], columns=["metric", "held"])
+        coverage = table.groupby("metric")["held"].mean()
         rows.append(
             {
                 "setting": name,
-                "audits": n_audits,
                 "with a finding": f"{np.mean(found):.1%}",
                 "intervals that hold": f"{table['held'].mean():.1%}",
-                "worst kind": f"{coverage.min():.1%} ({coverage.idxmin()})",
+                "worst metric": f"{coverage.min():.1%} ({coverage.idxmin()})",
             }
         )
-    harness.show(f"No true difference: {np.mean(totals):.1%} of {len(totals):,} find one", rows)
+    harness.show("No true difference, in any of eight metrics", rows)
 
 
 def power(quick):
-    rng, rows, n_reference = np.random.default_rng(0), [], 2000
+    rng, rows = np.random.default_rng(6), []
     for rate in (0.5, 0.1):
-        row = {"reference's rate": f"{rate:.0%}"}
-        for size in (100,) if quick else (25, 50, 100, 200, 500, 1000, 2000):
-            group = np.repeat([0, 1], [n_reference, size])
-            found = []
-            for _ in range(5 if quick else 200):
-                y = rng.random(len(group)) < 0.5
-                chosen = rng.random(len(group)) < np.where(group, 0.7 * rate, rate)
-                compared = audit(y, chosen, sensitive_features=group, reference=0).disparities
-                found.append(compared.set_index("metric")["significant"]["selection_rate"])
-            row[f"{size:,}"] = f"{np.mean(found):.0%}"
+        row = {"rate": f"{rate:.0%}"}
+        for size in (100,) if quick else (50, 100, 200, 500, 1000, 2000):
+            setting = Setting((2000, size), (rate,))
+            biased, fair = (
+                statuses((decisions(setting, rng, r) for _ in range(3 if quick else 200)), 0.8)
+                for r in (0.7, 1)
+            )
+            row[f"{size:,}"] = f"{biased['failed']} / {fair['passed']}"
         rows.append(row)
-    harness.show("Power to find a ratio of 0.7, by the group's rows", rows)
+    harness.show("A ratio of 0.7 fails / one of 1 passes, by the second group's rows", rows)
 
 
 def speed(quick):
@@ -146,15 +253,14 @@ def speed(quick):
         features = pd.DataFrame({name: rng.integers(k, size=n) for name, k in values.items()})
         return rng.integers(2, size=n), rng.integers(2, size=n), features
 
-    rows = []
-    for n in (10**4,) if quick else (10**6, 3 * 10**6, 10**7):
-        y, predicted, features = people(n)
-        ours = harness.cpu_seconds(
-            audit, y, predicted, sensitive_features=features, intersections=True
-        )
-        rows.append({"rows": n, "seconds": ours, "for each million": ours * 1e6 / n})
-    y, predicted, features = people(rows[0]["rows"])
-    theirs = harness.cpu_seconds(
+    def audit_and_check(y, predicted, features):
+        result = audit(y, predicted, sensitive_features=features, intersections=True)
+        return result.findings, result.check(min_disparate_impact=0.8, max_equalized_odds=0.1)
+
+    sizes = (10**4,) if quick else (10**5, 10**6, 10**7)
+    rows = [{"rows": n, "seconds": harness.cpu_seconds(audit_and_check, *people(n))} for n in sizes]
+    y, predicted, features = people(sizes[0])
+    rows[0]["MetricFrame"] = harness.cpu_seconds(
         MetricFrame,
         metrics=selection_rate,
         y_true=y,
@@ -164,12 +270,12 @@ def speed(quick):
         ci_quantiles=[0.025, 0.975],
         random_state=0,
     )
-    rows[0] |= {"MetricFrame": theirs, "ratio": f"{rows[0]['seconds'] / theirs:.4f}"}
     harness.show("Three attributes and their intersection, in CPU seconds", rows)
 
 
 def main():
-    arguments, parts = harness.choose(harness.parser(__doc__), [false_findings, power, speed])
+    parts = [false_failures, false_passes, verdicts, roc_auc, false_findings, power, speed]
+    arguments, parts = harness.choose(harness.parser(__doc__), parts)
     for part in parts:
         part(arguments.quick)
 

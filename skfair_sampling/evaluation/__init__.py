@@ -4,8 +4,13 @@ from skfair_sampling._core.stored import publish
 from skfair_sampling._report.cells_display import CellsDisplay
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
 from skfair_sampling._report.split_display import SplitDisplay
+from skfair_sampling.evaluation._audit.estimates import Estimate
+from skfair_sampling.evaluation._audit.evidence import Evidence
 from skfair_sampling.evaluation._audit.function import audit
+from skfair_sampling.evaluation._audit.measurements import Division, Measurements
 from skfair_sampling.evaluation._audit.result import Audit
+from skfair_sampling.evaluation._audit.strata import Strata
+from skfair_sampling.evaluation._audit.verdict import Verdict
 from skfair_sampling.evaluation._comparing.function import compare
 from skfair_sampling.evaluation._comparing.refit import FairestWithin, fairest_within
 from skfair_sampling.evaluation._comparing.result import Comparison
@@ -26,6 +31,7 @@ __all__ = [
     "SelectionRateDisplay",
     "SplitDisplay",
     "TradeOffDisplay",
+    "Verdict",
     "audit",
     "compare",
     "evaluate",
@@ -34,7 +40,12 @@ __all__ = [
 
 publish(
     __name__,
+    Division,
+    Estimate,
+    Evidence,
     FairestWithin,
+    Measurements,
+    Strata,
     formerly=[
         "_audit._function",
         "_audit._result",

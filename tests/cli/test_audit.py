@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from skfair_sampling.cli._commands.audit import command as _command
 from skfair_sampling.evaluation import audit
+from skfair_sampling.exceptions import InputError
 
 pytestmark = pytest.mark.usefixtures("cases")
 TRUTH = "--label truth --sensitive sex"
+LIMIT = "--min-disparate-impact 0.8"
 
 
 def save(**groups):
@@ -44,10 +45,10 @@ def patients():
 
 def test_several_unprivileged_values_are_pooled(run):
     line = "audit regions.csv --label hired --sensitive region --min-disparate-impact 0.8 --json"
-    result = run(f"{line} --unprivileged region=west region=south", 1)
+    result = run(f"{line} --unprivileged region=west region=south", 4)
     assert result.json["statistical_parity"] == pytest.approx(-0.3)
     assert result.json["disparate_impact"] == pytest.approx(0.538, abs=5e-4)
-    assert "35.0% for region=west or south, and 65.0% for region=everyone else" in result.err
+    assert "35.0% for region=south or west and 65.0% for region=everyone else" in result.err
 
 
 def test_scores_are_not_taken_for_classes(run):
@@ -98,14 +99,24 @@ def test_several_labels_are_paired_with_their_columns_by_name(run, patients):
         printed = run(f"{line} --prediction {columns}").json
         assert_same(printed, expected)
     scored = run(f"{line} --score p_elm p_oak --threshold 0.7 0.5").json
-    assert scored["groups"] == printed["groups"]
+    assert [row for row in scored["rates"] if row in printed["rates"]] == printed["rates"]
 
 
-def test_columns_whose_names_contradict_their_order_are_refused(run, patients):
+def test_columns_that_are_not_named_after_their_labels_need_pairing(run, patients):
+    line = "audit a.csv --labels oak elm --sensitive sex --json --threshold 0.5"
+    expected = run(f"{line} --score p_oak p_elm").json
     patients.rename(columns={"p_elm": "p_ulmus"}).to_csv("a.csv", index=False)
-    line = "audit a.csv --labels oak elm --sensitive sex --score"
-    assert "'p_oak' is not in the place of 'oak'" in run(f"{line} p_ulmus p_oak", 2).err
-    assert "taken in order" in run(f"{line} p_oak p_ulmus").err
+    assert "LABEL=COLUMN" in run(f"{line} --score p_oak p_ulmus", 2).err
+    assert run(f"{line} --score elm=p_ulmus oak=p_oak").json == expected
+
+
+def test_numbered_scores_are_never_guessed(run):
+    grade = np.array(["low", "medium", "high"] * 20)
+    scores = {f"p{i}": np.where(grade == name, 0.8, 0.1) for i, name in enumerate(grade[:3])}
+    pd.DataFrame({"grade": grade, "sex": ["f", "m"] * 30, **scores}).to_csv("a.csv", index=False)
+    line = "audit a.csv --label grade --threshold 0.5 --sensitive sex --json --score"
+    assert "which column is which label's. Say so in --score" in run(f"{line} p0 p1 p2", 2).err
+    assert run(f"{line} low=p0 medium=p1 high=p2").json["accuracy"] == 1
 
 
 def test_the_librarys_warnings_speak_of_flags(run, patients):
@@ -116,36 +127,145 @@ def test_the_librarys_warnings_speak_of_flags(run, patients):
 
 
 def test_a_failed_limit_names_the_groups_and_the_outcome(run):
-    result = run(f"{save(White=(600, 1000), Black=(210, 500))} --min-disparate-impact 0.8", 1)
-    assert "(of the outcome 1) is 42.0% for race=Black, and 60.0% for race=White" in result.err
-    assert result.out.startswith("Findings\n- race=Black has the outcome at 0.70 of the rate")
-    assert "The favourable outcome is 1, by default." in result.out
+    line = save(A=(300, 1000), B=(306, 900), C=(220, 900))
+    result = run(f"{line} {LIMIT} --only-significant --report a.html", 1)
+    sentence = "(hired=1) is 24.4% for race=C and 34.0% for race=B, a ratio of 0.72"
+    assert sentence in result.err
+    assert sentence in Path("a.html").read_text()
+    assert result.out.startswith("Verdict: failed")
+    assert "this verdict is on the labels themselves" in result.out
 
 
-def test_only_significant_passes_chance_but_not_bias(run):
-    limit = "--min-disparate-impact 0.8"
-    line = save(White=(600, 1000), Black=(290, 500), Other=(1, 4))
-    run(f"{line} {limit}", 1)
-    assert "No gap that large is beyond chance" in run(f"{line} {limit} --only-significant").err
-    line = save(White=(600, 1000), Black=(210, 500), Other=(1, 4))
-    for flags in ("", "--unprivileged Black"):
-        assert "for race=Black" in run(f"{line} {limit} --only-significant {flags}", 1).err
+def test_one_person_fails_no_limit(run):
+    line = f"{save(A=(2000, 5000), B=(1190, 3000), C=(0, 1))} {LIMIT}"
+    assert "Too small to judge, with under 2% of the rows: race=C" in run(line).out
+    run(f"{line} --min-share 0", 4)
+
+
+def test_twenty_rows_pass_no_limit(run):
+    line = f"{save(A=(5, 10), B=(5, 10))} {LIMIT} --json"
+    assert "rows in place of 20 would settle it" in run(line, 4).err
+    assert run(f"{line} --only-significant").json["status"] == "inconclusive"
+
+
+def test_a_column_of_rejections_is_not_passed(run):
+    line = f"{save(A=(4500, 5000), B=(2850, 3000))} {LIMIT} --json"
+    assert "--pos-label" in run(line, 2).err
+    assert run(f"{line} --pos-label 0", 1).json["disparate_impact"] == pytest.approx(0.5)
+
+
+def test_a_risk_is_read_the_right_way_round(run):
+    line = "audit risk_gate.csv --label defaulted --score risk --threshold 0.5 --pos-label 0"
+    line += f" --sensitive sex {LIMIT} --json"
+    assert "pass --low-is-better" in run(line, 2).err
+    result = run(f"{line} --low-is-better", 1).json
+    assert result["disparate_impact"] == pytest.approx(1 / 3)
+    assert "No difference" not in " ".join(result["findings"])
+
+
+def test_pay_is_a_number(run):
+    line = "audit whole_number_pay.csv --sensitive sex --json"
+    assert "pass --score pay in place of --label" in run(f"{line} --label pay", 2).err
+    assert [row["scoring_rate"] for row in run(f"{line} --score pay").json["groups"]] == [0, 1]
+
+
+def test_departments_explain_the_gap(run):
+    line = "audit departments.csv --label admitted --sensitive sex --json"
+    assert 1 / run(line).json["disparate_impact"] == pytest.approx(2.125)
+    assert run(f"{line} --within department").json["disparate_impact"] == pytest.approx(1)
+
+
+def test_several_classes_count_as_one(run):
+    line = "audit several_favourable.csv --label outcome --sensitive sex --json"
+    result = run(f"{line} --pos-label granted --pos-label 'granted in part'")
+    assert ([row["base_rate"] for row in result.json["groups"]], result.err) == ([0.3, 0.7], "")
+
+
+def test_an_unknown_age_is_a_group_of_its_own(run):
+    flags = "--label hired --sensitive age --bins age=40 --json"
+    assert '"under 40" holds -1 to 25' in " ".join(
+        run(f"audit unknown_code.csv {flags}").json["notes"]
+    )
+    groups = run(f"audit unknown_code.csv {flags} --unknown -1").json["groups"]
+    assert [row["group"] for row in groups] == ["under 40", "40 and over", None]
+    assert "--unknown unknown" in run(f"audit age_words.csv {flags}", 2).err
+    groups = run(f"audit age_words.csv {flags} --unknown unknown").json["groups"]
+    assert [row["base_rate"] for row in groups] == [0.5] * 3
 
 
 def test_rows_with_a_blank_are_left_out_only_on_request(run):
-    line = f"{save(White=(6, 10), Black=(6, 10), blank=(0, 1))} --max-statistical-parity 0.1 --json"
-    assert "--missing exclude" in run(line, 1).err
+    line = f"{save(White=(6, 10), Black=(6, 10), blank=(0, 1))} --max-statistical-parity 0.5 --json"
+    assert "--missing exclude" in run(line, 4).err
     Path("a.csv").write_text(Path("a.csv").read_text() + "White,NA\n")
     result = run(f"{line} --missing exclude").json
     assert (result["rows"], result["rows_left_out"], result["statistical_parity"]) == (20, 2, 0)
     assert "2 rows (1 in race and 1 in hired)" in result["notes"][-1]
 
 
-def test_past_the_limit_of_tests_the_metrics_are_still_given(run, monkeypatch):
-    monkeypatch.setattr(_command, "MAX_CELLS", 1)
-    result = run(f"{save(a=(1, 2), b=(2, 2))} --json --report report.html")
-    assert result.json["statistical_parity"] == 0.5
-    assert "too many for intervals and tests" in result.err
+def odd_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"region": rng.choice(["west", "south", "north"], 240)})
+    table["sex"], table["job"] = rng.choice(["f", "m"], 240), rng.choice([9, 10], 240)
+    table["id"], table["age"] = np.arange(240) // 2, rng.integers(20, 60, 240)
+    table["elm_tree"], table["Red Oak"], table["decided"] = rng.integers(2, size=(3, 240))
+    table["P(red_oak)"] = ((table["Red Oak"] + 2 * rng.random(240)) / 3).round(2)
+    table["ElmTree score"] = ((table["elm_tree"] + 2 * rng.random(240)) / 3).round(2)
+    return table.astype(object)
+
+
+LABELS, SCORES = ["Red Oak", "elm_tree"], ["ElmTree score", "P(red_oak)"]
+# Flags, and the same in Python. A string or a list under a per-row argument names columns.
+AUDITS = {
+    "--labels 'red oak' ELM_TREE --score 'elmtree score' 'P(red_oak)' --threshold 0.4 0.6 "
+    "--sensitive sex": {"y_true": LABELS, "y_score": SCORES, "threshold": [0.4, 0.6]},
+    "--label elm_tree --prediction decided --sensitive region --group id "
+    "--unprivileged region=west region=south": {
+        "y_true": "elm_tree",
+        "y_pred": "decided",
+        "sensitive_features": "region",
+        "groups": "id",
+        "unprivileged": {"region": ["west", "south"]},
+    },
+    "--prediction decided --sensitive sex age --bins age=40 --within job": {
+        "y_pred": "decided",
+        "sensitive_features": ["sex", "age"],
+        "bins": {"age": [40]},
+        "within": "job",
+    },
+}
+PER_ROW = ("y_true", "y_pred", "y_score", "sensitive_features", "groups", "within")
+
+
+@pytest.mark.parametrize("flags", AUDITS, ids=["labels", "pooled", "no labels"])
+@pytest.mark.parametrize(
+    ("columns", "change", "missing"),
+    [
+        (["sex", "region", "age", "job", "elm_tree"], lambda _: None, "group"),
+        (["decided", "P(red_oak)"], lambda _: None, "group"),
+        (["sex", "region", "elm_tree"], lambda _: None, "exclude"),
+        (["decided", "P(red_oak)", "id", "job"], lambda _: None, "exclude"),
+        (["sex", "region"], str.upper, "group"),
+        (["elm_tree", "decided"], bool, "group"),
+        (["job", "id", "age"], float, "group"),
+        (["elm_tree", "decided"], lambda has: has / 2, "group"),
+    ],
+)
+def test_an_odd_table_gets_the_figures_or_the_refusal_of_python(
+    run, flags, columns, change, missing
+):
+    table = odd_table()
+    for i, column in enumerate(columns):
+        table.loc[i::7, column] = pd.Series(map(change, table[column]), dtype=object)
+    table.to_csv("a.csv", index=False)
+    line = f"audit a.csv {flags} --missing {missing} --unknown '' --json --max-statistical-parity 0"
+    given = {"sensitive_features": "sex", "missing": missing} | AUDITS[flags]
+    try:
+        expected = audit(**{k: table[v] if k in PER_ROW else v for k, v in given.items()})
+    except InputError:
+        run(line, 2)
+        return
+    status = expected.check(max_statistical_parity=0).status
+    assert_same(run(line, {"failed": 1, "inconclusive": 4}[status]).json, expected)
 
 
 @pytest.mark.parametrize(
@@ -153,11 +273,14 @@ def test_past_the_limit_of_tests_the_metrics_are_still_given(run, monkeypatch):
     [
         ("--prediction predicted --pos-label 1", "holds 1, 2 but --prediction holds 0, 1"),
         ("--prediction ''", "--prediction is empty"),
-        ("--score predicted", "Name it with --pos-label"),
-        ("--threshold 0.5", "Name their column with --score"),
+        ("--score predicted", "name its label as --pos-label"),
+        ("--threshold 0.5", "Pass them as --score"),
         ("--score predicted --threshold 1 --top 0.5", "Pass only one of them"),
         ("--score predicted --top 5", "--top must be"),
-        ("--score predicted --min-disparate-impact 0.8", "needs --threshold or --top"),
+        (f"--score predicted --pos-label 2 {LIMIT}", "--threshold or --top to decide"),
+        ("--low-is-better", "--low-is-better says how to read scores"),
+        ("--metrics precision", "--metrics asks for 'precision'"),
+        ("--min-share 0.1", "none is set"),
         ("--only-significant", "none is set"),
         ("--bins sex=1", "'f' where a number belongs"),
         ("--bins age=1", "--bins takes a column of --sensitive"),

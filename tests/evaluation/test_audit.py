@@ -80,7 +80,9 @@ def test_intervals_and_tests_equal_independent_ones(seed):
         table = counts.loc[row.attribute, row.metric].loc[[row.group, row.reference]]
         table = table.to_numpy().ravel().tolist()
         assert row.p_value == pytest.approx(fisher(*table))
-    significant = multipletests(result.disparities["p_value"], 0.1, "holm")[0]
+    # Each metric has one more pair of races, which the table lacks but the correction counts.
+    every_pair = [*result.disparities["p_value"], *[1] * len(PEERS)]
+    significant = multipletests(every_pair, 0.1, "holm")[0][: -len(PEERS)]
     assert result.disparities["significant"].tolist() == significant.tolist()
     assert 0 < significant.sum() < len(significant)
 
@@ -133,15 +135,16 @@ def test_related_rows_near_the_cluster_robust_interval(competing):
 def test_each_group_is_held_against_the_reference():
     race = np.repeat(["White", "Black", "Asian"], 1000)
     hired = np.concatenate([np.arange(1000) < count for count in (600, 420, 400)])
-    result = audit(hired, hired, sensitive_features={"race": race}, reference={"race": "White"})
+    result = audit(y_pred=hired, sensitive_features={"race": race}, reference={"race": "White"})
     assert pick(result.disparities, "selection_rate")["ratio"]["Black"] == pytest.approx(0.7)
     assert result.findings[1] == (
         "race=Black is selected at 0.70 of the rate of race=White (0.64 to 0.77), which is "
         "below four fifths."
     )
-    reverse = audit(hired, hired, sensitive_features={"race": race}, reference="Black")
-    assert "1.43 times the rate of race=Black" in reverse.findings[0]
-    assert "puts the latter below four fifths" in reverse.findings[0]
+    assert audit(y_pred=hired, sensitive_features={"race": race}).findings == result.findings
+    # The lower rate comes first, and the widest gap is given though it is not the reference's.
+    reverse = audit(y_pred=hired, sensitive_features={"race": race}, reference="Black")
+    assert reverse.findings == result.findings
 
 
 def test_a_small_group_is_no_pass_and_an_undefined_cell_spoils_no_other():
@@ -149,8 +152,8 @@ def test_a_small_group_is_no_pass_and_an_undefined_cell_spoils_no_other():
     y = [0, 1] * 3500 + [0] * 3
     result = audit(y, y, y_score=y, sensitive_features={"race": group})
     assert not result.disparities["significant"].any()
-    assert "race=tiny (3 rows). No evidence is not a pass." in result.findings[1]
-    assert "over its whole interval, for race=other" in result.findings[2]
+    assert "selection rate is alike by race: among the large groups" in result.findings[1]
+    assert "Too small to judge, with under 2% of the rows: race=tiny (3 rows)." in result.findings
     undefined = result.rates[result.rates["value"].isna()]
     assert set(undefined["metric"]) == {"true_positive_rate", "precision", "roc_auc"}
     assert set(undefined["group"]) == {"tiny"}
@@ -165,6 +168,7 @@ def test_bands_missing_values_and_references():
     sizes = pick(result.rates, "base_rate", "age")["n"].tolist()
     assert result.rates["group"][:4].tolist() == ["under 25", "25 to under 40", "40 and over", None]
     assert (sizes, result.disparities["reference"][0]) == ([1, 2, 2, 3], "25 to under 40")
+    assert '"25 to under 40" holds 25 to 39.5; "40 and over" holds 40 to 70' in str(result.notes)
     assert "age is missing in 3 rows" in " ".join(result.notes)
     named = audit([0, 1] * 4, reference={"age": 50, "sex": "m"}, intersections=True, **given)
     assert set(named.disparities["reference"]) == {"40 and over", "m", ("40 and over", "m")}
@@ -175,11 +179,11 @@ def test_labels_are_audited_as_if_alone_and_match_by_name():
     truth = pd.DataFrame({"a": y, "b": 1 - y})
     both = audit(
         truth,
-        y_score=pd.DataFrame({"b": scores**2, "a": scores}),
+        y_score=pd.DataFrame({"b": 1 - scores**2, "a": scores}),
         threshold={"b": 0.2, "a": 0.5},
         sensitive_features=features,
     )
-    alone = audit(1 - y, y_score=scores**2, threshold=0.2, sensitive_features=features)
+    alone = audit(1 - y, y_score=1 - scores**2, threshold=0.2, sensitive_features=features)
     assert_allclose(both.rates.query("label == 'b'")[FIGURES], alone.rates[FIGURES])
     assert both.findings[0].startswith(('For "a", ', 'For "b", '))
 
@@ -188,9 +192,9 @@ def test_the_favourable_class_is_always_stated():
     y, sex = ["no", "yes", "maybe"] * 4, list("fm") * 6
     every = audit(y, y, sensitive_features=sex)
     assert set(every.rates["label"]) == {"no", "yes", "maybe"}
-    assert every.notes[0].startswith("No favourable outcome was named")
+    assert every.notes[0].startswith("No outcome was named")
     assert audit(y, sensitive_features=sex, pos_label="yes").notes[0].endswith('is "yes".')
-    assert audit([0, 1] * 6, sensitive_features=sex).notes[0].endswith("is 1, by default.")
+    assert audit([0, 1] * 6, sensitive_features=sex).notes[0].endswith("is class 1, by default.")
 
 
 def test_the_top_share_and_scores_that_are_no_probabilities():
@@ -202,11 +206,28 @@ def test_the_top_share_and_scores_that_are_no_probabilities():
     assert "calibration is not measured" in repr(result).replace("\n ", "")
 
 
-def test_scores_for_the_other_class_are_pointed_out():
+def test_scores_for_the_other_class_are_refused_with_a_way_out():
     y, scores, features = people()
-    for pos_label in (0, 1):
-        notes = audit(y, y_score=scores, pos_label=pos_label, sensitive_features=features).notes
-        assert any("its opposite" in note for note in notes) == (pos_label == 0)
+    given = {"y_score": scores, "sensitive_features": features}
+    with pytest.raises(InputError, match=r"AUC of 0.28.*pass greater_is_better=False"):
+        audit(y, pos_label=0, **given)
+    with pytest.raises(InputError, match="leave out greater_is_better=False"):
+        audit(y, greater_is_better=False, **given)
+    low = audit(y, pos_label=0, greater_is_better=False, threshold=0.3, **given)
+    high = audit(
+        1 - y,
+        y_score=(100 - 100 * scores).round() / 100,
+        threshold=0.7,
+        sensitive_features=features,
+    )
+    assert_allclose(low.rates[FIGURES], high.rates[FIGURES])
+
+
+def test_scores_that_are_only_noise_are_not_refused():
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    given = {"sensitive_features": [0] * 60, "metrics": "roc_auc"}
+    found = [audit(y, y_score=rng.random(60), **given).rates["value"][0] for _ in range(30)]
+    assert min(found) < 0.42
 
 
 def test_one_group_alone_is_said():
@@ -231,6 +252,22 @@ def test_one_group_alone_is_said():
         ({"bins": [2, 1]}, "rising"),
         ({"intersections": True}, "only one"),
         ({"groups": [1, None] * 4}, "missing value.*row 1"),
+        ({"intersections": "all"}, 'True, False or "only"'),
+        ({"y_true": None}, "nothing to audit"),
+        ({"y_true": [np.nan] * 8}, "Every value of y_true is unknown"),
+        ({"y_true": np.arange(8) / 3}, "pass it as y_score in place of y_true"),
+        ({"y_true": None, "y_pred": [0, None] * 4}, "y_pred has NaN"),
+        ({"y_true": None, "y_score": range(8), "pos_label": 1}, "only scores"),
+        ({"y_true": None, "y_score": [np.inf] * 8}, "infinite"),
+        ({"greater_is_better": False}, "there are none"),
+        ({"metrics": ["precision"]}, "can measure only 'base_rate'"),
+        ({"metrics": []}, "asks for nothing"),
+        ({"missing": "drop"}, "missing must be one of"),
+        ({"within": [1, 2]}, "within has 2 rows"),
+        ({"within": list("ffmm") * 2}, "No value of within has two groups of 'sex'"),
+        ({"unprivileged": ["f", "m"]}, "Every row is among those"),
+        ({"unprivileged": "f", "reference": "m"}, "the reference is everyone else"),
+        ({"sensitive_features": list("ffmF") * 2}, "both 'F' and 'f'"),
         ({"confidence": 95}, "confidence.*95"),
     ],
 )
@@ -244,7 +281,7 @@ def test_a_column_of_ids_is_refused_quickly():
         audit(np.arange(60_000) % 2, sensitive_features=np.arange(60_000))
 
 
-def test_scores_in_another_order_warn():
+def test_scores_in_another_order_are_refused():
     y = pd.Series([0, 1] * 4)
     with pytest.raises(InputError, match="y_true and y_score"):
         audit(y, y_score=y[::-1], sensitive_features=list("ffmm") * 2)
@@ -257,7 +294,7 @@ def test_scores_are_never_taken_for_another_class():
     expected = audit(classes, y_score=scores, **given).rates
     assert audit(classes, y_score=both.add_prefix("p_"), **given).rates.equals(expected)
     for other in (both["no"], both[["no"]]):
-        with pytest.raises(ValueError, match="named 'no', but the audit is of 'yes'"):
+        with pytest.raises(ValueError, match="named 'no', but the label that is counted is 'yes'"):
             audit(classes, y_score=other, **given)
 
 
@@ -271,7 +308,7 @@ def test_labels_from_lists_stay_sorted_when_only_the_decisions_have_one():
 
 def test_pos_label_is_a_position_only_among_columns_and_the_notes_say_so():
     notes = audit(np.eye(4), sensitive_features=list("ffmm"), pos_label=1).notes
-    assert "the label in column 1. No other label is audited" in notes[0]
+    assert "label 1. No other label is audited" in notes[0]
     with pytest.raises(ValueError, match="pos_label=1 is none of the labels"):
         audit([{3}, {5, 7}] * 2, sensitive_features=list("ffmm"), pos_label=1)
 
@@ -294,9 +331,8 @@ def test_ties_that_spoil_the_top_share_warn():
 
 def test_the_words_fit_when_no_one_is_selected_and_most_values_are_missing():
     result = audit([0, 1] * 3, [0] * 6, sensitive_features={"sex": ["f", "f", "m", *[None] * 3]})
-    assert "No row is selected, so the selection rates have no ratio." in result.findings
-    assert "too few rows" not in str(result)
-    assert "The reference is sex=f, the largest known group." in result.notes
+    assert result.findings[1].endswith("so there is no ratio.")
+    assert set(result.disparities["reference"]) == {"f"}
 
 
 def test_sensitive_groups_passed_as_related_rows_warn():
@@ -315,8 +351,14 @@ def test_the_scale_of_the_weights_is_of_no_account(scale):
     assert_allclose(scaled, plain)
 
 
-def test_a_pickle_holds_no_frame():
-    result = audit([1, 0, 0, 0, 1, 1, 1, 0], sensitive_features=list("ffffmmmm"))
-    rates, stored = result.rates, pickle.dumps(result)
+def test_a_pickle_holds_no_frame_and_no_private_path():
+    y, scores, features = people()
+    given = {"within": features["sex"], "groups": np.arange(len(y)) // 2, "threshold": 0.5}
+    result = audit(y, y_score=scores, sensitive_features=features["race"], **given)
+    rates, verdict = result.rates, result.check(min_disparate_impact=0.8)
+    stored = pickle.dumps((result, verdict))
     assert b"pandas" not in stored
-    assert pickle.loads(stored).rates.equals(rates)
+    assert b"._audit" not in stored
+    opened, opened_verdict = pickle.loads(stored)
+    assert opened.rates.equals(rates)
+    assert opened.check(min_disparate_impact=0.8) == verdict == opened_verdict

@@ -187,14 +187,16 @@ def _width(X: Any) -> int:
     return shape[1]
 
 
-def split_features(features: Any, n_rows: int, other: str) -> Columns:
-    """Split ``sensitive_features`` into columns as long as the argument `other`."""
+def split_features(
+    features: Any, n_rows: int, other: str, called: str = "sensitive_features"
+) -> Columns:
+    """Split the argument that is so `called` into columns as long as the argument `other`."""
     if isinstance(features, Mapping):
         columns = [(name, _one_column(name, values)) for name, values in features.items()]
     elif not has_rows(features):
         way_out = " To name a column of X, use sensitive_columns." if other == "X" else ""
         raise InputTypeError(
-            "sensitive_features takes one value for each row, as a column, a frame or a dict of "
+            f"{called} takes one value for each row, as a column, a frame or a dict of "
             f"columns; got {features!r:.80}.{way_out}"
         )
     else:
@@ -207,7 +209,7 @@ def split_features(features: Any, n_rows: int, other: str) -> Columns:
     if not columns:
         raise no_groups_error("With an empty sensitive_features, it")
     for _, column in columns:
-        check_rows(column, "sensitive_features", n_rows, other)
+        check_rows(column, called, n_rows, other)
     return columns
 
 

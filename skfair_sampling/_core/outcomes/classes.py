@@ -157,7 +157,10 @@ def _mismatch(true: set[Any], predicted: set[Any]) -> str | None:
     kinds = set(map(kind_of, true))
     is_numeric = kinds | set(map(kind_of, predicted)) == {"number"}
     if is_numeric and len(true) == 2 < len(unknown):
-        return "If those are scores, turn them into classes with a threshold first."
+        return "If those are scores, " + way_out(
+            "turn them into classes with a threshold first.",
+            "pass them as --score, with --threshold or --top.",
+        )
     if (
         kinds.isdisjoint(map(kind_of, predicted))
         or respelled(true, predicted)

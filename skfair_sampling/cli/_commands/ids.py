@@ -26,17 +26,21 @@ from skfair_sampling.model_selection import related_rows
 _NO_ID = {"NA", "N/A", "NaN", "nan", "NULL", "null"}  # as R, pandas and SQL write none
 
 
-def read_groups(columns: list[Column], table: Any, options: Namespace, where: Where) -> Any:
+def read_groups(
+    columns: list[Column], table: Any, options: Namespace, where: Where, may_be_blank: bool = False
+) -> Any:
     """Return scikit-learn's ``groups`` from the `columns` of --group, or None if there are none.
 
-    --group-pattern applies to the first. Of several columns, a blank cell links nothing.
+    --group-pattern applies to the first. Of several columns, a blank cell links nothing. One
+    column may have blanks only if the caller allows that with `may_be_blank`.
     """
     if not columns:
         if options.group_pattern is not None:
             raise InputError("--group-pattern needs the column to look in. Name it with --group.")
         return None
     first, *others = columns
-    ids = [_read_ids(first, table, options, where, options.group_pattern, bool(others))]
+    may_be_blank |= bool(others)
+    ids = [_read_ids(first, table, options, where, options.group_pattern, may_be_blank)]
     ids += [_read_ids(column, table, options, where, None, True) for column in others]
     return related_rows(*ids) if others else ids[0]
 

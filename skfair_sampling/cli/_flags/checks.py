@@ -9,18 +9,18 @@ from skfair_sampling.exceptions import InputError
 
 _MAY_BE_EMPTY = ("--label-sep", "--absent", "--unknown")
 # These say what to measure. A second value is likelier meant as "both" than as a correction.
-_ONLY_ONCE = ("--label", "--prediction", "--group", "--pos-label", "--priority", "--keep", "--id")
+_ONLY_ONCE = ("--label", "--prediction", "--group", "--priority", "--keep", "--id")
 
 # The library's arguments whose flags have other names.
 _RENAMED = {
     "y": "the labels",
-    "y_true": "the label",
     "y_pred": "--prediction",
     "y_score": "--score",
     "sensitive_features": "--sensitive",
     "selection_rate": "--top",
     "groups": "--group",
     "ids": "--group",
+    "greater_is_better": "--low-is-better",
 }
 
 
@@ -65,7 +65,8 @@ def warn_of_repeats(options: Namespace) -> None:
 
 def flags_by_argument(options: Namespace) -> dict[str, str]:
     """Map the library's arguments to the flags of the command that is running."""
-    return {name: f"--{name.replace('_', '-')}" for name in vars(options)} | _RENAMED
+    flags = {name: f"--{name.replace('_', '-')}" for name in vars(options)} | _RENAMED
+    return flags | {"y_true": "--labels" if vars(options).get("labels") else "--label"}
 
 
 def _listed(values: list[Any]) -> str:

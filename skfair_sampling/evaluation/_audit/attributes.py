@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,34 +12,64 @@ from skfair_sampling._core.arrays import BoolArray, IntArray, representatives
 from skfair_sampling._core.inputs.containers import has_rows
 from skfair_sampling._core.inputs.factorize import combine, factorize, is_missing, kind_of
 from skfair_sampling._core.inputs.parameters import is_real
-from skfair_sampling._core.inputs.sensitive import Columns
+from skfair_sampling._core.inputs.sensitive import Columns, Groups, read_groups
 from skfair_sampling._core.outcomes.scores import as_stored
-from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling._core.wording import argument, listed, suggest
+from skfair_sampling._report.text import column_text, text_of
+from skfair_sampling.evaluation._audit.measurements import Division
 from skfair_sampling.exceptions import InputError
+
+_THE_REST = "everyone else"
 
 
 @dataclass(frozen=True)
 class Attribute:
-    """A sensitive column, or the combination of several."""
+    """A sensitive column, the combination of several, or the unprivileged rows and the rest."""
 
     columns: tuple[Any, ...]  # their names
     codes: IntArray  # (n_rows,): each row's position in `groups`
     groups: list[Any]  # plain values, or tuples of them for a combination
     chosen: int | None = None  # the reference group, if the user named one
+    ranges: dict[str, tuple[float, float]] | None = None  # each band's least and greatest value
+    is_pooled: bool = False
 
     @property
     def name(self) -> Any:
         """What the result's tables call it."""
-        return self.columns[0] if len(self.columns) == 1 else " & ".join(map(str, self.columns))
+        name = self.columns[0] if len(self.columns) == 1 else " & ".join(map(str, self.columns))
+        return f"{name} (pooled)" if self.is_pooled and self.groups[1] == _THE_REST else name
 
-    @property
-    def reference(self) -> int:
-        """The group that the others are compared with: by default, the largest known one."""
-        if self.chosen is not None:
-            return self.chosen
-        values = self.groups if len(self.columns) > 1 else zip(self.groups)
-        known = np.array([None not in own for own in values])
-        return int(np.lexsort((-np.arange(len(known)), np.bincount(self.codes), known))[-1])
+    @cached_property
+    def division(self) -> Division:
+        """What the result keeps of it."""
+        sizes = np.bincount(self.codes)
+        return Division(self.name, self.columns, self.groups, sizes, self.is_pooled)
+
+
+def choose_attributes(
+    each: list[Attribute], intersections: bool | str, unprivileged: Any
+) -> list[Attribute]:
+    """Return what is audited, given an attribute for `each` column and the options of `audit`."""
+    if not isinstance(intersections, bool | np.bool_) and intersections != "only":
+        raise InputError(f'intersections must be True, False or "only"; got {intersections!r}.')
+    is_only = intersections == "only" or len(each) == 1
+    if intersections and intersections != "only" and len(each) == 1:
+        raise InputError(
+            "intersections=True combines attributes, but sensitive_features has only one "
+            "column. Pass more, or leave it out."
+        )
+    if unprivileged is None and not intersections:
+        return each
+    whole = intersect(each) if len(each) > 1 else each[0]
+    if unprivileged is None:
+        return [whole] if is_only else [*each, whole]
+    if is_only and any(own.chosen is not None for own in each):
+        raise InputError(
+            f"With {argument('unprivileged')}, the reference is everyone else. Leave out "
+            f"{argument('reference')}, or {argument('unprivileged')}."
+        )
+    pooled = _pool(whole, unprivileged)
+    return [pooled] if is_only else [pooled, *each, *([whole] if intersections else [])]
 
 
 def read_attributes(
@@ -54,12 +85,16 @@ def read_attributes(
     edges, references = _by_name(bins, "bins", names), _by_name(reference, "reference", names)
     attributes = []
     for name, (_, column) in zip(names, columns, strict=True):
-        codes, groups = factorize(column)
+        read, ranges = read_groups([(name, column)]), None
+        codes, groups = read.codes, read.labels
         if name in edges:
+            numbers = np.array([np.nan if kind_of(v) != "number" else v for v in groups], float)
             band, groups = _bands(name, groups, edges[name])
+            held = {groups[b]: numbers[band == b] for b in np.unique(band) if groups[b]}
+            ranges = {text: (own.min(), own.max()) for text, own in held.items()}
             codes = band[codes]
         codes, present = factorize(codes if counted is None else codes[counted])
-        attribute = Attribute((name,), codes, [groups[code] for code in present])
+        attribute = Attribute((name,), codes, [groups[code] for code in present], ranges=ranges)
         if name in references:
             wanted = references[name]
             if name in edges and is_real(wanted):  # a number stands for its band
@@ -85,6 +120,30 @@ def intersect(attributes: list[Attribute]) -> Attribute:
     return (
         replace(combination, chosen=int(sizes.argmax())) if named and sizes.any() else combination
     )
+
+
+def _pool(whole: Attribute, unprivileged: Any) -> Attribute:
+    """Return the rows that `unprivileged` describes, and everyone else as their reference."""
+    values = whole.groups if len(whole.columns) > 1 else list(zip(whole.groups))
+    groups = Groups(whole.codes, values, list(whole.columns))
+    is_named = groups.matching(unprivileged)
+    if is_named.all() or not is_named.any():
+        raise InputError(
+            f"{'Every' if is_named.any() else 'No'} row is among those that "
+            f"{argument('unprivileged')} names, so there is nothing to compare. Name some of "
+            f"{listed(whole.groups)}."
+        )
+    codes = (~is_named).astype(np.uint8)[whole.codes]
+    named = [value for value, is_in in zip(values, is_named, strict=True) if is_in]
+    used = list(range(len(whole.columns)))
+    if isinstance(unprivileged, Mapping):
+        used = [whole.columns.index(name) for name in unprivileged]
+    texts = [" or ".join(dict.fromkeys(text_of(value[i]) for value in named)) for i in used]
+    column = " & ".join(column_text(whole.columns[i]) for i in used)
+    sides = [" & ".join(texts), _THE_REST]
+    if len(values) == 2 and len(whole.columns) == 1:
+        sides = [whole.groups[is_named.argmax()], whole.groups[is_named.argmin()]]
+    return Attribute((column,), codes, sides, chosen=1, is_pooled=True)
 
 
 def _by_name(given: Any, option: str, names: list[Any]) -> dict[Any, Any]:
@@ -121,8 +180,7 @@ def _bands(name: Any, values: list[Any], edges: Any) -> tuple[IntArray, list[Any
     cuts = list(edges) if has_rows(edges) else []
     if not cuts or not all(map(is_real, cuts)) or any(a >= b for a, b in pairwise(cuts)):
         raise InputError(
-            f"The bins of {name!r} must be a list of rising numbers, such as [25, 40, 62]; "
-            f"got {edges!r}."
+            f"The bins of {name!r} must be rising numbers, such as [25, 40, 62]; got {edges!r}."
         )
     if others := [value for value in values if value is not None and kind_of(value) != "number"]:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Compare each sensitive group with the reference, and allow for how many were compared."""
+"""Compare two estimates, and allow for how many comparisons are made."""
 
 from functools import lru_cache
 from typing import Any
@@ -13,65 +13,36 @@ _SMALLEST_P = 1e-15  # of those that are found by search
 _SEARCH_STEPS = 24
 
 
-def compare_groups(
-    estimate: Estimate, others: IntArray, reference: int, alpha: float, is_count: bool
-) -> dict[str, FloatArray]:
-    """Return the columns that compare each of the groups `others` with the `reference`.
+def pair_intervals(own: Estimate, base: Estimate, alpha: float) -> dict[str, FloatArray]:
+    """Return the difference and the ratio of each entry of `own` to that of `base`, with intervals.
 
-    The intervals combine those of the two estimates, by the method of variance estimates
-    recovery (Newcombe, 1998; Donner and Zou, 2012). If the metric `is_count` over a count,
-    the test is Fisher's.
+    They combine the two estimates' intervals, by the method of variance estimates recovery
+    (Newcombe, 1998; Donner and Zou, 2012). What can be negative has no ratio.
     """
-    references = np.full_like(others, reference)
-    inflation = _inflation(estimate, others, reference)
-
-    def ends(level: Any) -> list[FloatArray]:
-        """Return (low, value, high) for the groups, and for the reference."""
-        return [
-            np.insert(estimate.take(at, inflation).interval(level), 1, estimate.value[at], axis=0)
-            for at in (others, references)
-        ]
-
-    own, base = ends(alpha)
-    difference = own[1] - base[1]
-    if is_count:
-        sizes = [estimate.size[at] / inflation for at in (others, references)]
-        p_value = np.array(list(map(_fisher, own[1], sizes[0], base[1], sizes[1])), dtype=float)
-    else:
-        p_value = np.where(np.isnan(difference), np.nan, _level_that_touches_zero(ends))
-    ratios = np.full((3, len(others)), np.nan)
-    if estimate.subtracted_share is None:  # a gap has a sign, and so no ratio
-        highest = ratio(np.ones(len(others)), _lowest_ratio(base, own))
-        ratios = np.array([ratio(own[1], base[1]), _lowest_ratio(own, base), highest])
+    first, second = _ends(own, alpha), _ends(base, alpha)
+    ratios = np.full_like(first, np.nan)
+    if own.standard_error is None:
+        highest = ratio(np.ones(len(own.value)), lowest_ratio(second, first))
+        ratios = np.array([ratio(own.value, base.value), lowest_ratio(first, second), highest])
     return {
-        "difference": difference,
-        "difference_low": _lowest_difference(own, base),
-        "difference_high": 0 - _lowest_difference(base, own),
+        "difference": own.value - base.value,
+        "difference_low": lowest_difference(first, second),
+        "difference_high": 0 - lowest_difference(second, first),
         **dict(zip(("ratio", "ratio_low", "ratio_high"), ratios, strict=True)),
-        "p_value": p_value,
     }
 
 
-def _inflation(estimate: Estimate, others: IntArray, reference: int) -> FloatArray:
-    """Return how much more a difference varies than if its two sides were independent.
-
-    Related rows in two groups can pull apart, as when applicants compete for one post.
-    Where they pull together, nothing is taken off.
-    """
-    if estimate.influence is None:
-        return np.ones(len(others))
-    influence = estimate.influence
-    variance = influence.multiply(influence).sum(axis=1)
-    covariance = (influence @ influence[[reference]].T).toarray().ravel()
-    return np.fmax(1, 1 - ratio(2 * covariance, variance + variance[reference]))[others]
+def _ends(estimate: Estimate, alpha: Any) -> FloatArray:
+    low, high = estimate.interval(alpha)
+    return np.array([low, estimate.value, high])
 
 
-def _lowest_difference(first: FloatArray, second: FloatArray) -> FloatArray:
+def lowest_difference(first: FloatArray, second: FloatArray) -> FloatArray:
     """Return the low end for first - second, given each one's (low, value, high)."""
     return first[1] - second[1] - np.hypot(first[1] - first[0], second[2] - second[1])
 
 
-def _lowest_ratio(first: FloatArray, second: FloatArray) -> FloatArray:
+def lowest_ratio(first: FloatArray, second: FloatArray) -> FloatArray:
     """Return the r at which the low end for first - r * second is 0."""
     product = first[1] * second[1]
     top, bottom = first[0] * (2 * first[1] - first[0]), second[2] * (2 * second[1] - second[2])
@@ -79,11 +50,47 @@ def _lowest_ratio(first: FloatArray, second: FloatArray) -> FloatArray:
     return np.where(product + top == 0, 0, ratio(top, product + root))
 
 
-def _fisher(share: float, size: float, other_share: float, other_size: float) -> float:
-    if np.isnan(share + other_share):
-        return np.nan
-    counts = np.array([[share, 1 - share], [other_share, 1 - other_share]])
-    return _fisher_exact(*np.rint(counts * [[size], [other_size]]).astype(int).ravel().tolist())
+def are_apart(own: Estimate, base: Estimate, alpha: Any) -> BoolArray:
+    """Mark the entries whose difference has an interval that leaves out 0."""
+    first, second = _ends(own, alpha), _ends(base, alpha)
+    return (lowest_difference(first, second) > 0) | (lowest_difference(second, first) > 0)
+
+
+def interval_p_values(own: Estimate, base: Estimate) -> FloatArray:
+    """Find, by halving, the least alpha at which each difference's interval leaves out 0."""
+    low, high = np.array(np.log(_SMALLEST_P)), np.array(0.0)
+    for _ in range(_SEARCH_STEPS):
+        middle = (low + high) / 2
+        apart = are_apart(own, base, np.exp(middle))
+        low, high = np.where(apart, low, middle), np.where(apart, middle, high)
+    return np.where(np.isnan(own.value + base.value), np.nan, np.exp(high))
+
+
+def fisher_p_values(own: Estimate, base: Estimate) -> FloatArray:
+    """Test each pair of shares by Fisher's exact test, as counts out of their effective sizes."""
+    p_values = [_fisher_exact(*table) for table in _tables(own, base).T.tolist()]
+    return np.where(np.isnan(own.value + base.value), np.nan, p_values)
+
+
+def fisher_rejects(own: Estimate, base: Estimate, level: float) -> BoolArray:
+    """Tell whether each of `fisher_p_values` is at most `level`, without finding most of them.
+
+    The p-value sums the chances of the tables that are no likelier than the one that was seen.
+    So it is at least that table's chance, and at most that times the number of tables.
+    """
+    tables = a, b, c, d = _tables(own, base)
+    margins = np.array([a + b, c + d, a + c, b + d])
+    chance = np.exp(stats.hypergeom.logpmf(a, a + b + c + d, a + b, a + c))
+    rejects = chance * (margins.min(axis=0) + 1) <= level
+    for pair in np.flatnonzero(~rejects & (chance <= level)):
+        rejects[pair] = _fisher_exact(*tables[:, pair].tolist()) <= level
+    return rejects
+
+
+def _tables(own: Estimate, base: Estimate) -> IntArray:
+    """Return the hits and the misses of `own`, then those of `base`: shape (4, n_pairs)."""
+    counts = [share * side.size for side in (own, base) for share in (side.value, 1 - side.value)]
+    return np.rint(np.nan_to_num(counts, posinf=0)).astype(np.int64)
 
 
 @lru_cache(maxsize=4096)  # many small groups have the same few tables
@@ -91,25 +98,14 @@ def _fisher_exact(*table: int) -> float:
     return float(stats.fisher_exact(np.reshape(table, (2, 2))).pvalue)
 
 
-def _level_that_touches_zero(ends: Any) -> FloatArray:
-    """Find, by halving, the least alpha at which a difference's interval leaves out 0."""
-    low, high = np.array(np.log(_SMALLEST_P)), np.array(0.0)
-    for _ in range(_SEARCH_STEPS):
-        middle = (low + high) / 2
-        own, base = ends(np.exp(middle))
-        apart = (_lowest_difference(own, base) > 0) | (_lowest_difference(base, own) > 0)
-        low, high = np.where(apart, low, middle), np.where(apart, middle, high)
-    return np.exp(high)
-
-
-def holm(p_values: FloatArray, alpha: float) -> BoolArray:
+def holm(p_values: FloatArray, alpha: float, n_tests: int | None = None) -> BoolArray:
     """Mark what is significant, with at most `alpha` chance of any false mark (Holm, 1979).
 
-    This holds however the tests depend on each other. A NaN is no test.
+    This holds however the tests depend on each other. A NaN is no test. If the `p_values` were
+    picked from among more tests, `n_tests` is the number of those.
     """
     order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    remaining = (n_tests or len(order)) - np.arange(len(order))
     marked = np.zeros(len(p_values), dtype=bool)
-    marked[order] = np.logical_and.accumulate(
-        p_values[order] * np.arange(len(order), 0, -1) <= alpha
-    )
+    marked[order] = np.logical_and.accumulate(p_values[order] * remaining <= alpha)
     return marked

@@ -104,7 +104,8 @@ class Sample:
         """Return the sample of the marked `rows`, or of all for None. Draws keep their numbers."""
         if rows is None:
             return self
-        weights, draw = (None if a is None else a[rows] for a in (self.weights, self.draw))
+        weights = None if self.weights is None else self.weights[rows]
+        draw = None if self.draw is None else self.draw[rows]
         sample = Sample(self.group[rows], self.n_groups, weights, draw)
         sample._n_draws = self._n_draws
         return sample

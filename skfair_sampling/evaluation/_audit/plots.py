@@ -31,19 +31,19 @@ class RatePlot(Display):
 
     Parameters
     ----------
-    rates : DataFrame
+    rates : list
         Rows of ``Audit.rates``.
     reference : group
-        The reference group.
+        The reference group of the first label.
     significant : set of (group, label)
-        What differs from it beyond chance.
+        What differs from its reference beyond chance.
     """
 
-    def __init__(self, rates: Any, reference: Any, significant: set[tuple[Any, Any]]) -> None:
-        self.metric = rates["metric"].iloc[0]
+    def __init__(self, rates: list[Any], reference: Any, significant: set[tuple[Any, Any]]) -> None:
+        self.metric = rates[0].metric
         self.reference, self.significant = reference, significant
-        self.rows = {(row.group, row.label): row for row in rates.itertuples()}
-        labels = list(dict.fromkeys(rates["label"]))
+        self.rows = {(row.group, row.label): row for row in rates}
+        labels = list(dict.fromkeys(row.label for row in rates))
         sizes = {group: row.n for (group, _), row in self.rows.items()}
         most = MOST_NAMED if len(labels) == 1 else len(MARKERS)
         largest = sorted(sizes, key=lambda group: (group != reference, -sizes[group]))[:most]

@@ -19,9 +19,9 @@ def estimate_rates(
 ) -> dict[str, Estimate]:
     """Estimate several shares of the same rows, by name."""
     counts = count_kinds(kinds, sample.group, sample.n_groups).by_kind
-    occurs = counts.any(axis=1)
+    occurs = np.flatnonzero(counts.any(axis=1)).tolist()
     if not sample.is_plain:
-        totals = {kind: sample.by_unit(kinds == kind) for kind in np.flatnonzero(occurs)}
+        totals = {kind: sample.by_unit(kinds == kind) for kind in occurs}
         nothing = sample.by_unit(np.zeros(len(kinds)))
     if sample.weights is not None:
         weights, squares = (
@@ -35,7 +35,7 @@ def estimate_rates(
             estimates[name] = Estimate(ratio(counts[counted].sum(axis=0), n), n, n.astype(float))
             continue
         sides = counted, [kind for kind in among if kind not in counted]
-        hits, misses = (sum((totals[k] for k in side if occurs[k]), nothing) for side in sides)
+        hits, misses = (sum((totals[k] for k in side if k in occurs), nothing) for side in sides)
         share, influence = sample.mean(hits, hits + misses)
         draws = sample.draws(hits + misses)
         if sample.weights is not None:

@@ -1,82 +1,53 @@
-"""Measure every label by every attribute, and lay the figures out as tidy tables."""
+"""Lay the figures of an audit out as tidy tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.extras import require
-from skfair_sampling._core.rates import RATES, row_kinds
 from skfair_sampling.evaluation._audit.attributes import Attribute
-from skfair_sampling.evaluation._audit.comparisons import compare_groups, holm
-from skfair_sampling.evaluation._audit.estimates import Estimate, Sample
-from skfair_sampling.evaluation._audit.rates import estimate_rates
-from skfair_sampling.evaluation._audit.scores import estimate_calibration_gap, estimate_roc_auc
-from skfair_sampling.evaluation._audit.subject import Label, Subject
-from skfair_sampling.exceptions import InputError
-
-MAX_CELLS = 50_000  # groups times labels, over all attributes
+from skfair_sampling.evaluation._audit.comparisons import pair_intervals
+from skfair_sampling.evaluation._audit.evidence import Evidence
+from skfair_sampling.evaluation._audit.measurements import Measurements
 
 TidyTable = dict[str, NDArray[Any]]  # columns by name
 
 
-def measure_all(
-    subject: Subject, attributes: list[Attribute], draw: IntArray | None, confidence: float
-) -> tuple[TidyTable, TidyTable]:
-    """Return the tables ``rates`` and ``disparities``. `draw` numbers sets of related rows."""
-    _check_size(attributes, len(subject.columns))
-    alpha, weights = 1 - confidence, subject.outcomes.weights
-    weights = weights if subject.counted is None else weights[subject.counted]
-    weights = weights / weights.max()  # they are squared, which must not overflow or vanish
-    rates: dict[int, list[dict[str, Any]]] = {i: [] for i in range(len(attributes))}
-    disparities: dict[int, list[dict[str, Any]]] = {i: [] for i in range(len(attributes))}
-    samples = [
-        Sample(own.codes, len(own.groups), weights if np.ptp(weights) else None, draw)
-        for own in attributes
-    ]
-    references, calibrated = [own.reference for own in attributes], subject.has_probabilities
-    for label in subject.labels():
-        by_score = None if label.scores is None else np.argsort(label.scores)
-        for i, (attribute, reference) in enumerate(zip(attributes, references, strict=True)):
-            groups = np.fromiter(attribute.groups, object)
+def tabulate(measured: Measurements, attributes: list[Attribute]) -> tuple[TidyTable, TidyTable]:
+    """Return the tables ``rates`` and ``disparities``, the second without ``significant``."""
+    rates, disparities = [], []
+    for attribute in attributes:
+        groups = np.fromiter(attribute.groups, object)
+        for label in measured.outcomes:
+            reference = _reference(
+                attribute, measured.evidence[attribute.name, label, measured.headline]
+            )
             others = np.delete(np.arange(len(groups)), reference)
-            for metric, estimate in _estimates(samples[i], label, by_score, calibrated):
-                low, high = estimate.interval(alpha)
+            pairs = others, np.full_like(others, reference)
+            for metric in measured.metrics:
+                evidence = measured.evidence[attribute.name, label, metric]
+                estimate, about = evidence.estimate, {"label": label, "metric": metric}
+                low, high = estimate.interval(measured.alpha)
                 figures = {"n": estimate.n, "value": estimate.value, "low": low, "high": high}
-                about = {"label": label.name, "metric": metric}
-                rates[i].append(_rows(attribute, groups, about) | figures)
+                rates.append(_rows(attribute, groups, about) | figures)
+                figures = pair_intervals(*evidence.sides(*pairs), measured.alpha)
+                figures["p_value"] = evidence.p_values(*pairs)
                 about = {"reference": groups[reference], **about}
-                figures = compare_groups(estimate, others, reference, alpha, metric in RATES)
-                disparities[i].append(_rows(attribute, groups[others], about) | figures)
-    compared = _joined(disparities)
-    return _joined(rates), compared | {"significant": holm(compared["p_value"], alpha)}
+                disparities.append(_rows(attribute, groups[others], about) | figures)
+    return _joined(rates), _joined(disparities)
 
 
-def _check_size(attributes: list[Attribute], n_labels: int) -> None:
-    n_groups = sum(len(attribute.groups) for attribute in attributes)
-    if n_groups * n_labels > MAX_CELLS:
-        widest = max(attributes, key=lambda attribute: len(attribute.groups))
-        raise InputError(
-            f"{n_groups:,} groups by {n_labels:,} labels is over the limit of {MAX_CELLS:,}; "
-            f"{widest.name!r} alone has {len(widest.groups):,} groups. Cut numbers into bands "
-            "with bins, leave out ids, or set pos_label."
-        )
-
-
-def _estimates(
-    sample: Sample, label: Label, by_score: IntArray | None, calibrated: bool
-) -> Iterator[tuple[str, Estimate]]:
-    decided = label.decisions is not None
-    kinds = row_kinds(label.truth, label.decisions if decided else label.truth)
-    yield from estimate_rates(
-        sample, kinds, RATES if decided else {"base_rate": RATES["base_rate"]}
-    ).items()
-    if label.scores is not None and by_score is not None:
-        yield "roc_auc", estimate_roc_auc(sample, label.truth, label.scores, by_score)
-        if calibrated:
-            yield "calibration_gap", estimate_calibration_gap(sample, label.truth, label.scores)
+def _reference(attribute: Attribute, headline: Evidence) -> int:
+    """Return the group that the user named, or else the one with the highest headline rate."""
+    if attribute.chosen is not None:
+        return attribute.chosen
+    division = attribute.division
+    rates = headline.estimate.value if headline.strata is None else headline.strata.standing()
+    rates = np.nan_to_num(rates, nan=-1).round(12)
+    return int(np.lexsort((-np.arange(len(rates)), division.sizes, rates, division.may_lead))[-1])
 
 
 def _rows(attribute: Attribute, groups: Any, shared: dict[str, Any]) -> dict[str, Any]:
@@ -86,9 +57,14 @@ def _rows(attribute: Attribute, groups: Any, shared: dict[str, Any]) -> dict[str
     return repeated | {"group": groups}
 
 
-def _joined(parts_by_attribute: dict[int, list[dict[str, Any]]]) -> TidyTable:
-    parts = [part for own in parts_by_attribute.values() for part in own]
+def _joined(parts: list[dict[str, Any]]) -> TidyTable:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def rows_of(table: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the rows of a table, with its columns as attributes."""
+    for row in zip(*(column.tolist() for column in table.values()), strict=True):
+        yield SimpleNamespace(**dict(zip(table, row, strict=True)))
 
 
 def as_frame(table: TidyTable) -> Any:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+FOUR_FIFTHS = 0.8  # the ratio of selection rates below which US hiring guidelines ask why
+
 
 class MetricWords(NamedTuple):
     """What a reader calls a metric, and what it means."""
@@ -15,6 +17,10 @@ class MetricWords(NamedTuple):
 
 METRICS = {
     "selection_rate": MetricWords("selection rate", "The share of rows that are selected."),
+    "scoring_rate": MetricWords(
+        "scoring rate", "The share of rows whose score is better than the median of all rows."
+    ),
+    "mean_score": MetricWords("mean score", "The mean of the scores.", is_share=False),
     "true_positive_rate": MetricWords(
         "true positive rate", "The share that is selected, of rows that truly have the outcome."
     ),
@@ -45,22 +51,35 @@ METRICS = {
 def value_text(metric: str, value: float) -> str:
     """Write a metric's value. A small share keeps two digits."""
     if not METRICS[metric].is_share:
-        return f"{value:.3f}"
+        return _number(value, "")
     return f"{100 * value:.2g}%" if 0.0001 <= value < 0.01 else f"{value:.1%}"
 
 
 def difference_text(metric: str, value: float) -> str:
     """Write a difference, of shares in percentage points."""
     if not METRICS[metric].is_share:
-        return f"{value:+.3f}"
+        return _number(value, "+")
     return f"{100 * value:+.{2 if abs(value) < 0.01 else 1}f}"
 
 
-def ratio_text(value: float) -> str:
-    """Write a ratio, never rounding it across four fifths."""
+def _number(value: float, sign: str) -> str:
+    if 0 < abs(value) < 0.001:
+        return f"{value:{sign}.2g}"
+    return f"{value:{sign},.{3 if abs(value) < 10 else 1 if abs(value) < 1000 else 0}f}"
+
+
+def ratio_text(value: float, limit: float = FOUR_FIFTHS) -> str:
+    """Write a ratio, never rounding it up to a `limit` that it is below."""
     if math.isinf(value):
         return "∞"
-    return f"{math.floor(value * 1000) / 1000:.3f}" if 0.795 <= value < 0.8 else f"{value:.2f}"
+    if round(value, 9) < limit <= round(value, 2):
+        return f"{math.floor(value * 1000) / 1000:.3f}"
+    return f"{value:.2f}"
+
+
+def percent_text(share: float) -> str:
+    """Write a share that the user set, such as the confidence."""
+    return f"{100 * share:.6g}%"
 
 
 def interval_text(write: Callable[[float], str], value: float, low: float, high: float) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, ratio
-from skfair_sampling.evaluation._audit.comparisons import _lowest_difference, _lowest_ratio
+from skfair_sampling.evaluation._audit.comparisons import lowest_difference, lowest_ratio
 from skfair_sampling.evaluation._audit.estimates import Estimate
 from skfair_sampling.evaluation._measures.measure import (
     UNDEFINED,
@@ -85,8 +85,8 @@ class Disparity:
         values = self._values[:, :, None]
         first = np.clip(values + stretch * (self._ends(alpha)[..., None] - values), 0, 1)
         if not self._is_ratio:
-            return self._gaps - _lowest_difference(first, _reversed(first))
-        lowest = _lowest_ratio(first, _reversed(first))
+            return self._gaps - lowest_difference(first, _reversed(first))
+        lowest = lowest_ratio(first, _reversed(first))
         return self._gaps - (lowest - 1) / np.maximum(lowest, 1)
 
     def _ends(self, alpha: float) -> FloatArray:

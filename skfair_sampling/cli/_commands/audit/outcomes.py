@@ -1,139 +1,146 @@
 """Read what is audited from the table: true labels, predictions and scores."""
 
 from argparse import Namespace
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skfair_sampling._core.outcomes.classes import check_same_classes
-from skfair_sampling._core.outcomes.names import _stems
+from skfair_sampling._core.outcomes.classes import ScoresError, check_not_amounts
+from skfair_sampling._core.outcomes.names import column_order
 from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells import values as _values
-from skfair_sampling.cli._cells.columns import only
+from skfair_sampling.cli._cells.columns import Column, only
 from skfair_sampling.cli._cells.label_sets import kept_labels, label_frame, label_reader
 from skfair_sampling.cli._formats.source import Source
 from skfair_sampling.cli._terminal.messages import say
-from skfair_sampling.evaluation._audit.subject import Subject, read_subject
 from skfair_sampling.exceptions import InputError
 
 _IF_BLANK = " To leave such rows out, pass --missing exclude."
-_IF_SCORE = " To audit scores, pass them as --score, with --threshold or --top."
 
 
-def read_outcomes(source: Source, options: Namespace) -> tuple[Subject, Any, tuple[Any, Any]]:
-    """Return what the library audits, the class that --pos-label names, and y_true and y_pred."""
-    read = _label_sets if options.labels else _classes
-    y_true, y_pred, labels, known = read(source, options)
-    pos_label = options.pos_label and spellings.typed(options.pos_label, known, "--pos-label")
-    scores, threshold = None, options.threshold and options.threshold[0]
-    if options.score:
-        columns = source.columns("score")
+def read_what(source: Source, pairings: dict[str, list[str]], options: Namespace) -> dict[str, Any]:
+    """Return the arguments of `audit` that say what is audited.
+
+    `pairings` has, for --score and --prediction, the labels that their columns were given to.
+    """
+    if options.labels:
+        y_true, y_pred, known = _label_sets(source, pairings.get("prediction"), options)
+    else:
+        y_true, y_pred, known = _classes(source, options)
+    columns, scores = source.columns("score"), None
+    if columns:
+        allow_missing = options.missing == "exclude"
+        read = [_values.read_scores(column, source.where, allow_missing) for column in columns]
         names = [column.name for column in columns]
-        if options.threshold and len(options.threshold) not in (1, len(names)):
+        known = known or pairings.get("score", names)
+        if "score" in pairings:
+            names = [spellings.typed(text, known, "--score") for text in pairings["score"]]
+        scores = pd.DataFrame(dict(enumerate(own.array(source.table) for own in read)))
+        scores.columns = names
+    counted = [spellings.typed(text, known, "--pos-label") for text in options.pos_label or ()]
+    return {
+        "y_true": y_true,
+        "y_pred": y_pred,
+        "y_score": scores,
+        "threshold": options.threshold,
+        "selection_rate": options.top,
+        "greater_is_better": not options.low_is_better,
+        "pos_label": counted[0] if len(counted) == 1 else counted or None,
+        "metrics": options.metrics
+        and [name.replace("-", "_") for text in options.metrics for name in text.split(",")],
+    }
+
+
+def _classes(source: Source, options: Namespace) -> tuple[Any, Any, list[Any]]:
+    """Return the true and the predicted classes, or None for each, and all that occur."""
+    columns = {o: only(source.columns(o)) for o in ("label", "prediction") if source.found[o]}
+    if not columns:
+        return None, None, []
+    filled = list(columns.values())
+    if options.missing == "exclude":  # a gap is then left to the library
+        filled = list(map(_without_gaps, filled))
+    if_score = " To audit a number, pass it as --score."
+    read = _values.read_classes(
+        filled, options.case, source.where, _IF_BLANK, if_score, allow_unknown="label" in columns
+    )
+    y = {}
+    for (option, column), meaning in zip(columns.items(), read, strict=True):
+        value_of = dict(zip(meaning.column.distinct, meaning.values, strict=True))
+        values = list(map(value_of.get, column.distinct))
+        y[option] = _values.Meaning(column, values).categories(source.table)
+        try:  # the library trusts a categorical column to hold classes
+            check_not_amounts(list(y[option].cat.categories), len(source.table), "")
+        except ScoresError:
             raise InputError(
-                f"--threshold has {len(options.threshold)} values, for the scores {listed(names)}. "
-                "Give one for all, or one for each."
-            )
-        order = [0] if len(names) == 1 else _pair(labels, names, "--score")
-        if len(names) == 1 and pos_label is None and (options.labels or not _is_binary(known)):
-            raise InputError(
-                f"Which of {listed(labels)} is {names[0]!r} a score for? Name it with "
-                "--pos-label, or give --score a column for each."
-            )
-        numbers = [_values.read_scores(columns[i], source.where) for i in order]
-        scores = np.column_stack([meaning.array(source.table) for meaning in numbers])
-        if options.threshold and len(options.threshold) > 1:
-            threshold = [options.threshold[i] for i in order]
-    subject = read_subject(y_true, y_pred, scores, threshold, options.top, pos_label, None)
-    return subject, pos_label, (y_true, y_pred)
+                f"Column {column.name!r} holds {len(y[option].cat.categories):,} different "
+                "numbers, which look like amounts and not like classes. To audit a number, pass "
+                f"--score {spellings.shell_words([column.name])} in place of --{option}. If they "
+                "are codes, give them a letter."
+            ) from None
+    known = dict.fromkeys(value for own in y.values() for value in own.cat.categories)
+    return y.get("label"), y.get("prediction"), list(known)
 
 
-def _is_binary(classes: list[Any]) -> bool:
-    return set(classes) <= {0, 1} or set(classes) <= {-1, 1}
+def _without_gaps(column: Column) -> Column:
+    is_filled = [not is_gap for is_gap in _values.gaps(column)]
+    return replace(column, distinct=list(compress(column.distinct, is_filled)))
 
 
-def _classes(source: Source, options: Namespace) -> tuple[Any, Any, list[Any], list[Any]]:
-    """Return the true and the predicted classes, those that are true, and all that occur."""
-    columns = [only(source.columns(o)) for o in ("label", "prediction") if source.found[o]]
-    read = _values.read_classes(columns, options.case, source.where, _IF_BLANK, _IF_SCORE)
-    y = [meaning.categories(source.table) for meaning in read]
-    true, predicted = (list(own.cat.categories) for own in (y[0], y[-1]))
-    try:
-        check_same_classes(true, predicted)
-    except ValueError as error:
-        could_be_scores = len(predicted) > len(true) and not isinstance(predicted[0], str)
-        raise InputError(f"{error}{_IF_SCORE * could_be_scores}") from None
-    return y[0], y[1] if options.prediction else None, true, list(dict.fromkeys(true + predicted))
-
-
-def _label_sets(source: Source, options: Namespace) -> tuple[Any, Any, list[Any], list[Any]]:
-    """Return the true and the predicted labels as frames with the same columns, and those."""
+def _label_sets(
+    source: Source, pairing: list[str] | None, options: Namespace
+) -> tuple[Any, Any, list[Any]]:
+    """Return the true and the predicted labels as frames, and the labels' names."""
 
     def read(option: str) -> pd.DataFrame:
-        reader = label_reader(source.columns(option), options, source.where, keep_all=True)
-        return reader.read(source.table)
+        columns, flags = source.columns(option), options
+        if options.missing == "exclude" and len(columns) > 1:  # a gap is left to the library
+            gaps = [v for own in columns for v in compress(own.distinct, _values.gaps(own))]
+            unknown = set(map(spellings.key_of, gaps)) - set(map(spellings.key_of, options.absent))
+            flags = Namespace(**vars(options) | {"unknown": [*options.unknown, *unknown]})
+        return label_reader(columns, flags, source.where, keep_all=True).read(source.table)
 
-    frames = [read("labels")]
-    if len(source.found["prediction"]) > 1:
-        predicted = read("prediction")
-        order = _pair(list(frames[0]), list(predicted), "--prediction")
-        frames.append(predicted.iloc[:, order].set_axis(list(frames[0]), axis=1))
-    elif options.prediction:
-        frames.append(read("prediction"))
+    true, predicted = read("labels"), read("prediction") if options.prediction else None
+    if predicted is not None and len(source.found["prediction"]) == 1:
+        true, predicted = _with_the_same_labels(true, predicted, options)
+    elif predicted is not None:
+        if pairing:
+            names = [spellings.typed(text, list(true), "--prediction") for text in pairing]
+            predicted = predicted.set_axis(names, axis=1)
+        if predicted.shape[1] == true.shape[1]:  # so that --ignore takes a label from both
+            order = column_order(list(true), list(predicted), ("--labels", "--prediction"))
+            predicted = predicted.iloc[:, order].set_axis(list(true), axis=1)
+    kept = kept_labels(list(true), options.ignore)
+    if predicted is not None and predicted.shape[1] == true.shape[1]:
+        predicted = predicted.iloc[:, kept]
+    return true.iloc[:, kept], predicted, [true.columns[i] for i in kept]
 
-    # A label is the same one in both, however each spells it.
-    spelled = [str(name) for frame in frames for name in frame]
+
+def _with_the_same_labels(
+    true: pd.DataFrame, predicted: pd.DataFrame, options: Namespace
+) -> list[pd.DataFrame]:
+    """Read the names of both as one column's values, and give both a column for each."""
+    spelled = [str(name) for name in (*true, *predicted)]
     shared = spellings.meanings(spelled, options.case, "--labels with --prediction", are_codes=True)
-    true, predicted = shared[: frames[0].shape[1]], shared[frames[0].shape[1] :]
-    if predicted and set(true).isdisjoint(predicted):
+    ours, theirs = shared[: true.shape[1]], shared[true.shape[1] :]
+    if theirs and set(ours).isdisjoint(theirs):
         raise InputError(
-            f"The labels are {listed(true)}, but the predictions are {listed(predicted)}. "
+            f"The labels are {listed(ours)}, but the predictions are {listed(theirs)}. "
             "Write the labels of both in the same way."
         )
-    every = list(dict.fromkeys(shared))
-    names = [every[i] for i in kept_labels(every, options.ignore)]
-    if unknown := [name for name in names if name not in true]:
+    names = list(dict.fromkeys(shared))
+    if unknown := [names[i] for i in kept_labels(names, options.ignore) if names[i] not in ours]:
         say("warning", f"No row truly has {listed(unknown)}, which --prediction names.")
-    y = [_with_columns(f, own, names) for f, own in zip(frames, (true, predicted), strict=False)]
-    return y[0], y[1] if options.prediction else None, names, names
+    return [_with_columns(true, ours, names), _with_columns(predicted, theirs, names)]
 
 
 def _with_columns(frame: pd.DataFrame, own: list[Any], names: list[Any]) -> pd.DataFrame:
     """Rearrange labels called `own` into the columns `names`."""
-    place = {name: i for i, name in enumerate(names)}
-    moves = sparse.dok_array((len(own), len(names)), dtype=bool)
-    for i, name in enumerate(own):
-        if name in place:
-            moves[i, place[name]] = True
+    places = pd.Index(names, dtype=object).get_indexer(own)
+    moves = sparse.eye_array(len(names), format="csr")[places]
     held = frame.sparse.to_coo() if len(own) else sparse.coo_array((len(frame), 0))
-    return label_frame(held.astype(bool) @ moves.tocsr(), names)
-
-
-def _pair(labels: list[Any], columns: list[str], flag: str) -> list[int]:
-    """Return the column for each label: by name, as p_oak is for oak, or else in order."""
-    if len(columns) != len(labels):
-        raise InputError(
-            f"{flag} names {len(columns)} columns, for the {len(labels)} labels {listed(labels)}. "
-            "Name one for each."
-        )
-    offered = _stems([column.casefold() for column in columns])
-    shortest_first = sorted(range(len(columns)), key=lambda i: len(offered[i]))
-    wanted = _stems([str(label).casefold() for label in labels])
-    named = [next((i for i in shortest_first if stem in offered[i]), -1) for stem in wanted]
-    if sorted(named) == list(range(len(columns))):
-        return named
-    for position, stem in enumerate(wanted):
-        # Numbers prove nothing: the columns may count from 1, and the labels from 0.
-        if stem in offered and stem != offered[position] and stem and not stem.isdigit():
-            raise InputError(
-                f"Only some columns of {flag} are named after a label, so they would be taken "
-                f"in order. But {columns[offered.index(stem)]!r} is not in the place of "
-                f"{labels[position]!r}. List them in the order {listed(labels)}."
-            )
-    say(
-        "note", f"The columns of {flag} are taken in order: {listed(columns)} for {listed(labels)}."
-    )
-    return list(range(len(columns)))
+    return label_frame((held @ moves).minimum(1), names, np.float32)
