@@ -1,4 +1,4 @@
-"""Time the samplers beside another release: python -m benchmarks.releases DATA --against FOLDER.
+"""Time this release beside another release: python -m benchmarks.releases DATA --against FOLDER.
 
 Each release runs in a process of its own, and the two take turns, so that the machine's load
 falls on both alike.
@@ -19,6 +19,7 @@ from scipy import sparse
 import skfair_sampling
 from benchmarks import datasets, harness, solver
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling.evaluation import audit
 
 
 @contextmanager
@@ -117,10 +118,33 @@ def survey(releases, folder, quick):
     harness.show(f"{len(seeds)} seeded problems", rows)
 
 
+def _time_audit(n_rows):
+    """Audit three attributes and their intersection, with a verdict if the release gives one."""
+    rng = np.random.default_rng(0)
+    values = {"sex": 2, "race": 5, "age": 4}
+    features = {name: rng.integers(k, size=n_rows) for name, k in values.items()}
+
+    def work(y, predicted):
+        result = audit(y, predicted, sensitive_features=features, intersections=True)
+        assert result.findings
+        if hasattr(result, "check"):
+            result.check(min_disparate_impact=0.8, max_equalized_odds=0.1)
+
+    return harness.cpu_seconds(work, *rng.integers(2, size=(2, n_rows)))
+
+
+def audits(releases, folder, quick):
+    n_rows, n_trials = (10**4, 1) if quick else (10**6, 5)
+    trials = [[call(_time_audit, n_rows) for call in releases.values()] for _ in range(n_trials)]
+    seconds = np.min(trials, axis=0)
+    row = dict(zip(releases, seconds, strict=True)) | {"ratio": seconds[1] / seconds[0]}
+    harness.show(f"Seconds of an audit of {n_rows:,} rows, best of {n_trials}", [row])
+
+
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--against", type=Path, required=True, help="the other release's source")
-    arguments, parts = harness.choose(parser, [wide, long, survey])
+    arguments, parts = harness.choose(parser, [audits, wide, long, survey])
     with (
         process_with(arguments.against / "skfair_sampling") as other,
         process_with(Path(skfair_sampling.__file__).parent) as ours,

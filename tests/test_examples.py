@@ -27,11 +27,21 @@ def test_patients(example):
     patient, train, test = (example[name] for name in ("patient", "train", "test"))
     assert len(set(patient[test]) - set(patient[train])) == len(set(patient[test])) == 2000
     found = example["audited"].disparities.query("metric == 'true_positive_rate' and significant")
-    assert set(found["label"]) == {"opacity", "fluid"}
+    assert set(found["label"]) == {"opacity"}
     assert (found["difference"] < 0).all()
     means = example["result"].differences.query("label == 'macro'")
     assert (means["difference"] > 0).all()
-    assert 0 < means["significant"].sum() < len(means)
+    assert not means["significant"].any()
+
+
+def test_lending(example):
+    before, after = (example[name] for name in ("before", "after"))
+    statuses = [own.check(min_disparate_impact=0.8).status for own in (before, after)]
+    assert statuses == ["failed", "inconclusive"]
+    found = after.disparities.set_index("metric")
+    assert found["ratio"]["selection_rate"] >= 0.8
+    assert found["difference_high"]["precision"] < -0.1
+    assert len(example["y_test"]) == 8000
 
 
 def test_label_counts(example):

@@ -19,7 +19,7 @@ from sklearn.base import clone
 
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._fitting import checkpoint_names as _naming
+from skfair_sampling.vision._fitting import checkpoint_names
 
 # The wrapped scikit-learn models warn under any other version of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -98,7 +98,7 @@ def test_a_checkpoint_in_format_version_1_resumes_on_its_own_split(pickled, tmp_
     old = pickled["resnet"]
     assert old.label_names_ is None
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_naming, "version_1_name", lambda *_: "0" * 32)
+    monkeypatch.setattr(checkpoint_names, "version_1_name", lambda *_: "0" * 32)
     save_file(old.weights_, old.weights)
     Path(old.checkpoint).mkdir()
     shutil.copy(STORED / "checkpoint-v1.safetensors", Path(old.checkpoint, f"{0:032}.safetensors"))
@@ -144,7 +144,9 @@ def test_samplers_of_1_1(pickled_1_1, expected_1_1):
     assert_array_equal(limits.result_.label_counts, labels[rows].sum(axis=0))
     assert (len(set(rows // 3)), limits.result_.unlabelled_rows) == (60, 10)
     refitted = clone(limits).fit(X, labels, groups=np.arange(600) // 3)
-    assert refitted.result_.objective_value == pytest.approx(limits.result_.objective_value)
+    # Its costs depend on a random start, which another release may draw otherwise.
+    assert (refitted.result_.status, refitted.result_.unlabelled_rows) == ("optimal", 10)
+    assert len(set(refitted.sample_indices_ // 3)) == 60
     assert_allclose(copies.sample_weights_ @ labels, labels[copies.sample_indices_].sum(axis=0))
     assert_allclose(pickled_1_1["weighted"].sample_weights_[:12], expected_1_1["weighted"])
     assert herding.sample_indices_.tolist() == expected_1_1["herding"]

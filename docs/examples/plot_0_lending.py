@@ -37,20 +37,21 @@ groups = X_test.pop("ethnicity")  # no model below gets it at prediction
 # ---------------------
 
 plain = LogisticRegression().fit(X_train.drop(columns="ethnicity"), y_train)
-print(audit(y_test, plain.predict(X_test), sensitive_features=groups).findings[0])
+before = audit(y_test, plain.predict(X_test), sensitive_features=groups, pos_label=1)
+print(before.check(min_disparate_impact=0.8))
 
 # %%
 # Ask for a ratio
 # ---------------
-# With ``blind=True``, ethnicity is used only in ``fit``, to tune the rule. The target is set a
-# little above four fifths, since the ratio on new applicants will vary around it. The curve shows
-# what each step towards parity costs.
+# With ``blind=True``, ethnicity is used only in ``fit``, to tune the rule. It aims as far
+# above four fifths as it takes for new applicants to meet that. The curve shows what each step
+# towards parity costs.
 
 fair = FairThresholdClassifier(
     LogisticRegression(),
     sensitive_columns="ethnicity",
     fairness="disparate_impact",
-    target=0.85,
+    target=0.8,
     blind=True,
     random_state=0,
 ).fit(X_train, y_train)
@@ -61,9 +62,11 @@ display = TradeOffDisplay.from_estimator(fair)
 # -----------------------------------------------
 
 print(f"Accuracy: from {plain.score(X_test, y_test):.3f} to {fair.score(X_test, y_test):.3f}\n")
-print(audit(y_test, fair.predict(X_test), sensitive_features=groups))
+after = audit(y_test, fair.predict(X_test), sensitive_features=groups, pos_label=1)
+print(after.check(min_disparate_impact=0.8), after, sep="\n\n")
 
 # %%
-# The ratio is met, and the audit shows the price: the groups' error rates still differ. Note also
-# how the rule works. It estimates each applicant's group from the other columns, and the law may
-# treat that as using the group. Ask before you deploy it.
+# The ratio is met, but too narrowly for 8,000 rows to prove it, so the verdict is inconclusive. A
+# lender who must show a pass needs a higher target. The audit also shows the price: the groups'
+# precision differs widely. And the rule estimates each applicant's group from the other columns,
+# which the law may treat as using the group. Ask before you deploy it.

@@ -80,13 +80,12 @@ scores = {name: model.predict_proba(X[test]) for name, model in models.items()}
 # Audit
 # -----
 # ``groups`` makes a patient's scans count as one piece of evidence. The audit finds the flaw for
-# the common findings. For the rare ones there are too few patients to tell.
+# the commonest finding. For the others it says that there are too few patients to tell.
 
 audited = audit(
     y.iloc[test],
     scores["herding"] >= thresholds["herding"],
     sensitive_features={"sex": sex[test]},
-    reference="male",
     groups=patient[test],
 )
 print(*audited.findings, sep="\n")
@@ -102,4 +101,5 @@ result = evaluate(y.iloc[test], scores, threshold=thresholds, groups=patient[tes
 print(result)
 
 # %%
-# Herding leads in every mean, but 2,000 patients prove that for only some of the metrics.
+# Herding leads in every mean, but 2,000 patients are too few to prove that, once all the
+# comparisons are allowed for.

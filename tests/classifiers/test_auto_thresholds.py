@@ -72,6 +72,12 @@ def test_it_beats_the_plain_search_on_new_rows(form, objective):
 
 
 @pytest.mark.filterwarnings("ignore:No validation row is positive")
+def test_a_predict_proba_that_strays_from_0_to_1_is_tuned_as_any_score_is():
+    y, scores = logits(500, 0)
+    strays = 1.2 * expit(scores) - 0.1
+    assert_array_equal(find(y, strays, probabilities=True), find(y, strays))
+
+
 def test_one_label_gains_too():
     new_y, new_scores = logits(20000, 99, [0.05])
     auto, plain = (

@@ -122,7 +122,7 @@ def test_numbered_scores_are_never_guessed(run):
 def test_the_librarys_warnings_speak_of_flags(run, patients):
     patients.assign(tied=patients["oak"] / 2, unit=patients["sex"]).to_csv("a.csv", index=False)
     err = run("audit a.csv --label oak --sensitive sex --score tied --top 0.1 --group unit").err
-    assert "--top=0.1 selects" in err
+    assert "--top 0.1 selects" in err
     assert "--group holds the values of 'sex'" in err
 
 
@@ -199,7 +199,7 @@ def test_rows_with_a_blank_are_left_out_only_on_request(run):
     Path("a.csv").write_text(Path("a.csv").read_text() + "White,NA\n")
     result = run(f"{line} --missing exclude").json
     assert (result["rows"], result["rows_left_out"], result["statistical_parity"]) == (20, 2, 0)
-    assert "2 rows (1 in race and 1 in hired)" in result["notes"][-1]
+    assert "2 rows (1 in race and 1 in hired)" in " ".join(result["notes"])
 
 
 def odd_table():

@@ -22,15 +22,16 @@ def read(path, **options):
 
 def test_the_demo_shows_both_samplers_helping(run):
     lines = run("demo").out.splitlines()
-    before, after, *parity = (
+    before, even, after, *parity = (
         line.split() for line in lines if line.startswith(("   before", "   after"))
     )
+    assert len(set(even[-7:-1])) == 1
     assert float(after[-1]) > float(before[-1])
     assert float(parity[1][-2]) < float(parity[0][-2])
     assert "   Rows off their exact share: 0, status optimal." in lines
-    plain, fair = " ".join(" ".join(lines).split()).split("5. audit")[1].rsplit(" after - ")
-    assert "below four fifths" in plain
-    assert "below four fifths" not in fair
+    plain, fair = " ".join(" ".join(lines).split()).split("5. audit")[1].split(" after: ")
+    assert "before: failed" in plain
+    assert fair.startswith("passed")
 
 
 @pytest.mark.parametrize("command", ["select", "debias", "split", "audit"])
@@ -111,7 +112,7 @@ def test_audit_equals_fairlearn(run, people):
     assert list(labels["groups"][0]) == ["group", "class", "size", "base_rate"]
 
 
-def test_audit_fails_past_a_threshold_and_when_undefined(run, people):
+def test_audit_fails_past_a_limit_and_does_not_pass_one_group(run, people):
     assert (
         run(f"{AUDIT} --max-statistical-parity 0.9 --min-disparate-impact 0.1 --json").json[
             "failed"
@@ -119,11 +120,11 @@ def test_audit_fails_past_a_threshold_and_when_undefined(run, people):
         == []
     )
     assert (
-        "outside --min-disparate-impact"
+        "failed: --min-disparate-impact 0.8 by sex"
         in run(f"{AUDIT} --unprivileged male --min-disparate-impact 0.8", 1).err
     )
     people.assign(sex="x").to_csv("people.csv", index=False)
-    assert run(f"{AUDIT} --max-statistical-parity 1 --json", 1).json["statistical_parity"] is None
+    assert run(f"{AUDIT} --max-statistical-parity 1 --json", 4).json["statistical_parity"] is None
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ def test_a_variant_gives_the_clean_result(run, people, variant):
     for command in COMMANDS:
         clean = repr(outcome(run, command, "people.csv"))
         if (command, variant) == ("audit", "upper-case header"):
-            clean = clean.replace("sex", "SEX")  # findings spell a column as the file does
+            # Findings spell a column as the file does.
+            clean = clean.replace("sex", "SEX").replace("hired", "HIRED")
         assert repr(outcome(run, command, "variant.csv")) == clean
 
 

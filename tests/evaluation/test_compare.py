@@ -33,7 +33,7 @@ from skfair_sampling import (
     PerLabelThresholdClassifier,
 )
 from skfair_sampling.evaluation import compare, fairest_within
-from skfair_sampling.evaluation._comparing import function as _compare
+from skfair_sampling.evaluation._comparing import function
 from skfair_sampling.evaluation._comparing.intervals import interval
 from skfair_sampling.exceptions import InputError, UntunedThresholdWarning
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
@@ -129,10 +129,10 @@ def test_a_failure_is_reported_by_name(hiring):
 
 
 def test_only_long_runs_show_progress(hiring, capsys, monkeypatch):
-    monkeypatch.setattr(_compare, "_QUIET_SECONDS", 1e9)
+    monkeypatch.setattr(function, "_QUIET_SECONDS", 1e9)
     compare(models(), *hiring)
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(_compare, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(function, "_QUIET_SECONDS", 0)
     compare(models(), *hiring)
     assert "10/10" in capsys.readouterr().err
 

@@ -147,7 +147,7 @@ def test_a_pipeline_routes_the_features(tags):
 def test_features_that_a_pipeline_drops_are_not_lost_in_silence(tags):
     X, y = tags
     pipeline = make_pipeline(HerdingSampler(60), KNeighborsClassifier())
-    with pytest.warns(UserWarning, match="features"):
+    with pytest.raises(ValueError, match="did not pass features"):
         pipeline.fit(X, y, herdingsampler__features=X)
 
 

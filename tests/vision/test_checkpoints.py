@@ -13,7 +13,7 @@ from skfair_sampling import DEMVSampler, FairerCoverageSampler, herding
 from skfair_sampling.vision import ResNet50Classifier, _classifier
 from skfair_sampling.vision._fine_tuning import epochs as _epochs
 from skfair_sampling.vision._fine_tuning.tuner import FineTuner
-from skfair_sampling.vision._fitting import checkpoint_names as _naming
+from skfair_sampling.vision._fitting import checkpoint_names
 from skfair_sampling.vision._fitting import fine_tuned as _fine_tuned
 from skfair_sampling.vision._fitting import steps as _steps
 from skfair_sampling.vision._network.backend import import_keras
@@ -166,7 +166,9 @@ def names(tmp_path, monkeypatch):
     """The names of FITS in versions 1 and 2."""
 
     def stop_with_names(model, data, seed):
-        raise InterruptedError(_naming.version_1_name(model, data), _naming._name(model, data))
+        raise InterruptedError(
+            checkpoint_names.version_1_name(model, data), checkpoint_names._name(model, data)
+        )
 
     monkeypatch.setattr(_fine_tuned, "find_checkpoint", stop_with_names)
     monkeypatch.setattr(_classifier, "fit_frozen", _fine_tuned.fit_fine_tuned)

@@ -10,14 +10,14 @@ import pytest
 
 from skfair_sampling import vision
 from skfair_sampling._core import extras
-from skfair_sampling.vision._network import backend as _backend
+from skfair_sampling.vision._network import backend
 
 
 @pytest.fixture
 def installed(monkeypatch):
     """The only modules that can be found."""
     names = set()
-    for module in (_backend, extras):
+    for module in (backend, extras):
         monkeypatch.setattr(module, "find_spec", lambda name: name in names or None)
     return names
 
@@ -38,8 +38,8 @@ def test_keras_gets_a_back_end_that_is_installed(
     monkeypatch.setenv("KERAS_HOME", str(tmp_path))
     monkeypatch.delenv("KERAS_BACKEND", raising=False)
     monkeypatch.delitem(sys.modules, "keras", raising=False)
-    monkeypatch.setattr(_backend, "import_module", lambda _: os.environ["KERAS_BACKEND"])
-    assert _backend.import_keras() == chosen
+    monkeypatch.setattr(backend, "import_module", lambda _: os.environ["KERAS_BACKEND"])
+    assert backend.import_keras() == chosen
     assert "KERAS_BACKEND" not in os.environ
 
 

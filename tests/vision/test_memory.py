@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.vision import _digests, resnet50_features
-from skfair_sampling.vision._network import backbone as _backbone
+from skfair_sampling.vision._network import backbone
 from skfair_sampling.vision._network.backend import import_keras
 from skfair_sampling.vision._network.cache import Cache
 from skfair_sampling.vision._reading.images import Reader
@@ -41,8 +41,8 @@ def features(small, tmp_path, monkeypatch):
         def predict(self, batches, n_rows, report):
             return np.concatenate(list(batches)).mean(axis=(1, 2, 3))[:, None].repeat(32, axis=1)
 
-    monkeypatch.setattr(_backbone, "Network", Mean)
-    monkeypatch.setattr(_backbone.Backbone, "_shared", {})
+    monkeypatch.setattr(backbone, "Network", Mean)
+    monkeypatch.setattr(backbone.Backbone, "_shared", {})
     fixed = {"image_size": 16, "weights": small().weights, "memory": tmp_path / "features"}
     return lambda X, **options: resnet50_features(X, **fixed | options)
 
@@ -59,7 +59,8 @@ def test_the_cache_changes_no_result(frozen, colours):
     for _ in ("cold", "warm"):
         cached = frozen(flips=True).fit(*colours)
         assert_allclose(cached.history_["loss"], plain.history_["loss"], rtol=1e-4)
-        assert_allclose(cached.predict_proba(colours[0]), plain.predict_proba(colours[0]), 1e-4)
+        chances = cached.predict_proba(colours[0]), plain.predict_proba(colours[0])
+        assert_allclose(*chances, rtol=1e-4, atol=1e-7)  # float32 cannot tell less from 1
 
 
 @pytest.mark.parametrize("settled", [False, True])
@@ -134,14 +135,14 @@ def test_a_folder_that_cannot_be_written_warns_once(features, colours, tmp_path)
 
 
 def test_workers_take_the_same_rounds_in_orders_of_their_own(monkeypatch):
-    alone = _backbone._rounds(np.arange(1000), 16)
+    alone = backbone._rounds(np.arange(1000), 16)
     assert_array_equal(np.concatenate(alone), np.arange(1000))
     monkeypatch.setattr("multiprocessing.parent_process", object)
     orders = []
     for pid in (1, 2):
         with monkeypatch.context() as patch:
             patch.setattr(os, "getpid", lambda pid=pid: pid)
-            orders.append([part.tolist() for part in _backbone._rounds(np.arange(1000), 16)])
+            orders.append([part.tolist() for part in backbone._rounds(np.arange(1000), 16)])
     assert orders[0] != orders[1]
     assert sorted(orders[0]) == sorted(orders[1]) == [part.tolist() for part in alone]
 

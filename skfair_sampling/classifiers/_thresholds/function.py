@@ -96,7 +96,7 @@ def tune_thresholds(
     >>> scores = rng.beta(1, 4, size=1000)
     >>> y = rng.random(1000) < scores
     >>> tune_thresholds(y, scores).round(2)
-    array([0.21])
+    array([0.22])
     >>> tune_thresholds(y, scores, objective="recall", target=0.9).round(2)
     array([0.08])
     """

@@ -113,8 +113,8 @@ def find_thresholds(
     if known is not None:
         counted = counted & known
     lowest, highest = _score_ranges(scores, counted)
-    if probabilities is None:
-        probabilities = bool(lowest.min() >= 0 and highest.max() <= 1)
+    are_shares = bool(lowest.min() >= 0 and highest.max() <= 1)
+    probabilities = are_shares if probabilities is None else probabilities
     candidates = _candidates(thresholds, probabilities)
 
     def rows_of(label: int | np.integer) -> LabelRows:
@@ -132,7 +132,9 @@ def find_thresholds(
     if isinstance(thresholds, str) and thresholds == "auto" and target is None and tuned.any():
         can_borrow = highest > lowest + _NOISE * np.abs(highest)
         tuned |= can_borrow if learnt is None else can_borrow & learnt
-        found[tuned] = expected_best(map(rows_of, np.flatnonzero(tuned)), objective, probabilities)
+        # A predict_proba that strays from 0 to 1, as a regression's does, has no logits.
+        has_logits = probabilities and are_shares
+        found[tuned] = expected_best(map(rows_of, np.flatnonzero(tuned)), objective, has_logits)
     else:
         for label in np.flatnonzero(tuned):
             found[label], choice = _search(

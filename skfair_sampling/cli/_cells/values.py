@@ -35,7 +35,8 @@ class Meaning:
     def categories(self, table: Any) -> pd.Series:
         """Read a table's rows. The library takes ordered categories to be spelled as meant."""
         codes, known = factorize(np.fromiter(self.values, object))
-        codes = np.where([value is None for value in self.values], -1, codes.astype(int))
+        is_missing = [value is None or value != value for value in self.values]
+        codes = np.where(is_missing, -1, codes.astype(int))
         rows = codes[places(table[self.column.position], self.column.distinct)]
         names = pd.Index([value for value in known if value is not None], dtype=object)
         return pd.Series(
@@ -99,7 +100,7 @@ def read_classes(
     return _read_together(columns, case)
 
 
-def read_related(column: Column, case: str | None, where: Where) -> Meaning:
+def read_id_column(column: Column, case: str | None, where: Where) -> Meaning:
     """Read the ids that mark related rows."""
     _check_filled(column, "id", "with an id of its own if need be.", where, False)
     return _read_together([column], case)[0]

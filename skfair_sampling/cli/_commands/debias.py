@@ -3,8 +3,8 @@
 from argparse import Namespace
 from functools import partial
 
-from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Columns, Readers, Where, only
+from skfair_sampling.cli._cells.values import group_frame, read_classes, read_sensitive
 from skfair_sampling.cli._commands.resample import resample, seed_of
 from skfair_sampling.cli._terminal.output import present, save_report
 from skfair_sampling.demv import DEMVSampler
@@ -28,6 +28,6 @@ def _interpret(options: Namespace, columns: Columns, where: Where) -> Readers:
     label, sensitive = only(columns("label")), columns("sensitive")
     if any(column.position == label.position for column in sensitive):
         raise InputError(f"{label.name!r} is both --label and --sensitive. Make it one of them.")
-    (classes,) = _values.read_classes([label], options.case, where)
-    groups = _values.read_sensitive(sensitive, options.case)
-    return {"y": classes.categories, "sensitive_features": partial(_values.group_frame, groups)}
+    (classes,) = read_classes([label], options.case, where)
+    groups = read_sensitive(sensitive, options.case)
+    return {"y": classes.categories, "sensitive_features": partial(group_frame, groups)}

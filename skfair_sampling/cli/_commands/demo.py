@@ -22,6 +22,11 @@ from skfair_sampling.metrics import macro_f1, make_fairness_scorer
 from skfair_sampling.model_selection import stratified_split
 
 _LABELS = [f"label {name}" for name in "ABCDEF"]
+_SUBSETS: dict[str, dict[str, Any]] = {
+    "before: at random": {"random_share": 1.0},
+    "after: even counts": {},
+    "after: rare lifted": {"objective": "proportional", "random_share": 0.7},
+}
 _DRAWS = 5  # one draw of 300 rows is too noisy to compare
 
 
@@ -71,16 +76,13 @@ def _multi_label_model(seed: int = 0, **params: Any) -> PerLabelThresholdClassif
 def _coverage(X: Any, y: Any, train: Any, test: Any) -> None:
     print(f"\n2. FairerCoverageSampler in a Pipeline: train on 300 of {len(train):,} rows\n")
     _row("", [*_LABELS, "macro F1"])
-    for name, share in (("before: at random", 1.0), ("after: fairer", 0.0)):
+    for name, options in _SUBSETS.items():
         models = [
-            _multi_label_model(seed, random_share=share).fit(X[train], y[train])
-            for seed in range(_DRAWS)
+            _multi_label_model(seed, **options).fit(X[train], y[train]) for seed in range(_DRAWS)
         ]
         score = np.mean([macro_f1(y[test], model.predict(X[test])) for model in models])
-        result = models[0].estimator_["sampler"].result_
-        _row(name, [*result.label_counts, f"{score:.3f}"])
-    print(f"\n   Unfairness {result.unfairness}, status {result.status}, gap {result.gap:.0%}.")
-    print(f"   Macro F1 is the mean of {_DRAWS} draws.")
+        _row(name, [*models[0].estimator_["sampler"].result_.label_counts, f"{score:.3f}"])
+    print(f"\n   Macro F1 is the mean of {_DRAWS} draws. Even counts do not always train best.")
 
 
 def _search(X: Any, y: Any) -> None:
@@ -118,8 +120,8 @@ def _decide_and_audit(X: Any, y: Any) -> None:
     fair = FairThresholdClassifier(LogisticRegression(), 0, random_state=0)
     for name, model in (("before", LogisticRegression()), ("after", fair)):
         hired = model.fit(X[train], y[train]).predict(X[test])
-        result = audit(y[test], hired, sensitive_features={"sex": sex[test]}, reference="male")
-        print(f"\n   {name}")
+        result = audit(y[test], hired, sensitive_features={"sex": sex[test]}, pos_label=1)
+        print(f"\n   {name}: {result.check(min_disparate_impact=0.8).status} the four-fifths limit")
         for finding in result.findings:
             print(textwrap.fill(finding, 88, initial_indent="   - ", subsequent_indent="     "))
     print("\n   Where base rates differ, equal selection rates cost equal error rates.")

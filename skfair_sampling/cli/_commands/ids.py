@@ -14,11 +14,11 @@ from scipy import sparse
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.inputs.related import read_related
 from skfair_sampling._core.wording import listed
-from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Column, Where, only
 from skfair_sampling.cli._cells.label_sets import label_frame
 from skfair_sampling.cli._cells.names import find_all, has_all
 from skfair_sampling.cli._cells.spellings import key_of, shell_words, typed
+from skfair_sampling.cli._cells.values import Meaning, gaps, read_id_column, read_sensitive
 from skfair_sampling.cli._formats.source import Source
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection import related_rows
@@ -66,7 +66,7 @@ def _read_ids(
     """
     ids = _without_gaps(column)
     if not may_be_blank and None in ids:
-        _values.read_related(column, options.case, where)  # which says where, and what to do
+        read_id_column(column, options.case, where)  # which says where, and what to do
     if pattern is not None:
         ids = [None if v is None else _find(pattern, v, column, where) for v in ids]
     if may_be_blank and options.case != "keep" and (words := [v for v in ids if v in _NO_ID]):
@@ -77,7 +77,7 @@ def _read_ids(
         )
     # Unless --case has settled them, two spellings of an id are left to the library.
     found = replace(column, distinct=ids, unknown=())
-    (meaning,) = _values.read_sensitive([found], options.case or "keep")
+    (meaning,) = read_sensitive([found], options.case or "keep")
     series = replace(meaning, column=column).categories(table)
     # The library would take 007 for 7, and refuse ab beside AB.
     return series.cat.codes.where(series.notna()) if options.case == "keep" else series
@@ -95,7 +95,7 @@ def _find(pattern: re.Pattern[str], cell: Any, column: Column, where: Where) -> 
 
 
 def _without_gaps(column: Column) -> list[Any]:
-    cells = zip(column.distinct, _values.gaps(column), strict=True)
+    cells = zip(column.distinct, gaps(column), strict=True)
     return [None if is_gap else cell for cell, is_gap in cells]
 
 
@@ -128,7 +128,7 @@ def part_keys(column: Column) -> list[Any]:
     return list(map(key_of, _without_gaps(column)))
 
 
-def rows_to_resample(column: Column, options: Namespace) -> _values.Meaning | None:
+def rows_to_resample(column: Column, options: Namespace) -> Meaning | None:
     """Mark the parts that --part names. Return None if the column has only one, and it is not."""
     keys = part_keys(column)
     names = sorted(
@@ -144,7 +144,7 @@ def rows_to_resample(column: Column, options: Namespace) -> _values.Meaning | No
             f"{shell_words([example])}, and the others are passed through. --part takes several."
         )
     wanted = [key_of(typed(name, names, "--part")) for name in options.part]
-    return _values.Meaning(column, [key in wanted for key in keys])
+    return Meaning(column, [key in wanted for key in keys])
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class Samples:
     def as_source(self, shared: Collection[str], case: str | None) -> Source:
         """Return one row of each sample, whose rows must agree in the `shared` options' columns."""
         for option in sorted(shared):
-            for meaning in _values.read_sensitive(self.rows.columns(option), case or "merge"):
+            for meaning in read_sensitive(self.rows.columns(option), case or "merge"):
                 codes = meaning.categories(self.rows.table).cat.codes.to_numpy()
                 self.value_of_each(codes.astype(int) + 1, meaning.column.name)
         return self.rows.only_rows(self.first_rows)

@@ -8,9 +8,9 @@ import numpy as np
 
 from skfair_sampling._report.text import text_of
 from skfair_sampling.cli._cells import spellings
-from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Columns, Readers, Where, only
 from skfair_sampling.cli._cells.label_sets import label_reader
+from skfair_sampling.cli._cells.values import group_frame, read_flags, read_scores, read_sensitive
 from skfair_sampling.cli._commands.ids import read_groups, report_title
 from skfair_sampling.cli._commands.resample import resample, seed_of
 from skfair_sampling.cli._terminal.output import present, save_report
@@ -102,10 +102,10 @@ def _interpret(sampler: Any, options: Namespace, columns: Columns, where: Where)
     if options.group or options.group_pattern:
         readers["groups"] = partial(read_groups, columns("group"), options=options, where=where)
     if options.sensitive:
-        groups = _values.read_sensitive(columns("sensitive"), options.case)
-        readers["sensitive_features"] = partial(_values.group_frame, groups)
+        groups = read_sensitive(columns("sensitive"), options.case)
+        readers["sensitive_features"] = partial(group_frame, groups)
     if options.priority:
-        readers["priority"] = _values.read_scores(only(columns("priority")), where).array
+        readers["priority"] = read_scores(only(columns("priority")), where).array
     if options.keep:
-        readers["keep"] = _values.read_flags(only(columns("keep")), where).array
+        readers["keep"] = read_flags(only(columns("keep")), where).array
     return readers

@@ -14,10 +14,10 @@ from skfair_sampling._core.files import atomic
 from skfair_sampling._core.inputs.parameters import check_number
 from skfair_sampling._core.inputs.related import naming_rows
 from skfair_sampling._core.wording import listed
-from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import only
 from skfair_sampling.cli._cells.label_sets import label_reader
 from skfair_sampling.cli._cells.spellings import key_of
+from skfair_sampling.cli._cells.values import Meaning, group_frame, read_sensitive
 from skfair_sampling.cli._commands.ids import (
     Samples,
     part_column,
@@ -133,8 +133,8 @@ def _arguments(
         columns = source.columns("group")
         arguments["groups"] = read_groups(columns, source.table, options, source.where)
     if options.sensitive:
-        sensitive = _values.read_sensitive(source.columns("sensitive"), options.case)
-        arguments["sensitive_features"] = _values.group_frame(sensitive, source.table)
+        sensitive = read_sensitive(source.columns("sensitive"), options.case)
+        arguments["sensitive_features"] = group_frame(sensitive, source.table)
     return arguments
 
 
@@ -150,7 +150,7 @@ def _fixed(source: Source, names: list[Any]) -> IntArray:
                 f"{listed(names)}. Give a size for each part that the file has, and name them in "
                 "that order with --names."
             )
-    return _values.Meaning(column, [number_of[key] for key in keys]).array(source.table)
+    return Meaning(column, [number_of[key] for key in keys]).array(source.table)
 
 
 def _label_tables(result: SplitResult, names: list[Any]) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 from skfair_sampling.cli._cells import spellings
-from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.names import find_all
+from skfair_sampling.cli._cells.values import group_frame, read_scores, read_sensitive
 from skfair_sampling.cli._commands.ids import read_groups
 from skfair_sampling.cli._formats.source import Source
 from skfair_sampling.cli._terminal.messages import say
@@ -18,9 +18,9 @@ def read_whom(source: Source, options: Namespace) -> dict[str, Any]:
     names = [column.name for column in columns]
     bins = _bins(options.bins, names)
     meanings = {
-        column.name: _values.read_scores(column, source.where, allow_missing=True)
+        column.name: read_scores(column, source.where, allow_missing=True)
         if column.name in bins
-        else _values.read_sensitive([column], options.case)[0]
+        else read_sensitive([column], options.case)[0]
         for column in columns
     }
     leaves_out = options.missing == "exclude"
@@ -49,14 +49,14 @@ def read_whom(source: Source, options: Namespace) -> dict[str, Any]:
     intersections: bool | str | None = None  # the library's choice, which has each column
     if (options.label or options.labels or options.unprivileged) and len(names) > 1:
         intersections = not options.unprivileged if options.each else "only"
-    factors = _values.read_sensitive(source.columns("within"), options.case)
+    factors = read_sensitive(source.columns("within"), options.case)
     return {
-        "sensitive_features": _values.group_frame(list(meanings.values()), source.table),
+        "sensitive_features": group_frame(list(meanings.values()), source.table),
         "bins": bins,
         "intersections": intersections,
         "reference": {name: values[0] for name, values in references.items()},
         "unprivileged": groups_named(options.unprivileged, "--unprivileged") or None,
-        "within": _values.group_frame(factors, source.table) if factors else None,
+        "within": group_frame(factors, source.table) if factors else None,
         "groups": read_groups(
             source.columns("group"), source.table, options, source.where, leaves_out
         ),

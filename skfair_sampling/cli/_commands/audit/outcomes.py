@@ -13,9 +13,9 @@ from skfair_sampling._core.outcomes.classes import ScoresError, check_not_amount
 from skfair_sampling._core.outcomes.names import column_order
 from skfair_sampling._core.wording import listed
 from skfair_sampling.cli._cells import spellings
-from skfair_sampling.cli._cells import values as _values
 from skfair_sampling.cli._cells.columns import Column, only
 from skfair_sampling.cli._cells.label_sets import kept_labels, label_frame, label_reader
+from skfair_sampling.cli._cells.values import Meaning, gaps, read_classes, read_scores
 from skfair_sampling.cli._formats.source import Source
 from skfair_sampling.cli._terminal.messages import say
 from skfair_sampling.exceptions import InputError
@@ -35,7 +35,7 @@ def read_what(source: Source, pairings: dict[str, list[str]], options: Namespace
     columns, scores = source.columns("score"), None
     if columns:
         allow_missing = options.missing == "exclude"
-        read = [_values.read_scores(column, source.where, allow_missing) for column in columns]
+        read = [read_scores(column, source.where, allow_missing) for column in columns]
         names = [column.name for column in columns]
         known = known or pairings.get("score", names)
         if "score" in pairings:
@@ -65,14 +65,14 @@ def _classes(source: Source, options: Namespace) -> tuple[Any, Any, list[Any]]:
     if options.missing == "exclude":  # a gap is then left to the library
         filled = list(map(_without_gaps, filled))
     if_score = " To audit a number, pass it as --score."
-    read = _values.read_classes(
+    read = read_classes(
         filled, options.case, source.where, _IF_BLANK, if_score, allow_unknown="label" in columns
     )
     y = {}
     for (option, column), meaning in zip(columns.items(), read, strict=True):
         value_of = dict(zip(meaning.column.distinct, meaning.values, strict=True))
         values = list(map(value_of.get, column.distinct))
-        y[option] = _values.Meaning(column, values).categories(source.table)
+        y[option] = Meaning(column, values).categories(source.table)
         try:  # the library trusts a categorical column to hold classes
             check_not_amounts(list(y[option].cat.categories), len(source.table), "")
         except ScoresError:
@@ -87,7 +87,7 @@ def _classes(source: Source, options: Namespace) -> tuple[Any, Any, list[Any]]:
 
 
 def _without_gaps(column: Column) -> Column:
-    is_filled = [not is_gap for is_gap in _values.gaps(column)]
+    is_filled = [not is_gap for is_gap in gaps(column)]
     return replace(column, distinct=list(compress(column.distinct, is_filled)))
 
 
@@ -99,8 +99,10 @@ def _label_sets(
     def read(option: str) -> pd.DataFrame:
         columns, flags = source.columns(option), options
         if options.missing == "exclude" and len(columns) > 1:  # a gap is left to the library
-            gaps = [v for own in columns for v in compress(own.distinct, _values.gaps(own))]
-            unknown = set(map(spellings.key_of, gaps)) - set(map(spellings.key_of, options.absent))
+            blanks = [v for own in columns for v in compress(own.distinct, gaps(own))]
+            unknown = set(map(spellings.key_of, blanks)) - set(
+                map(spellings.key_of, options.absent)
+            )
             flags = Namespace(**vars(options) | {"unknown": [*options.unknown, *unknown]})
         return label_reader(columns, flags, source.where, keep_all=True).read(source.table)
 
