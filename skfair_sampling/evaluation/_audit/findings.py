@@ -100,10 +100,14 @@ class Findings:
         rows = [row for row in self.comparisons if row.significant]
         rows += list(self._between_others(rows))
         rows.sort(key=lambda row: (self._kind(row), -self._least_size(row)))
-        kinds = [list(own)[:most_of_a_kind] for _, own in groupby(rows, self._kind)]
-        sentences = [self._difference(row) for own in kinds for row in own]
-        if n_more := len(rows) - len(sentences):
-            sentences.append(f"The tables have {plural(n_more, 'more difference')} beyond chance.")
+        kinds = [list(own) for _, own in groupby(rows, self._kind)]
+        sentences = [self._difference(row) for own in kinds for row in own[:most_of_a_kind]]
+        if more := [row for own in kinds for row in own[most_of_a_kind or len(own) :]]:
+            nouns = list(dict.fromkeys(METRICS[row.metric].noun for row in more))
+            sentences.append(
+                f"The tables have {plural(len(more), 'more difference')} beyond chance, in the "
+                f"{joined(nouns, len(nouns))}."
+            )
         if (measured := self.measured) is None:
             return sentences
         if measured.n_tests and not self._has_suspect(measured):
