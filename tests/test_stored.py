@@ -121,7 +121,8 @@ def pickled_1_1():
     return pickle.loads((STORED / "objects-1.1.0.pickle").read_bytes())
 
 
-def test_every_class_in_a_pickle_of_1_1_can_grow():
+@pytest.mark.parametrize(("release", "n_classes"), [("1.1.0", 24), ("2.0.0", 35)])
+def test_every_class_in_a_pickle_can_grow(release, n_classes):
     ours = set()
 
     class Recording(pickle.Unpickler):
@@ -131,9 +132,9 @@ def test_every_class_in_a_pickle_of_1_1_can_grow():
                 ours.add(found)
             return found
 
-    with (STORED / "objects-1.1.0.pickle").open("rb") as file:
+    with (STORED / f"objects-{release}.pickle").open("rb") as file:
         Recording(file).load()
-    assert len(ours) == 24
+    assert len(ours) == n_classes
     assert [found for found in ours if not issubclass(found, Stored)] == []
 
 
@@ -235,3 +236,57 @@ def test_a_checkpoint_in_format_version_2_is_found_by_its_name(
     assert {name: values[:5] for name, values in model.history_.items()} == old.history_
     assert_array_equal(model.train_indices_, old.train_indices_)
     assert load_file(path)["adam/0"] == 12
+
+
+@pytest.fixture(scope="module")
+def expected_2_0():
+    return json.loads((STORED / "expected-2.0.0.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def pickled_2_0():
+    return pickle.loads((STORED / "objects-2.0.0.pickle").read_bytes())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("confident", "blind", "classes", "untreated", "unknown labels"),
+        *("thresholds", "to a recall", "tuned", "resampled"),
+    ],
+)
+def test_classifiers_of_2_0(name, pickled_2_0, expected_2_0):
+    model = pickled_2_0[name]
+    assert model.predict(people_with_a_proxy()[:60]).tolist() == expected_2_0[name]
+    assert repr(clone(model)) == repr(model)
+
+
+def test_margins_a_scorer_and_a_frozen_resnet_of_2_0(pickled_2_0, expected_2_0):
+    X, y = people_with_a_proxy(), people()[1]
+    assert_allclose(pickled_2_0["blind"].decision_margin(X[:8]), expected_2_0["margins"], 1e-5)
+    score = pickled_2_0["scorer"](pickled_2_0["resampled"], X, y)
+    assert score == pytest.approx(expected_2_0["scorer"])
+    expected = json.loads((STORED / "expected-model-v3.json").read_text())
+    assert pickled_2_0["resnet"].predict(colours()[0][:8]).tolist() == expected["labels"]
+
+
+def test_samplers_and_splits_of_2_0(pickled_2_0):
+    X, _, labels = people()
+    for name in ("coverage", "herding"):
+        assert len(pickled_2_0[name].sample_indices_) == 50
+        assert len(clone(pickled_2_0[name]).fit(X, labels).sample_indices_) == 50
+    split = pickled_2_0["split"]
+    assert_array_equal(split.label_counts, [2 * labels[rows].sum(axis=0) for rows in split.indices])
+    assert (split.parts[:30] == 1).all()
+    assert [len(test) for _, test in pickled_2_0["folds"].split(X, labels)] == [200] * 3
+
+
+def test_results_of_2_0(pickled_2_0, expected_2_0, tmp_path):
+    verdict = pickled_2_0["audit"].check(min_disparate_impact=0.8)
+    assert verdict.status == pickled_2_0["verdict"].status == expected_2_0["verdict"]
+    assert_allclose(pickled_2_0["evaluation"].scores["low"], expected_2_0["evaluation"])
+    assert_allclose(pickled_2_0["comparison"].summary["mean"], expected_2_0["comparison"])
+    assert pickled_2_0["report"].macro_f1 == pytest.approx(expected_2_0["report"])
+    for name in ("audit", "evaluation", "comparison", "split"):
+        pickled_2_0[name].to_html(tmp_path / name)
+        assert "<table" in (tmp_path / name).read_text()

@@ -95,7 +95,7 @@ def count_kinds(
     """
     group = group.astype(np.intp, copy=False)
     if not sparse.issparse(kinds):
-        counts = np.bincount(N_KINDS * group + kinds, weights, N_KINDS * n_groups)
+        counts: Any = np.bincount(N_KINDS * group + kinds, weights, N_KINDS * n_groups)
         return GroupCounts(counts.reshape(n_groups, N_KINDS).T)
     entries, shape = kinds.tocoo(), (N_KINDS, n_groups, kinds.shape[1])
     cells = np.ravel_multi_index((entries.data, group[entries.row], entries.col), shape)

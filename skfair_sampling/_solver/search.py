@@ -138,7 +138,7 @@ class _Walk:
         self.least_penalties, self.penalties = least[is_plain], 2 * least[is_plain]
         self.weighted = [
             _WeightedLimit(problem, limit, take, certificate.limit_prices[limit], least[limit])
-            for limit in np.flatnonzero(~is_plain)
+            for limit in np.flatnonzero(~is_plain).tolist()
         ]
 
         # What each move costs apart from its columns: infinite while it is not allowed.

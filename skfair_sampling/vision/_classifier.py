@@ -262,7 +262,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
                 weights=outcome.validation.weights,
                 known=outcome.validation.known,
                 groups=relations.codes[outcome.held_out] if len(outcome.held_out) else None,
-                learnt=data.targets.truth[outcome.train].any(axis=0),
+                learnt=np.asarray(data.targets.truth[outcome.train].any(axis=0)),
                 probabilities=True,
             )
         self.classes_ = np.array(range(len(names)) if data.labels.is_matrix else names)

@@ -99,7 +99,8 @@ def check_not_amounts(classes: Sequence[Any], n_rows: int, name: str) -> None:
 def check_not_joined(classes: Sequence[Any], name: str) -> None:
     """Refuse classes that are clearly several labels, as in ``"oak|elm"`` or ``("oak", "elm")``."""
     texts = [value for value in classes if isinstance(value, str)]
-    found, way_to_split = [], ""
+    found: list[Any] = []
+    way_to_split = ""
     if collections := [value for value in classes if isinstance(value, tuple | frozenset)]:
         found, way_to_split = collections, f"pass [set(row) for row in {name}]"
     elif len(texts) > 1 and all(re.fullmatch(r"\[.*\]|\{.*\}", text) for text in texts):

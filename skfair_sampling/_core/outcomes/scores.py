@@ -132,6 +132,7 @@ def read_thresholds(
         The positions among them of those that `scores` holds.
     """
     wanted = [labels[label] for label in counted]
+    values: list[Any]
     if hasattr(threshold, "items"):
         by_label = dict(threshold.items())
         names, given = list(by_label), list(by_label.values())

@@ -152,7 +152,7 @@ def _from_lists(
     if _are_vectors(items, set(lengths.tolist()) - {0}):
         names: list[Any] = list(range(lengths.max()))
         (marks,) = read_marks([items.distinct], where_item, options.absent, options.unknown)
-        labels = np.arange(len(codes)) % len(names)
+        labels: Any = np.arange(len(codes)) % len(names)
         say("note", f"Each cell of {column.name!r} is a vector, of the labels 0 to {names[-1]}.")
     else:
         _check_names(items, options, where_item)

@@ -64,9 +64,12 @@ def read_content(typed: str, format_flag: str | None) -> Content:
         data = _read_all(sys.stdin.buffer, name)
     elif not path.exists():
         raise FileNotFoundError(f"There is no file {typed}. Check the path.")
+    elif path.is_file():
+        with pa.memory_map(str(path)) as mapped:
+            data = mapped.read_buffer()
     else:  # a named pipe cannot be mapped
-        with pa.memory_map(str(path)) if path.is_file() else path.open("rb") as file:
-            data = file.read_buffer() if path.is_file() else _read_all(file, name)
+        with path.open("rb") as file:
+            data = _read_all(file, name)
 
     inner = PurePosixPath((f"input.{format_flag}" if format_flag else path.name).lower())
     if format_flag and not set(inner.suffixes) <= {*_READ, *_PACKED, ".zip"}:

@@ -111,12 +111,17 @@ def _parse(text: str, names: list[str], separator: str, above: int, options: Nam
     """Read the rows of `text`, which has the columns `names`, and `above` lines before it."""
     keys, delimiter = header.numbered(len(names)), separator if separator.isascii() else _STAND_IN
     ragged: list[Any] = []
+
+    def set_aside(record: Any) -> str:
+        ragged.append(record)
+        return "skip"
+
     parsing = pyarrow.csv.ParseOptions(
         delimiter=delimiter,
         quote_char=False if options.no_quoting else '"',
         newlines_in_values=True,
         ignore_empty_lines=False,
-        invalid_row_handler=lambda record: (ragged.append(record), "skip")[1],
+        invalid_row_handler=set_aside,
     )
     try:
         table = pyarrow.csv.read_csv(

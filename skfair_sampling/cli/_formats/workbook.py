@@ -205,8 +205,9 @@ def write(batches: Iterable[Rows], file: BinaryIO) -> None:
                 f"A sheet holds at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. "
                 "Write CSV or Parquet."
             )
-        for column in np.flatnonzero(list(map(pa.types.is_temporal, rows.table.schema.types))):
-            sheet.set_column(column, column, len(_FORMATS[datetime]))  # or Excel shows ####
+        for column, kind in enumerate(rows.table.schema.types):
+            if pa.types.is_temporal(kind):
+                sheet.set_column(column, column, len(_FORMATS[datetime]))  # or Excel shows ####
         for row in [*names, *rows.values()]:
             for column, value in enumerate(row):
                 _write_cell(sheet, (line, column), value, formats)

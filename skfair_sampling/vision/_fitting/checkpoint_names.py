@@ -72,7 +72,7 @@ def _name(model: Any, data: FitData) -> str:
     given = data.given
     named = [parameters, content, data.labels.is_matrix, given.groups, given.sampler_params]
     # These count only where they are in use, so that other fits keep the names that they had.
-    rare = [None if targets.known.all() else targets.known for _, targets in parts]
+    rare: list[Any] = [None if targets.known.all() else targets.known for _, targets in parts]
     rare += [data.validation_weights, given.drawn]
     return digest(named if all(value is None for value in rare) else named + rare)
 

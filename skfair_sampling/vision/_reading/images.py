@@ -154,9 +154,9 @@ def _is_transparency(band: NDArray[Any], is_marked: bool) -> bool:
     A file's mark is not enough, since writers give it to any fourth band, such as a stain.
     Unlike a stain, transparency has its highest value over much of what is visible.
     """
-    n_opaque = np.count_nonzero(band == band.max())
+    n_opaque = int(np.count_nonzero(band == band.max()))
     return n_opaque == band.size or (
-        is_marked and n_opaque >= _OPAQUE_SHARE * np.count_nonzero(band)
+        is_marked and n_opaque >= _OPAQUE_SHARE * int(np.count_nonzero(band))
     )
 
 
