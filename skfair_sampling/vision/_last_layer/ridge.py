@@ -8,7 +8,7 @@ values. A fit that leaves out the rows R gives them the scores
 So all rows can be trained on, and all can choose the penalty and the thresholds.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -148,7 +148,7 @@ class _Regression:
         return cholesky(penalised.T, lower=True, overwrite_a=True, check_finite=False)
 
 
-def _batches(groups: Iterable[IntArray]) -> Iterator[list[IntArray]]:
+def _batches(groups: Sequence[IntArray]) -> Iterator[list[IntArray]]:
     """Yield whole groups, about `_ROWS_AT_ONCE` rows at a time."""
     batch, n_rows = [], 0
     for position, rows in enumerate(groups, start=1):
