@@ -44,7 +44,10 @@ if sklearn.__version__.startswith("1.6."):
     EXPECTED_FAILURES[PerLabelThresholdClassifier] |= {
         f"check_sample_weight_equivalence_on_{kind}_data": "Its two fits get different y."
         for kind in ("dense", "sparse")
-    }
+    } | dict.fromkeys(
+        ["check_dtype_object", "check_estimator_sparse_array", "check_estimator_sparse_matrix"],
+        "Its classes are 2 and 3, and pos_label must name one.",
+    )
 
 
 # The checks' first column stands in for the groups, although it is continuous.

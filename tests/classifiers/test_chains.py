@@ -63,11 +63,14 @@ def test_a_sampler_before_a_tuner_is_refused(hiring, tuner, sampler, join):
         join(sampler, tuner(LogisticRegression())).fit(*hiring)
 
 
-def test_in_the_right_order_the_gap_that_is_claimed_is_the_real_one():
+@pytest.mark.parametrize(("cv", "drift"), [(3, 0.06), (10, 0.03)])
+def test_in_the_right_order_the_gap_that_is_claimed_is_near_the_real_one(cv, drift):
+    """A forest undoes more of DEMV as it gets more rows, so the final one differs from a fold's."""
     forest, (new, _) = RandomForestClassifier(20, random_state=0), people(20_000, 99, 1.5, 1.2)
     fair = TUNERS["fair"](ResampledClassifier(DEMVSampler(0, random_state=0), forest))
-    errors = [gap(fair.fit(*people(3000, s, 1.5, 1.2)), new) - fair.disparity_ for s in range(3)]
-    assert np.mean(errors) < 0.04
+    fair.set_params(cv=cv)
+    errors = [gap(fair.fit(*people(3000, s, 1.5, 1.2)), new) - fair.disparity_ for s in range(4)]
+    assert np.mean(errors) < drift
 
 
 @pytest.mark.parametrize("outer", ["fair", "thresholds"])

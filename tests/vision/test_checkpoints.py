@@ -125,7 +125,7 @@ def test_a_frozen_fit_resumes_from_its_features(frozen, colours, tmp_path, monke
 def test_a_resumed_model_checks_the_bit_depth_as_an_unbroken_one_does(quick, colours, tmp_path):
     model = quick(checkpoint=tmp_path).fit(*colours).fit(*colours)
     with pytest.raises(ValueError, match="nearly black"):
-        model.predict(colours[0] * np.uint16(16))
+        model.predict(colours[0].astype(np.uint16) * 16)
 
 
 def test_a_damaged_checkpoint_is_named(quick, colours, tmp_path):

@@ -282,7 +282,7 @@ def test_unknown_labels_are_not_taken_for_absent(request, mode, colours):
 
 def test_images_of_12_bits_in_16_are_not_read_as_black(frozen, colours):
     X, y = colours
-    twelve, sixteen = X * np.uint16(16), X * np.uint16(257)
+    twelve, sixteen = X.astype(np.uint16) * 16, X.astype(np.uint16) * 257
     expected = frozen().fit(X, y)
     fits = partial(frozen().fit, y=y), lambda X_val: frozen().fit(X, y, X_val=X_val, y_val=y)
     for call in (*fits, expected.predict, resnet50_features):

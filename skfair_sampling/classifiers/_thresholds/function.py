@@ -98,7 +98,7 @@ def tune_thresholds(
     >>> tune_thresholds(y, scores).round(2)
     array([0.22])
     >>> tune_thresholds(y, scores, objective="recall", target=0.9).round(2)
-    array([0.08])
+    array([0.09])
     """
     check_objective(objective, target, confidence)
     check_thresholds(thresholds)

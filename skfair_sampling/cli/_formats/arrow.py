@@ -98,7 +98,7 @@ def read_feather(content: Content, wanted: Wanted, options: Namespace) -> Rows:
             table = feather.read_table(pa.BufferReader(content.data))
         except pa.ArrowInvalid:
             table = pa.ipc.open_stream(content.data).read_all()
-        check_size(table.nbytes, content.name)
+        check_size(table.get_total_buffer_size(), content.name)
         index = range_index(table.schema, len(table))
         schema = with_index(workable(table.schema, len(table.to_batches()) > 1), index)
         columns = [
