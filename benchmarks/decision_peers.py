@@ -14,6 +14,7 @@ from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import Pipeline
 
 from benchmarks import datasets, demv_models
 
@@ -77,6 +78,12 @@ class Shared(ClassifierMixin, BaseEstimator):
         self.model_ = fit(self.model, X, y, key)
         self.classes_ = self.model_.classes_
         return self
+
+    @property
+    def coef_(self):
+        """A linear model's coefficients, by which a blind rule chooses its model of the groups."""
+        model = self.model_[-1] if isinstance(self.model_, Pipeline) else self.model_
+        return model.coef_
 
     def predict(self, X):
         """Predict with the model."""
