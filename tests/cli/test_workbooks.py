@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from python_calamine import CalamineWorkbook
 
 KEEP_ALL = "--label y --sensitive g --strength 0 --force"
 SPLIT = "split a.xlsx --labels tag --group patient --folds 2 --json"
@@ -190,7 +191,8 @@ def test_a_name_like_an_escape_code_stays_as_it_was(run):
     Path("tiles.csv").write_text("file,tag\n" + "tile_x1024_y2048.png,oak\nb.png,elm\n" * 2)
     run("split tiles.csv --labels tag --folds 2 -o out.xlsx")
     assert written()[1][0] == "tile_x1024_y2048.png"
-    assert pd.read_excel("out.xlsx", engine="calamine")["file"][0] == "tile_x1024_y2048.png"
+    sheet = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+    assert sheet.to_python()[1][0] == "tile_x1024_y2048.png"
 
 
 @pytest.mark.parametrize("cell", ["x" * 40_000, "a_x1024_x2048_"], ids=["long", "codes"])

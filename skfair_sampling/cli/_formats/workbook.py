@@ -14,7 +14,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pyarrow as pa
 import xlsxwriter
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from skfair_sampling._core.wording import listed, suggest
@@ -96,7 +102,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: Wanted, options: Namespace) ->
             )
     else:
         chosen = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    grids = {title: grid for title in chosen if (grid := _grid(book.get_sheet_by_name(title)))}
+    grids = {title: grid for title in chosen if (grid := _grid(book, title))}
     fitting = [t for t in grids if any(has_all(wanted, row) for row in _head(grids[t], options))]
     if len(fitting) == 1 and len(grids) > 1 and not options.no_header:
         say(
@@ -115,10 +121,15 @@ def _choose_sheet(book: CalamineWorkbook, wanted: Wanted, options: Namespace) ->
     return grids.popitem()
 
 
-def _grid(sheet: Any) -> Grid:
+def _grid(book: CalamineWorkbook, title: str) -> Grid:
     """Read a sheet. Merged cells all get their value, but a title does not fill its row."""
-    grid = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in .ods, where `read` refuses the blanks that they leave
+        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+    grid: Grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in merged:
         if top < len(grid) and left < len(grid[0]):
             is_title = right > left and grid[top].count("") == len(grid[top]) - 1
             for row in [] if is_title else grid[top : bottom + 1]:
