@@ -27,10 +27,11 @@ def test_patients(example):
     patient, train, test = (example[name] for name in ("patient", "train", "test"))
     assert len(set(patient[test]) - set(patient[train])) == len(set(patient[test])) == 2000
     found = example["audited"].disparities.query("metric == 'true_positive_rate' and significant")
-    assert set(found["label"]) == {"opacity"}
+    assert set(found["label"]) == {"opacity", "fluid"}
     assert (found["difference"] < 0).all()
     means = example["result"].differences.query("label == 'macro'")
-    assert (means["difference"] > 0).all()
+    lead = means.set_index("metric")["difference"]
+    assert min(lead["average_precision"], lead["f1"]) > 0 > lead["recall"]
     assert not means["significant"].any()
 
 

@@ -80,7 +80,7 @@ scores = {name: model.predict_proba(X[test]) for name, model in models.items()}
 # Audit
 # -----
 # ``groups`` makes a patient's scans count as one piece of evidence. The audit finds the flaw for
-# the commonest finding. For the others it says that there are too few patients to tell.
+# the two commonest findings. For the others it says that there are too few patients to tell.
 
 audited = audit(
     y.iloc[test],
@@ -101,5 +101,5 @@ result = evaluate(y.iloc[test], scores, threshold=thresholds, groups=patient[tes
 print(result)
 
 # %%
-# Herding leads in every mean, but 2,000 patients are too few to prove that, once all the
-# comparisons are allowed for.
+# Herding leads in mean average precision and F1, and trails in recall. But 2,000 patients are too
+# few to prove a difference in any mean, once all the comparisons are allowed for.

@@ -32,7 +32,6 @@ HOLDERS = 32  # places on the shortlist for kinds that add to the round's column
 OVERLAP = 0.5  # the part of a unit's own cost that a good partner is expected to cancel
 JITTER = 0.3  # noise in that guess, so that shortlists vary
 ANY_PARTNER = 0.2  # the chance that a round trades with a random part, not the likeliest
-VARIANCE_POWER = 0.75  # 1 would weigh errors as a chi-square test does, and 0 all alike
 GROWTH = 0.2  # of a typical wrong count's weight, in a round that gains nothing
 SIZE_WEIGHT = 1e5  # for single rows, sizes come before counts, whose weights start below 1
 TOLERANCE = 1e-13  # relative: smaller changes in cost are rounding
@@ -100,9 +99,11 @@ class _Search:
         low, high = problem.targets
         self.middle = (np.maximum(low, problem.reachable * problem.can_reach_all) + high) / 2
 
-        # An error weighs less where chance would make more of it.
-        variance = problem.amounts.power(2).T @ problem.supply
-        weights = np.maximum(variance, 1) ** -VARIANCE_POWER
+        # An error weighs less where chance would make more of it: by the variance to the power
+        # 3/4, where a chi-square test has 1. Square roots round alike on every processor, and
+        # NumPy's powers do not, which would give a seed another split on another machine.
+        spread = np.sqrt(np.maximum(problem.amounts.power(2).T @ problem.supply, 1))
+        weights = 1 / (spread * np.sqrt(spread))
         self.weights = np.tile(weights, (n_parts, 1))
         # Light weights grow faster for their size, so that common labels get their turn.
         self.growth = GROWTH * np.sqrt(weights * np.median(weights))

@@ -1,6 +1,9 @@
 import itertools
 import math
+import os
 import pickle
+import subprocess
+import sys
 import warnings
 from fractions import Fraction
 
@@ -416,3 +419,25 @@ def test_one_column_may_have_unknown_rows_too():
     split = stratified_split(y, (0.8, 0.2), random_state=0)
     assert split.label_counts.tolist() == [[48, 8], [12, 2]]
     assert [np.isnan(y[rows]).sum() for rows in split.indices] == [24, 6]
+
+
+def test_a_seed_gives_the_same_split_without_the_vector_instructions_of_this_processor():
+    program = """
+import numpy as np
+from skfair_sampling.model_selection import stratified_split
+
+rng = np.random.default_rng(0)
+for n_labels in (6, 30, 60):
+    y = rng.random((4000, n_labels)) < 0.4 / np.arange(1, n_labels + 1)
+    related = {"groups": rng.integers(1500, size=4000), "sensitive_features": y[::-1, 0]}
+    print(stratified_split(y, (0.6, 0.15, 0.25), random_state=0, **related).parts.tolist())
+"""
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    fast, plain = (
+        subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"NPY_DISABLE_CPU_FEATURES": disabled}
+        )
+        for disabled in ("", " ".join(found))
+    )
+    assert fast.count(b"\n") == 3
+    assert fast == plain
