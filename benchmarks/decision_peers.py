@@ -14,9 +14,9 @@ from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.pipeline import Pipeline
 
 from benchmarks import datasets, demv_models
+from skfair_sampling._core.estimators import unwrap
 
 LIMITS = (0.0, 0.02, 0.05, 0.1)
 OXONFAIR_FINEST = 0.01  # near 0 it can only give every row the same decision
@@ -82,7 +82,7 @@ class Shared(ClassifierMixin, BaseEstimator):
     @property
     def coef_(self):
         """A linear model's coefficients, by which a blind rule chooses its model of the groups."""
-        model = self.model_[-1] if isinstance(self.model_, Pipeline) else self.model_
+        _, model = unwrap(self.model_)
         return model.coef_
 
     def predict(self, X):
