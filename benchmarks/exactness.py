@@ -11,7 +11,7 @@ from scipy import sparse
 
 from benchmarks import limits_oracle, oracles, peers
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling._core.sampling.cells import Cells
+from skfair_sampling._core.cells import Cells
 
 
 def check(seed):

@@ -11,6 +11,7 @@ release = skfair_sampling.__version__
 author = project_copyright = "The skfair_sampling developers"
 
 extensions = [
+    "matplotlib.sphinxext.plot_directive",
     "myst_parser",
     "numpydoc",
     "sphinx.ext.autodoc",
@@ -23,6 +24,10 @@ myst_heading_anchors = 3
 default_role = "literal"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+plot_formats = [("png", 110)]
+plot_html_show_formats = plot_html_show_source_link = False
+plot_rcparams = {"figure.figsize": (7, 3.5), "figure.constrained_layout.use": True}
+plot_apply_rcparams = True
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
     "gallery_dirs": "gallery",

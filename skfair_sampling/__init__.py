@@ -65,5 +65,12 @@ def __getattr__(name: str) -> object:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
+def _restore(public_name: str, *arguments: object) -> object:
+    """Make an empty object of the class "package:Name". Pickles name this function: keep it."""
+    package, name = public_name.split(":")
+    cls = getattr(import_module(package), name)
+    return cls.__new__(cls, *arguments)
+
+
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import skfair_sampling
-from skfair_sampling._core import extras
+from skfair_sampling._core import messages
 
 ROOT = Path(__file__).parents[1]
 
@@ -46,9 +46,9 @@ stratified_split([["a"], ["a", "b"]] * 2, (0.5, 0.5))
 
 @pytest.mark.parametrize("extra", ["plot", "cli", "dask", "keras"])
 def test_a_missing_extra_gives_the_install_command(extra, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(messages, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match=re.escape(f'pip install ".[{extra}]"')):
-        extras.require(extra, "This")
+        messages.require(extra, "This")
 
 
 def test_lower_bounds_and_versions_agree():

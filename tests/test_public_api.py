@@ -56,7 +56,7 @@ def public_surface():
         yield name + signature(item)
         yield from members(name, item) if inspect.isclass(item) else ()
     for item in [*OURS.values(), *RETURNED]:
-        yield f"pickled as {item.__module__} {item.__name__}"
+        yield f"pickled as {item.__module__.partition('._')[0]} {item.__name__}"
     for command, parser in COMMANDS.items():
         for action in parser._actions[1:]:
             flags = " ".join(action.option_strings) or action.dest
@@ -132,6 +132,11 @@ def test_every_released_flag_is_there_with_its_default():
 @pytest.mark.parametrize("name", [name for name in OURS if ".exceptions." not in name])
 def test_every_public_name_has_an_example(name):
     assert ">>> " in OURS[name].__doc__
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_the_source_of_every_public_name_can_be_shown(name):
+    assert OURS[name].__name__ in inspect.getsource(OURS[name])
 
 
 if __name__ == "__main__":

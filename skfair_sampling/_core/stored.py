@@ -1,6 +1,7 @@
 """Keep the pickles of earlier releases opening after a class has grown or moved."""
 
 import copy
+import copyreg
 import dataclasses
 import inspect
 import sys
@@ -8,6 +9,8 @@ from collections.abc import Iterable
 from functools import partial
 from types import ModuleType
 from typing import Any, ClassVar
+
+from skfair_sampling import _restore
 
 
 class Stored:
@@ -53,11 +56,21 @@ def publish(package: str, *parts: type, formerly: Iterable[str] = ()) -> None:
     """
     home = sys.modules[package]
     for item in [*(getattr(home, name) for name in home.__all__), *parts]:
-        if "._" in item.__module__:
-            item.__module__ = package
+        if not item.__module__.startswith("skfair_sampling"):
+            continue  # another library's
+        if isinstance(item, type):
+            copyreg.pickle(item, partial(_reduce, f"{package}:{item.__name__}"))
+        else:
+            item.__module__ = package  # pickle has no other way to name a function
     for name in formerly:
         stand_in = sys.modules[f"{package}.{name}"] = ModuleType(f"{package}.{name}")
         vars(stand_in)["__getattr__"] = partial(_published, home)
+
+
+def _reduce(public_name: str, instance: Any) -> tuple[Any, ...]:
+    """Describe an object as pickle would, but give its class by its public name."""
+    _, (_, *arguments), *state = instance.__reduce_ex__(2)
+    return _restore, (public_name, *arguments), *state
 
 
 def _published(home: ModuleType, name: str) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from skfair_sampling._core.extras import require
+from skfair_sampling._core.messages import require
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._report.text import text_of
 from skfair_sampling.exceptions import InputError

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skfair_sampling import __version__
-from skfair_sampling._core.extras import require
 from skfair_sampling._core.files import PathLike, atomic
+from skfair_sampling._core.messages import require
 from skfair_sampling._report.glossary import meaning_of
 from skfair_sampling._report.text import text_of
 

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.wording import argument
+from skfair_sampling._core.parameters import check_number
 
 StoppedBy = Literal["work_limit", "time_limit", "precision", "solver_error"]
 
@@ -32,9 +31,9 @@ class Budget:
     _last_report: float = -math.inf
 
     def __post_init__(self) -> None:
-        check_number(argument("work_limit"), self.work_limit, 0)
+        check_number("work_limit", self.work_limit, 0)
         if self.time_limit is not None and self.time_limit != math.inf:
-            check_number(argument("time_limit"), self.time_limit, 0)
+            check_number("time_limit", self.time_limit, 0)
 
     @property
     def spent(self) -> Literal["work_limit", "time_limit"]:

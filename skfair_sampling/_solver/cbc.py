@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.messages import warn
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.program import Program
 from skfair_sampling.exceptions import SolverWarning

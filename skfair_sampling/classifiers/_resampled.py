@@ -4,21 +4,21 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
-from skfair_sampling._core.inputs.containers import (
+from skfair_sampling._core.containers import (
     as_table,
     check_rows,
     check_target,
     count_columns,
+    given_names,
 )
-from skfair_sampling._core.inputs.frames import given_names
-from skfair_sampling._core.outcomes.labels import (
+from skfair_sampling._core.labels import (
     Labels,
     check_plausible,
     is_label_lists,
     read_labels,
 )
-from skfair_sampling._core.outcomes.models import learnt_labels
-from skfair_sampling._core.sampling.pipelines import check_no_tuner
+from skfair_sampling._core.sampler import check_no_tuner
+from skfair_sampling._core.scores import learnt_labels
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.fit_arguments import (
     asks_for,

@@ -13,7 +13,7 @@ from importlib import import_module
 
 from skfair_sampling.cli._flags.checks import check_flags, flags_by_argument, warn_of_repeats
 from skfair_sampling.cli._flags.parser import make_parser
-from skfair_sampling.cli._terminal.messages import say, until_closed
+from skfair_sampling.cli._terminal.messages import in_flags, say, until_closed
 from skfair_sampling.exceptions import InputError, WorkLimitError
 
 _BAD_INPUT = 2
@@ -43,11 +43,12 @@ def main(arguments: list[str] | None = None) -> int:
     """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     options = make_parser().parse_args(arguments, Namespace(arguments=arguments))
+    options.flags, options.name_row = flags_by_argument(options), "row {}".format
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: say("warning", message)
+        warnings.showwarning = lambda message, *_, **__: say("warning", in_flags(message, options))
         try:
             with _stopping_cleanly():
                 return _run(options)
@@ -57,21 +58,19 @@ def main(arguments: list[str] | None = None) -> int:
         except Exception as error:
             if getattr(options, "debug", False):
                 traceback.print_exc()
-            return _explain(error)
+            return _explain(error, options)
 
 
 def _run(options: Namespace) -> int:
     if options.command != "demo":
-        from skfair_sampling._core.extras import require
+        from skfair_sampling._core.messages import require
 
         check_flags(options)
         require("cli", f"skfair-sampling {options.command}")
         if options.report:
             require("plot", "--report")
-    from skfair_sampling._core.wording import speaking_of_flags
-
     status = 0
-    with until_closed(), speaking_of_flags(flags_by_argument(options)):
+    with until_closed():
         status = import_module(f"skfair_sampling.cli._commands.{options.command}").run(options)
     warn_of_repeats(options)
     return status
@@ -98,12 +97,12 @@ def _stopping_cleanly() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _explain(error: Exception) -> int:
+def _explain(error: Exception, options: Namespace) -> int:
     """Print one message, and return the exit status."""
     if isinstance(error, MemoryError):
         say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
     elif isinstance(error, InputError | WorkLimitError | OSError | ImportError):
-        say("error", error)
+        say("error", in_flags(error, options))
     else:
         say(
             "internal error",

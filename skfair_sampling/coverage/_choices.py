@@ -9,13 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, total_by
-from skfair_sampling._core.inputs.parameters import is_int
-from skfair_sampling._core.wording import argument, setting
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.problem import ChoiceProblem, Limits
 from skfair_sampling._solver.row_costs import keep_most
 from skfair_sampling._solver.solve import Solution
-from skfair_sampling.coverage._count_limits import as_by_label, in_short, unlabelled_share
+from skfair_sampling.coverage._count_limits import in_short, unlabelled_share
 from skfair_sampling.coverage._pools import Pools
 from skfair_sampling.coverage._related import FlowNetwork, RelatedCells
 from skfair_sampling.coverage._sizes import share_of
@@ -91,8 +90,9 @@ class Choices:
                     for t in np.flatnonzero(missed)
                 ]
                 raise InfeasibleCoverageError(
-                    f"{argument(name)} cannot be met: {in_short(found)}. Loosen it for those "
-                    f"labels, {as_by_label()} or as a share of each label's rows."
+                    f"`{name}` cannot be met: {in_short(found)}. Loosen it for those labels,",
+                    in_python="as a dict by label or as a share of each label's rows.",
+                    on_command_line="as LABEL=N or as a share of each label's rows.",
                 )
         if np.all(pools.widths == 1):  # a class is one pool, so this is just a tighter range
             classes = pools.targets.indices
@@ -119,7 +119,7 @@ class Choices:
         fewest, most = blank @ self.low, self._reach(sparse.csr_array(blank[:, None]))[0]
         if not fewest <= wanted <= most:
             raise InfeasibleCoverageError(
-                f"{setting('unlabelled', unlabelled)} asks for {wanted:,} rows with no label, but "
+                f"`unlabelled={unlabelled!r}` asks for {wanted:,} rows with no label, but "
                 f"only from {fewest:,} to {most:,} can be chosen. Give a number in that range."
             )
         self.limits &= Limits.on(blank, wanted, wanted)
@@ -146,18 +146,18 @@ class Choices:
         every_pool = sparse.csr_array(np.ones((len(self.low), 1)))
         fewest, most = int(self.low.sum()), int(self._reach(every_pool)[0])
         if k > most:
-            name = argument("max_count")
+            name = "`max_count`"
             if self.network is not None:
-                name = f"{argument('max_per_group')}, with any {name},"
+                name = f"`max_per_group`, with any {name},"
             raise InfeasibleCoverageError(
-                f"{setting('k', k)} cannot be met: {name} allows at most {most:,} rows. Lower "
-                f"{argument('k')}, or loosen it."
+                f"`k={k!r}` cannot be met: {name} allows at most {most:,} rows. Lower "
+                f"`k`, or loosen it."
             )
         if k < fewest:
             raise InfeasibleCoverageError(
-                f"{setting('k', k)} cannot be met: {argument('min_count')}, with any kept rows, "
-                f"takes at least {fewest:,} rows. Raise {argument('k')}, or set "
-                f"{setting('k', 'min')}."
+                f"`k={k!r}` cannot be met: `min_count`, with any kept rows, "
+                f"takes at least {fewest:,} rows. Raise `k`, or set "
+                f"`k='min'`."
             )
 
     def best(
@@ -191,12 +191,12 @@ class Choices:
         if solution.status == "infeasible":
             other_k = ""
             if k is not None:
-                other_k = f", or change {argument('k')} ({setting('k', 'min')} finds the fewest)"
+                other_k = ", or change `k` (`k='min'` finds the fewest)"
             raise InfeasibleCoverageError(
                 f"No {rows} meet all the limits together. {nearest} Loosen a limit{other_k}."
             )
         raise WorkLimitError(
-            f"The search reached its {argument(self.budget.spent)} before it found {rows} that "
+            f"The search reached its `{self.budget.spent}` before it found {rows} that "
             f"meet all the limits, or ruled them out. {nearest} Raise it, or loosen a limit."
         )
 
@@ -291,10 +291,10 @@ class Choices:
             what, *sides = self._names[limit]
             is_over = totals[limit] > limits.high[limit]
             wanted = (limits.high if is_over else limits.low)[limit]
-            name = argument(sides[int(is_over)])
+            name = f"`{sides[int(is_over)]}`"
             found.append(f"{totals[limit]:,.0f} {what} ({name} is {wanted:,.0f})" if name else what)
         if self.network is not None and (not found or len(self.network.missed_limits(quotas))):
-            found.append(f"more related rows than {argument('max_per_group')} allows")
+            found.append("more related rows than `max_per_group` allows")
         return in_short(found)
 
 

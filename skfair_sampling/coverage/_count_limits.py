@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.inputs.parameters import is_int, is_real
-from skfair_sampling._core.wording import argument, listed, suggest, way_out
+from skfair_sampling._core.messages import listed, suggest
+from skfair_sampling._core.parameters import is_int, is_real
 from skfair_sampling.coverage._pools import Pools
 from skfair_sampling.coverage._sizes import share_of
 from skfair_sampling.exceptions import InfeasibleCoverageError, InputError
@@ -23,9 +23,10 @@ def check_count(name: str, value: Any, max_copies: int) -> None:
         if not (limit >= 0 if is_int(limit) else is_real(limit) and 0 <= limit <= max_copies):
             where = f" for {label!r}" if limit is not value else ""
             raise InputError(
-                f"{argument(name)} must be a number of rows (an int of at least 0), a share of a "
-                f"label's rows (a float from 0.0 to {max_copies:.1f}), or "
-                f"{way_out('a dict of those by label', 'either as LABEL=N')}; got {limit!r}{where}."
+                f"`{name}` must be a number of rows (an int of at least 0), a share of a "
+                f"label's rows (a float from 0.0 to {max_copies:.1f}), or",
+                in_python=f"a dict of those by label; got {limit!r}{where}.",
+                on_command_line=f"either as LABEL=N; got {limit!r}{where}.",
             )
 
 
@@ -35,7 +36,7 @@ def check_unlabelled(value: Any) -> None:
         value >= 0 if is_int(value) else is_real(value) and 0 <= value <= 1
     ):
         raise InputError(
-            f"{argument('unlabelled')} must be a number of rows (an int of at least 0) or a share "
+            f"`unlabelled` must be a number of rows (an int of at least 0) or a share "
             f"of the chosen rows (a float from 0.0 to 1.0); got {value!r}."
         )
 
@@ -49,8 +50,7 @@ def count_limits(pools: Pools, min_count: Any, max_count: Any) -> tuple[FloatArr
     if len(crossed):
         found = [f"{pools.name(t)!r} ({low[t]:,.0f} and {high[t]:,.0f})" for t in crossed]
         raise InfeasibleCoverageError(
-            f"{argument('min_count')} is above {argument('max_count')} for {in_short(found)}. "
-            "Loosen one of them."
+            f"`min_count` is above `max_count` for {in_short(found)}. Loosen one of them."
         )
     return low, high
 
@@ -58,11 +58,6 @@ def count_limits(pools: Pools, min_count: Any, max_count: Any) -> tuple[FloatArr
 def unlabelled_share(share: float) -> Fraction:
     """Return a share with a denominator small enough for the solver's whole numbers."""
     return share_of(share, 1).limit_denominator(1000)
-
-
-def as_by_label() -> str:
-    """Say how a user gives a limit for single labels."""
-    return way_out("as a dict by label", "as LABEL=N")
 
 
 def in_short(phrases: list[str], most: int = 8) -> str:
@@ -80,8 +75,7 @@ def _by_label(name: str, value: Any, pools: Pools) -> dict[int, Any]:
     for label in limits:
         if label not in known:
             raise InputError(
-                f"{argument(name)} names {label!r}, which is no label of y. "
-                f"{suggest(label, labels)}"
+                f"`{name}` names {label!r}, which is no label of y. {suggest(label, labels)}"
             )
     return {position: limits[label] for position, label in enumerate(labels) if label in limits}
 
@@ -119,6 +113,8 @@ def _refuse_absent(pools: Pools, least: dict[int, Any]) -> None:
         without = [cells.groups[g] for g in np.setdiff1d(range(len(cells.groups)), held)]
         where = f" in some sensitive group ({names[0]!r} has none in {listed(without)})"
     raise InfeasibleCoverageError(
-        f"{argument('min_count')} cannot be met: {listed(names)} can reach 0 rows{where}. Give it "
-        f"for the other labels only, {as_by_label()}, or as a share."
+        f"`min_count` cannot be met: {listed(names)} can reach 0 rows{where}. Give it "
+        "for the other labels only,",
+        in_python="as a dict by label, or as a share.",
+        on_command_line="as LABEL=N, or as a share.",
     )

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.sampling.cells import count_cells
-from skfair_sampling._core.sampling.draw import draw_rows
+from skfair_sampling._core.cells import count_cells, draw_rows
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._overlap import Family, solve_cover
 from skfair_sampling.coverage._plan import MAX_LABELS, Request, plan_coverage

@@ -9,10 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.parameters import is_int
-from skfair_sampling._core.sampling.cells import Cells
-from skfair_sampling._core.sampling.draw import proportional_quotas, random_quotas
-from skfair_sampling._core.wording import argument, setting
+from skfair_sampling._core.cells import Cells, proportional_quotas, random_quotas
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.problem import cheapest
 from skfair_sampling._solver.proportional import Proportional
@@ -114,8 +112,8 @@ class _Planner:
         k = resolve_k(self.request.k, self.n_rows, self.request.max_copies)
         if self.pools.kept.sum() > k:
             raise InputError(
-                f"{argument('keep')} marks {self.pools.kept.sum()} rows, but only "
-                f"{setting('k', k)} are chosen, those included. Raise {argument('k')}, or "
+                f"`keep` marks {self.pools.kept.sum()} rows, but only "
+                f"`k={k!r}` are chosen, those included. Raise `k`, or "
                 "keep fewer."
             )
         self._open(k, every_row=k > self.n_rows)
@@ -137,8 +135,7 @@ class _Planner:
             self.choices.limit_rows(self.n_rows)
         if not solution.value:
             raise InputError(
-                f"{setting('k', 'min')} would choose no row, since {argument('min_count')} asks "
-                "for none. Raise it."
+                "`k='min'` would choose no row, since `min_count` asks for none. Raise it."
             )
         solution = self._grow_random_share(solution)
         if bound <= self.n_rows:

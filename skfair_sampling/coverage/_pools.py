@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, IntArray, total_by
-from skfair_sampling._core.inputs.factorize import factorize_array
-from skfair_sampling._core.sampling.cells import Cells
+from skfair_sampling._core.cells import Cells
+from skfair_sampling._core.factorize import factorize_array
 
 
 @dataclass(frozen=True)

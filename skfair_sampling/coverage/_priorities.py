@@ -9,8 +9,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import safe_sparse_dot
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
-from skfair_sampling._core.inputs.containers import check_rows
-from skfair_sampling._core.sampling.cells import count_cells
+from skfair_sampling._core.cells import count_cells
+from skfair_sampling._core.containers import check_rows
 from skfair_sampling.coverage._unit_rows import unit_rows
 
 _POOL = 2048

@@ -13,9 +13,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, total_by
-from skfair_sampling._core.inputs.related import Related
-from skfair_sampling._core.sampling.cells import Cells
-from skfair_sampling._core.wording import argument, setting
+from skfair_sampling._core.cells import Cells
+from skfair_sampling._core.related import Related
 from skfair_sampling._solver.problem import Limits
 from skfair_sampling.coverage._count_limits import in_short
 from skfair_sampling.coverage._pools import Pools
@@ -68,13 +67,13 @@ class FlowNetwork:
             found = [
                 f"{used[g]:,} of {cells.related.names[g]!r}" for g in np.flatnonzero(used > most)
             ]
-            cause, advice = f"{argument('keep')} marks", "keep fewer"
+            cause, advice = "`keep` marks", "keep fewer"
             if every_row:
-                cause = f"{argument('k')} is above the number of rows, so it takes"
-                advice = f"lower {argument('k')}"
+                cause = "`k` is above the number of rows, so it takes"
+                advice = "lower `k`"
             raise InfeasibleCoverageError(
-                f"{setting('max_per_group', most)} cannot be met: {cause} {in_short(found)}. "
-                f"Raise {argument('max_per_group')}, or {advice}."
+                f"`max_per_group={most!r}` cannot be met: {cause} {in_short(found)}. "
+                f"Raise `max_per_group`, or {advice}."
             )
         self.allowance = most - used
         keys, self.edge_of_row = np.unique(

@@ -7,8 +7,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._core.inputs.parameters import is_int
-from skfair_sampling._core.wording import argument
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling._report.glossary import meaning_of
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
 from skfair_sampling._report.page import Figure, Section, cell_text, write_report
@@ -112,7 +111,7 @@ def _proof(result: Any) -> str:
         f"{100 * result.gap:.2g}%."
     )
     if result.stopped_by in ("work_limit", "time_limit"):
-        text += f" A larger {argument(result.stopped_by)} may narrow that."
+        text += f" A larger {result.stopped_by} may narrow that."
     return text
 
 

@@ -9,14 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.inputs.containers import as_array, count_rows, has_rows, read_numbers
-from skfair_sampling._core.inputs.parameters import check_choice, check_number, is_int, make_rng
-from skfair_sampling._core.inputs.related import Related, read_related
-from skfair_sampling._core.inputs.sensitive import find_columns
-from skfair_sampling._core.sampling.cells import Cells, count_cells
-from skfair_sampling._core.sampling.sampler import CellSampler
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import argument, listed, setting, way_out
+from skfair_sampling._core.cells import Cells, count_cells
+from skfair_sampling._core.containers import as_array, count_rows, has_rows, read_numbers
+from skfair_sampling._core.messages import listed, warn
+from skfair_sampling._core.parameters import check_choice, check_number, is_int, make_rng
+from skfair_sampling._core.related import Related, read_related
+from skfair_sampling._core.sampler import CellSampler
+from skfair_sampling._core.sensitive import find_columns
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._count_limits import check_count, check_unlabelled
 from skfair_sampling.coverage._plan import MAX_SETS, OBJECTIVES, Coverage, Request, plan_coverage
@@ -246,27 +245,26 @@ class FairerCoverageSampler(CellSampler):
         return self._run(X, y, sensitive_features, resample=True, **per_row)
 
     def _check_parameters(self) -> None:
-        check_number(argument("max_copies"), self.max_copies, 1, integer=True)
+        check_number("max_copies", self.max_copies, 1, integer=True)
         check_k(self.k, self.max_copies)
         check_s(self.s)
         check_count("min_count", self.min_count, self.max_copies)
         check_count("max_count", self.max_count, self.max_copies)
         check_unlabelled(self.unlabelled)
         if self.max_per_group is not None:
-            check_number(argument("max_per_group"), self.max_per_group, 1, integer=True)
+            check_number("max_per_group", self.max_per_group, 1, integer=True)
         if is_min(self.k) and self.min_count is None:
             raise InputError(
-                f"{setting('k', 'min')} finds the fewest rows that meet {argument('min_count')}, "
-                "so set that too."
+                "`k='min'` finds the fewest rows that meet `min_count`, so set that too."
             )
         if is_min(self.k) and not is_int(self.s) and not isinstance(self.s, str) and self.s:
             raise InputError(
-                f"{setting('s', self.s)} is a place in a range that depends on the number of rows, "
-                f"which {setting('k', 'min')} leaves open. Give {argument('s')} as a number of "
+                f"`s={self.s!r}` is a place in a range that depends on the number of rows, "
+                f"which `k='min'` leaves open. Give `s` as a number of "
                 "labels, or leave it out."
             )
         check_choice("objective", self.objective, OBJECTIVES)
-        check_number(argument("random_share"), self.random_share, 0, 1)
+        check_number("random_share", self.random_share, 0, 1)
         Budget(self.work_limit, self.time_limit, self.verbose)
         if self.priority is not None and not callable(self.priority):
             raise InputTypeError(
@@ -349,10 +347,11 @@ class FairerCoverageSampler(CellSampler):
     ) -> tuple[Any, Any]:
         if self.max_per_group is not None:
             raise InputError(
-                f"{argument('max_per_group')} does not work on "
-                f"{way_out('Dask collections', 'a folder')}, where related rows may be in any "
-                "partition. Leave it out, or "
-                f"{way_out('compute the data', 'join the files')} first."
+                "`max_per_group` does not work on",
+                in_python="Dask collections, where related rows may be in any partition. Leave "
+                "it out, or compute the data first.",
+                on_command_line="a folder, where related rows may be in any file. Leave it out, "
+                "or join the files first.",
             )
         return super()._run_on_dask(X, y, sensitive_features, per_row)
 
@@ -375,12 +374,9 @@ class FairerCoverageSampler(CellSampler):
         self.result_ = replace(plan.result, settings=settings)
         _warn_of_empty_pairs(cells)
         if plan.uncovered:
-            advice = f"a {argument('min_count')} for them"
+            advice = "a `min_count` for them"
             if self.objective == "unfairness" and not is_min(self.k):
-                advice += (
-                    f", a higher {argument('s')}, a higher {argument('k')} or "
-                    f"{setting('objective', 'proportional')}"
-                )
+                advice += ", a higher `s`, a higher `k` or `objective='proportional'`"
             warn(
                 f"The {self.k_} chosen rows hold no example of {len(plan.uncovered)} of the "
                 f"labels: {listed(plan.uncovered)}. Try {advice}.",

@@ -4,8 +4,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from skfair_sampling._core.inputs.parameters import is_int, is_real
-from skfair_sampling._core.wording import argument, setting
+from skfair_sampling._core.parameters import is_int, is_real
 from skfair_sampling.exceptions import InfeasibleCoverageError, InputError
 
 
@@ -26,8 +25,8 @@ def check_k(k: Any, max_copies: int | None = None) -> None:
     """
     if is_int(k) and k == 1:
         raise InputError(
-            f"The int {setting('k', 1)} would choose a single row, which is rarely meant. Write "
-            f"{setting('k', 1.0)} for all the rows."
+            "The int `k=1` would choose a single row, which is rarely meant. Write "
+            "`k=1.0` for all the rows."
         )
     if k >= 1 if is_int(k) else is_real(k) and 0 < k <= (max_copies or 1):
         return
@@ -35,25 +34,23 @@ def check_k(k: Any, max_copies: int | None = None) -> None:
     if max_copies is not None:
         if is_min(k):
             return
-        most = f"{argument('max_copies')}, {max_copies:.1f}"
+        most = f"`max_copies`, {max_copies:.1f}"
         shares = f", a share of them (a float above 0 and at most {most}) or 'min'"
-    raise InputError(
-        f"{argument('k')} must be a number of rows (an int of at least 2){shares}; got {k!r}."
-    )
+    raise InputError(f"`k` must be a number of rows (an int of at least 2){shares}; got {k!r}.")
 
 
 def check_s(s: Any) -> None:
     """Refuse an s that no data could make right."""
     if is_int(s) and s == 1:
         raise InputError(
-            f"The int {setting('s', 1)} asks for one label in total, which is rarely meant. Write "
-            f"{setting('s', 1.0)} for the most labels that the rows can carry, or "
-            f"{setting('s', 0)} for no minimum."
+            "The int `s=1` asks for one label in total, which is rarely meant. Write "
+            "`s=1.0` for the most labels that the rows can carry, or "
+            "`s=0` for no minimum."
         )
     is_auto = isinstance(s, str) and s == "auto"
     if not (is_auto or (s >= 0 if is_int(s) else is_real(s) and 0 <= s <= 1)):
         raise InputError(
-            f"{argument('s')} must be 'auto', a number of labels (an int of at least 0) or a place "
+            f"`s` must be 'auto', a number of labels (an int of at least 0) or a place "
             f"in their feasible range (a float from 0.0 to 1.0); got {s!r}."
         )
 
@@ -65,10 +62,10 @@ def resolve_k(k: Any, n_rows: int, max_copies: int | None = None) -> int:
     copies = int(max_copies or 1)
     if k > n_rows * copies:
         copied = f", {copies} times over" if copies > 1 else ""
-        more_copies = f" raise {argument('max_copies')}," if max_copies else ""
+        more_copies = " raise `max_copies`," if max_copies else ""
         raise InputError(
-            f"{setting('k', int(k))} is more than the {n_rows} rows there are{copied}. Lower "
-            f"{argument('k')},{more_copies} or give it as a share such as 0.5, which also fits "
+            f"`k={int(k)}` is more than the {n_rows} rows there are{copied}. Lower "
+            f"`k`,{more_copies} or give it as a share such as 0.5, which also fits "
             "every cross-validation fold."
         )
     return int(k)
@@ -80,8 +77,8 @@ def resolve_s(s: Any, k: int, low: int, high: int) -> int:
         return low + math.ceil(share_of(s, high - low))
     if s > high:
         raise InfeasibleCoverageError(
-            f"{setting('s', int(s))} is more than {k} rows can carry: the range is {low} to {high} "
-            f"labels. Lower it, raise {argument('k')}, or give {argument('s')} as a float from "
+            f"`s={int(s)}` is more than {k} rows can carry: the range is {low} to {high} "
+            f"labels. Lower it, raise `k`, or give `s` as a float from "
             "0.0 to 1.0, which is always feasible."
         )
     return int(s)

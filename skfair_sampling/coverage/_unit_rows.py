@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
-from skfair_sampling._core.inputs.containers import as_array
+from skfair_sampling._core.containers import as_array
 from skfair_sampling.exceptions import InputError
 
 

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, ratio
-from skfair_sampling._core.outcomes.classes import check_same_classes
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.names import match_labels
-from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
+from skfair_sampling._core.labels import check_same_classes, read_labels
+from skfair_sampling._core.predictions import Outcomes, match_labels, read_outcomes
 from skfair_sampling._core.stored import Stored
 
 

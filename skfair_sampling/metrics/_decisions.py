@@ -8,11 +8,10 @@ import numpy as np
 from sklearn import get_config
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.inputs.containers import take_rows
-from skfair_sampling._core.outcomes.classes import positive_class
-from skfair_sampling._core.outcomes.models import final_estimator, scores_of, select_class
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import setting
+from skfair_sampling._core.containers import take_rows
+from skfair_sampling._core.labels import positive_class
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.scores import final_estimator, scores_of, select_class
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
@@ -42,7 +41,7 @@ def top_thresholds(
     one_row = weights.max() / weights.sum()
     if abs(worst - selection_rate) > max(SHARE_TOLERANCE * selection_rate, one_row):
         warn(
-            f"{setting('selection_rate', selection_rate)} selects {worst:.1%} of the rows"
+            f"`selection_rate={selection_rate!r}` selects {worst:.1%} of the rows"
             f"{' for one label' * (len(scores) > 1)}, because equal scores get equal decisions. "
             "Use finer scores, or a share that falls between two of them.",
             UserWarning,

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skfair_sampling._core.arrays import FloatArray, ratio
-from skfair_sampling._core.outcomes.classes import positive_class
+from skfair_sampling._core.labels import positive_class
+from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.rates import compare_groups
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import listed
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._table import Table
 

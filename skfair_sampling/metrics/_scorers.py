@@ -8,20 +8,19 @@ import numpy as np
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
 from skfair_sampling._core.borrowed import ScorerInternals
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import count_rows, read_weights
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.inputs.sensitive import (
+from skfair_sampling._core.containers import check_index_order, count_rows, read_weights
+from skfair_sampling._core.messages import suggest
+from skfair_sampling._core.parameters import check_number
+from skfair_sampling._core.predictions import Outcomes, read_outcomes
+from skfair_sampling._core.registry import GROUP_METRICS
+from skfair_sampling._core.scores import with_label_names
+from skfair_sampling._core.sensitive import (
     Groups,
     find_columns,
     no_groups_error,
     read_groups,
 )
-from skfair_sampling._core.outcomes.models import with_label_names
-from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
-from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._core.wording import suggest
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._by_label import report_outcomes
 from skfair_sampling.metrics._decisions import predict, predict_top_share, selects_for_itself

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, ratio
-from skfair_sampling._core.inputs.sensitive import Groups, read_groups, split_features
-from skfair_sampling._core.outcomes.predictions import read_outcomes
+from skfair_sampling._core.cells import check_cells
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.predictions import read_outcomes
 from skfair_sampling._core.rates import GroupCounts, count_kinds, row_kinds
-from skfair_sampling._core.sampling.cells import check_cells
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.sensitive import Groups, read_groups, split_features
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray, representatives
-from skfair_sampling._core.inputs.factorize import combine, factorize_array
-from skfair_sampling._core.inputs.related import Related
-from skfair_sampling._core.inputs.sensitive import Groups
-from skfair_sampling._core.outcomes.labels import Labels
+from skfair_sampling._core.factorize import combine, factorize_array
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.related import Related
+from skfair_sampling._core.sensitive import Groups
 
 
 class Units(NamedTuple):

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import as_array, check_rows
-from skfair_sampling._core.inputs.related import Related
-from skfair_sampling._core.wording import way_out
+from skfair_sampling._core.containers import as_array, check_rows
+from skfair_sampling._core.related import Related
 from skfair_sampling.exceptions import InputError
 
 FREE = -1  # in place of a part, for a row that is still to be placed
@@ -28,9 +27,10 @@ def read_fixed(fixed: Any, n_rows: int, n_parts: int, related: Related | None) -
         raise InputError(
             f"The fixed rows already cut {len(np.unique(related.codes[cut])):,} of the sets of "
             f"related rows. For one, {related.row_name(cut[0])} and {related.row_name(other)} are "
-            "in different parts. Drop the rows on one side, or "
-            f"{way_out('set their parts to -1', 'blank their parts')} so that they join the "
-            "others. A model that was trained on either side has seen both."
+            "in different parts, so a model that was trained on either side has seen both. Drop "
+            "the rows on one side, or",
+            in_python="set their parts to -1 so that they join the others.",
+            on_command_line="blank their parts so that they join the others.",
         )
     return part_of_group
 

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.parameters import check_number, is_int, is_real, make_rng
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.outcomes.labels import Labels
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.parameters import check_number, is_int, is_real, make_rng
+from skfair_sampling._core.related import read_related
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection._sizes import as_fraction
 from skfair_sampling.model_selection._split import split_labels

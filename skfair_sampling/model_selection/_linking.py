@@ -10,20 +10,19 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import (
+from skfair_sampling._core.containers import (
     as_array,
     as_table,
+    check_index_order,
     check_rows,
     column_at,
     count_columns,
     count_rows,
+    is_pandas,
 )
-from skfair_sampling._core.inputs.factorize import factorize
-from skfair_sampling._core.inputs.frames import is_pandas
-from skfair_sampling._core.inputs.related import loose_ids, row_name
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import argument
+from skfair_sampling._core.factorize import factorize
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.related import loose_ids
 from skfair_sampling.exceptions import InputError, SplitWarning
 from skfair_sampling.model_selection._shortfalls import no_repeats
 
@@ -94,9 +93,9 @@ def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
     ):
         warn(
             f"Chains of related rows join {largest:,} rows, or {largest / n_rows:.0%} of all, "
-            f"beginning with {row_name(first_row[sizes.argmax()])}. A split must keep them in one "
+            f"beginning with `row {first_row[sizes.argmax()]}`. A split must keep them in one "
             "part. Look for an id that stands for 'unknown' and blank it, or leave a loose "
-            f"link out of {argument('ids')}.",
+            f"link out of `ids`.",
             SplitWarning,
         )
     return first_row[component]

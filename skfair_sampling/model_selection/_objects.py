@@ -8,10 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import tally
-from skfair_sampling._core.inputs.containers import as_array, as_table, column_at, count_columns
-from skfair_sampling._core.inputs.frames import declared_values, given_names, is_pandas
-from skfair_sampling._core.inputs.parameters import is_real
-from skfair_sampling._core.outcomes.labels import Labels, check_plausible, read_labels
+from skfair_sampling._core.containers import (
+    as_array,
+    as_table,
+    column_at,
+    count_columns,
+    declared_values,
+    given_names,
+    is_pandas,
+)
+from skfair_sampling._core.labels import Labels, check_plausible, read_labels
+from skfair_sampling._core.parameters import is_real
 from skfair_sampling.exceptions import InputError
 
 MOST_OBJECTS = 1_000_000  # of one label in one row

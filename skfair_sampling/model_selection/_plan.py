@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.sampling.draw import proportional_quotas
+from skfair_sampling._core.cells import proportional_quotas
 from skfair_sampling.model_selection._integer_program import is_small, solve_near
 from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 from skfair_sampling.model_selection._search import improve

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._core.wording import argument
 from skfair_sampling._report.page import Figure, Section, write_report
 from skfair_sampling._report.split_display import SplitDisplay
 from skfair_sampling._report.text import column_text, joined, plural, text_of
@@ -94,7 +93,7 @@ def _findings(result: Any, names: list[str], noun: str) -> Iterator[str]:
     if result.n_groups is None:
         yield (
             "Rows are taken to be unrelated. If several come from one person or source, say which "
-            f"with {argument('groups')}, or a model will be tested on what it has seen."
+            "with groups, or a model will be tested on what it has seen."
         )
     elif sum(result.n_groups) < n_rows:
         yield f"Each of the {sum(result.n_groups):,} sets of related rows is in one part only."

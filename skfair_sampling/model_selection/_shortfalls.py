@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray, tally
-from skfair_sampling._core.inputs.related import Related
-from skfair_sampling._core.wording import argument, listed, way_out
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.related import Related
 from skfair_sampling.model_selection._problem import ROWS, SplitProblem
 
 SIZE_TOLERANCE = 0.05  # whole groups seldom add up exactly, so a smaller miss is no news
@@ -42,9 +42,9 @@ def absent_labels(
 def no_repeats() -> str:
     """Say that the ids relate no rows, which is what the wrong column does."""
     return (
-        f"No value of {argument('groups')} repeats, so no rows are kept together. If the id is "
-        "part of a longer value, such as a path, "
-        + way_out("take it out first, as pandas' str.extract does.", "pass --group-pattern.")
+        "No value of `groups` repeats, so no rows are kept together. If the id is "
+        "part of a longer value, such as a path, take it out first: with pandas' str.extract, or "
+        "on the command line with --group-pattern."
     )
 
 

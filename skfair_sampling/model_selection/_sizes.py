@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.inputs.containers import has_rows
-from skfair_sampling._core.inputs.parameters import is_int, is_real
-from skfair_sampling._core.wording import argument, listed, way_out
+from skfair_sampling._core.containers import has_rows
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.parameters import is_int, is_real
 from skfair_sampling.exceptions import InputError
 
 DEFAULT_TEST_SHARE = 0.1  # as in scikit-learn's StratifiedShuffleSplit
@@ -22,14 +22,14 @@ def as_fraction(share: float) -> Fraction:
 
 def read_sizes(sizes: Any, n_rows: int) -> list[Fraction]:
     """Return each part's share, given the shares or the numbers of rows."""
-    name = argument("sizes")
+    name = "`sizes`"
     values = (
         list(np.asarray(sizes) if hasattr(sizes, "dtype") else sizes) if has_rows(sizes) else []
     )
     if len(values) < 2:
         raise InputError(
             f"{name} must list a size for each of at least two parts, such as "
-            f"{way_out('(0.8, 0.2)', '0.8 0.2')}; got {listed(values) or repr(sizes)}."
+            f"0.8 and 0.2; got {listed(values) or repr(sizes)}."
         )
     if not all(is_real(value) and value > 0 for value in values):
         raise InputError(

@@ -9,13 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray, tally
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import count_rows, is_dask
-from skfair_sampling._core.inputs.parameters import make_rng
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.inputs.sensitive import read_groups, split_features
-from skfair_sampling._core.outcomes.labels import Labels
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.containers import check_index_order, count_rows, is_dask
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.parameters import make_rng
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.sensitive import read_groups, split_features
 from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
 from skfair_sampling.model_selection import _shortfalls
 from skfair_sampling.model_selection._count import count_pairs, count_units

@@ -9,11 +9,10 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import check_rows
-from skfair_sampling._core.inputs.parameters import check_number, make_rng
+from skfair_sampling._core.containers import check_index_order, check_rows
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.parameters import check_number, make_rng
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._core.warn import warn
 from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
 from skfair_sampling.model_selection._objects import read_objects
 from skfair_sampling.model_selection._result import SplitResult

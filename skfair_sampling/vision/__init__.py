@@ -1,6 +1,6 @@
 """A Keras ResNet50 that follows the Fairer Coverage paper. Needs `keras` or `vision`."""
 
-from skfair_sampling._core.extras import require
+from skfair_sampling._core.messages import require
 from skfair_sampling._core.stored import publish
 from skfair_sampling.vision._network.backend import installed_backends
 

@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import FloatArray, chunks
+from skfair_sampling._core.containers import check_target, read_weights
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._core.inputs.containers import check_target, read_weights
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.names import in_order_of
+from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.predictions import in_order_of
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._thresholds.tuning import find_thresholds
 from skfair_sampling.vision._fitting.data import FitArguments, as_targets, read_fit_data

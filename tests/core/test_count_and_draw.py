@@ -6,11 +6,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse, stats
 
 from skfair_sampling._core.arrays import representatives
+from skfair_sampling._core.cells import count_cells, draw_rows, random_quotas
+from skfair_sampling._core.factorize import factorize, factorize_array
 from skfair_sampling._core.files import atomic
-from skfair_sampling._core.inputs.factorize import factorize, factorize_array
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.sampling import draw
-from skfair_sampling._core.sampling.cells import count_cells
+from skfair_sampling._core.labels import read_labels
 
 
 @pytest.mark.parametrize("n_labels", [2, 8, 9, 33, 64, 65, 300])
@@ -55,12 +54,12 @@ def test_every_kind_of_missing_is_one_value_and_types_stay_apart():
 
 @pytest.mark.parametrize("rows_per_key", [8, 1, 0])
 def test_draw_is_uniform_with_any_number_of_keys(monkeypatch, rows_per_key):
-    monkeypatch.setattr(draw, "_ROWS_PER_KEY", rows_per_key)
+    monkeypatch.setattr("skfair_sampling._core.cells._ROWS_PER_KEY", rows_per_key)
     codes = np.array([0] * 9 + [1] * 5 + [0] * 6)
     rng, hits = np.random.default_rng(0), np.zeros(20)
     for _ in range(1500):
         times = np.bincount(
-            draw.draw_rows(codes, np.array([15, 5]), np.array([4, 12]), rng), minlength=20
+            draw_rows(codes, np.array([15, 5]), np.array([4, 12]), rng), minlength=20
         )
         assert (times[codes == 0].max(), times[codes == 0].sum()) == (1, 4)
         assert sorted(times[codes == 1]) == [2, 2, 2, 3, 3]
@@ -76,7 +75,7 @@ def test_draw_fills_each_quota_over_many_chunks(most):
     sizes = np.bincount(codes, minlength=40)
     quotas = rng.integers(most * sizes + 1)
     quotas[1:3] = 0, sizes[2]
-    rows = draw.draw_rows(codes, sizes, quotas, rng)
+    rows = draw_rows(codes, sizes, quotas, rng)
     assert_array_equal(np.bincount(codes[rows], minlength=40), quotas)
     times = np.bincount(rows, minlength=len(codes))
     assert np.all(np.abs(times - quotas[codes] / sizes[codes]) < 1)
@@ -98,7 +97,7 @@ def test_factorize_sees_a_value_that_only_the_last_row_has(late):
 def test_random_quotas_have_hypergeometric_moments(scale):
     sizes, k = np.array([5, 0, 20, 7, 8]) * scale, 10 * scale
     rng = np.random.default_rng(0)
-    draws = np.array([draw.random_quotas(sizes, k, rng) for _ in range(1000)])
+    draws = np.array([random_quotas(sizes, k, rng) for _ in range(1000)])
     share, n = sizes / sizes.sum(), sizes.sum()
     deviation = np.sqrt(k * share * (1 - share) * (n - k) / (n - 1))
     assert np.all(draws.sum(axis=1) == k)

@@ -12,9 +12,9 @@ from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.names import column_order
-from skfair_sampling._core.outcomes.scores import read_scores, read_thresholds
+from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.predictions import column_order
+from skfair_sampling._core.scores import read_scores, read_thresholds
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import disparate_impact, macro_f1, statistical_parity
 from skfair_sampling.model_selection import stratified_split

@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse
 
 from benchmarks import datasets
-from skfair_sampling._core.outcomes.labels import read_labels
+from skfair_sampling._core.labels import read_labels
 from skfair_sampling.exceptions import InputError, SplitWarning
 from skfair_sampling.model_selection import _plan, _split, related_rows, stratified_split
 from skfair_sampling.model_selection._inner import inner_splits

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from skfair_sampling import vision
-from skfair_sampling._core import extras
+from skfair_sampling._core import messages
 from skfair_sampling.vision._network import backend
 
 
@@ -17,7 +17,7 @@ from skfair_sampling.vision._network import backend
 def installed(monkeypatch):
     """The only modules that can be found."""
     names = set()
-    for module in (backend, extras):
+    for module in (backend, messages):
         monkeypatch.setattr(module, "find_spec", lambda name: name in names or None)
     return names
 

@@ -8,14 +8,13 @@ from sklearn import metrics
 from sklearn.utils.multiclass import check_classification_targets
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.inputs.containers import check_target, has_rows, read_weights
-from skfair_sampling._core.inputs.parameters import check_number, make_rng
-from skfair_sampling._core.inputs.sensitive import find_columns, no_groups_error, read_groups
-from skfair_sampling._core.outcomes.classes import is_plain_binary
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
-from skfair_sampling._core.outcomes.models import check_has_scores, scores_of, select_class
-from skfair_sampling._core.sampling.cells import check_cells
-from skfair_sampling._core.sampling.pipelines import check_no_tuner
+from skfair_sampling._core.cells import check_cells
+from skfair_sampling._core.containers import check_target, has_rows, read_weights
+from skfair_sampling._core.labels import Labels, is_plain_binary, read_labels
+from skfair_sampling._core.parameters import check_number, make_rng
+from skfair_sampling._core.sampler import check_no_tuner
+from skfair_sampling._core.scores import check_has_scores, scores_of, select_class
+from skfair_sampling._core.sensitive import find_columns, no_groups_error, read_groups
 from skfair_sampling.classifiers._demv import report
 from skfair_sampling.classifiers._demv.strength import explore, fairest
 from skfair_sampling.classifiers._demv.trials import Trials

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.inputs.containers import column_at, count_rows, take_rows
-from skfair_sampling._core.inputs.frames import column_names
-from skfair_sampling._core.inputs.sensitive import locate_columns
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.containers import column_at, column_names, count_rows, take_rows
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.sensitive import locate_columns
 from skfair_sampling.classifiers._demv.strength import STRONGEST, VARIANCE, Trial
 from skfair_sampling.classifiers._parity.criterion import ROUNDING, Criterion
 from skfair_sampling.classifiers._parity.shortfalls import too_few_rows

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.inputs.containers import take_rows
-from skfair_sampling._core.outcomes.labels import Labels
-from skfair_sampling._core.outcomes.models import scores_of, select_class
+from skfair_sampling._core.containers import take_rows
+from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.rates import row_kinds
+from skfair_sampling._core.scores import scores_of, select_class
 from skfair_sampling.classifiers._demv.strength import Trial
 from skfair_sampling.classifiers._parity.criterion import Criterion
 from skfair_sampling.classifiers._parity.rates import Population, Rates

@@ -8,12 +8,11 @@ from scipy import sparse
 from sklearn.compose import ColumnTransformer
 
 from skfair_sampling._core.arrays import IntArray, representatives
+from skfair_sampling._core.containers import column_at, column_names, count_rows, take_rows
 from skfair_sampling._core.estimators import parts_of
-from skfair_sampling._core.inputs.containers import column_at, count_rows, take_rows
-from skfair_sampling._core.inputs.factorize import factorize
-from skfair_sampling._core.inputs.frames import column_names
-from skfair_sampling._core.inputs.parameters import is_int
-from skfair_sampling._core.inputs.sensitive import Columns, locate_columns
+from skfair_sampling._core.factorize import factorize
+from skfair_sampling._core.parameters import is_int
+from skfair_sampling._core.sensitive import Columns, locate_columns
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._wrapping.columns import width_of, with_columns, without_columns
 from skfair_sampling.exceptions import InputError

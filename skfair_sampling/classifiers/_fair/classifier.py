@@ -5,20 +5,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import check_target
-from skfair_sampling._core.inputs.parameters import make_rng
-from skfair_sampling._core.inputs.sensitive import (
+from skfair_sampling._core.cells import check_cells
+from skfair_sampling._core.containers import check_index_order, check_target
+from skfair_sampling._core.labels import Labels, is_plain_binary
+from skfair_sampling._core.parameters import make_rng
+from skfair_sampling._core.scores import check_finite, check_has_scores, scores_of
+from skfair_sampling._core.sensitive import (
     Columns,
     find_columns,
     locate_columns,
     no_groups_error,
     read_groups,
 )
-from skfair_sampling._core.outcomes.classes import is_plain_binary
-from skfair_sampling._core.outcomes.labels import Labels
-from skfair_sampling._core.outcomes.models import check_finite, check_has_scores, scores_of
-from skfair_sampling._core.sampling.cells import check_cells
 from skfair_sampling.classifiers._fair import report
 from skfair_sampling.classifiers._fair.blindfold import Blindfold, find_in
 from skfair_sampling.classifiers._fair.group_model import (

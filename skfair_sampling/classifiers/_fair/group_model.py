@@ -17,11 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.containers import column_names, count_rows
 from skfair_sampling._core.estimators import transformed, unwrap
-from skfair_sampling._core.inputs.containers import count_rows
-from skfair_sampling._core.inputs.frames import column_names
-from skfair_sampling._core.inputs.sensitive import Groups
-from skfair_sampling._core.outcomes.models import check_finite, gives_probabilities, scores_of
+from skfair_sampling._core.scores import check_finite, gives_probabilities, scores_of
+from skfair_sampling._core.sensitive import Groups
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._fair.rules.beliefs import as_inputs
 from skfair_sampling.classifiers._parity.known_groups import pool_small

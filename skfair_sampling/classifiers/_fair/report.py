@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed, warn
 from skfair_sampling.classifiers._fair.rules.finder import is_hollow
 from skfair_sampling.classifiers._fair.rules.path import Point
 from skfair_sampling.classifiers._fair.rules.tuning import Tuned

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.inputs.parameters import check_choice, check_number
-from skfair_sampling._core.outcomes.classes import counted_columns
+from skfair_sampling._core.labels import counted_columns
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.parameters import check_choice, check_number
 from skfair_sampling._core.rates import compare_groups
 from skfair_sampling._core.registry import GROUP_METRICS
-from skfair_sampling._core.wording import listed
 from skfair_sampling.classifiers._parity.rates import Rates
 from skfair_sampling.exceptions import InputError
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, IntArray
-from skfair_sampling._core.inputs.frames import column_names
-from skfair_sampling._core.inputs.sensitive import Columns, Groups, read_groups
+from skfair_sampling._core.containers import column_names
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.sensitive import Columns, Groups, read_groups
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._core.wording import listed
 from skfair_sampling.classifiers._parity.rates import FEWEST_ROWS
 from skfair_sampling.exceptions import InputError
 

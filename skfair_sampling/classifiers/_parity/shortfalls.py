@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed, warn
 from skfair_sampling.classifiers._parity.criterion import ROUNDING, Criterion
 from skfair_sampling.classifiers._parity.rates import FEWEST_ROWS, Rates
 from skfair_sampling.exceptions import SmallGroupsWarning

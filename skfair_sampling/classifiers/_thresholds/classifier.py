@@ -4,10 +4,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skfair_sampling._core.inputs.containers import check_target
-from skfair_sampling._core.inputs.parameters import make_rng
-from skfair_sampling._core.outcomes.classes import positive_class
-from skfair_sampling._core.outcomes.models import gives_probabilities, scores_of
+from skfair_sampling._core.containers import check_target
+from skfair_sampling._core.labels import positive_class
+from skfair_sampling._core.parameters import make_rng
+from skfair_sampling._core.scores import gives_probabilities, scores_of
 from skfair_sampling.classifiers._thresholds.tuning import (
     check_no_pos_label,
     check_objective,

@@ -6,14 +6,12 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import count_rows, read_weights
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.outcomes.classes import is_plain_binary, positive_class
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
-from skfair_sampling._core.outcomes.names import in_order_of
-from skfair_sampling._core.outcomes.scores import read_scores
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.containers import check_index_order, count_rows, read_weights
+from skfair_sampling._core.labels import Labels, is_plain_binary, positive_class, read_labels
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.predictions import in_order_of
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.scores import read_scores
 from skfair_sampling.classifiers._thresholds.tuning import (
     check_no_pos_label,
     check_objective,

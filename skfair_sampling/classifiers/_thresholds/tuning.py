@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.inputs.parameters import check_choice, check_number
-from skfair_sampling._core.outcomes.models import check_finite
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed, warn
+from skfair_sampling._core.parameters import check_choice, check_number
+from skfair_sampling._core.scores import check_finite
 from skfair_sampling.classifiers._thresholds.confidence import Choice, confident_choice
 from skfair_sampling.classifiers._thresholds.expected import expected_best
 from skfair_sampling.classifiers._thresholds.search import (

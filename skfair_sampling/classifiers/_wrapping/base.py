@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.outcomes.models import with_label_names
-from skfair_sampling._core.outcomes.predictions import read_outcomes
+from skfair_sampling._core.predictions import read_outcomes
+from skfair_sampling._core.scores import with_label_names
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._wrapping.fit_arguments import asks_for, names_for, weight_name
 from skfair_sampling.classifiers._wrapping.kernels import kernel_columns, takes_kernel

@@ -7,8 +7,13 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.inputs.containers import as_array, as_table, count_columns
-from skfair_sampling._core.inputs.frames import column_names, is_pandas
+from skfair_sampling._core.containers import (
+    as_array,
+    as_table,
+    column_names,
+    count_columns,
+    is_pandas,
+)
 
 
 def width_of(X: Any) -> int:

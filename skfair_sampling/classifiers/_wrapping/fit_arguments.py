@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from skfair_sampling._core.estimators import is_search, is_tuner, parts_of
-from skfair_sampling._core.inputs.parameters import is_int
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling.exceptions import InputError, InputTypeError
 from skfair_sampling.metrics._decisions import routing_is_on
 from skfair_sampling.model_selection._inner import takes_groups

@@ -10,11 +10,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.inputs.containers import as_table, count_columns, count_rows, take_rows
-from skfair_sampling._core.inputs.per_row import follow_rows
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
-from skfair_sampling._core.outcomes.models import check_finite, learnt_labels, scores_of
-from skfair_sampling._core.outcomes.names import in_order_of
+from skfair_sampling._core.containers import (
+    as_table,
+    count_columns,
+    count_rows,
+    follow_rows,
+    take_rows,
+)
+from skfair_sampling._core.labels import Labels, read_labels
+from skfair_sampling._core.predictions import in_order_of
+from skfair_sampling._core.scores import check_finite, learnt_labels, scores_of
 from skfair_sampling.classifiers._wrapping.kernels import rows_for
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection._inner import Split

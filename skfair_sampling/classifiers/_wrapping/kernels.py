@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import take_rows
+from skfair_sampling._core.containers import take_rows
 from skfair_sampling.exceptions import InputError
 
 

@@ -10,9 +10,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.inputs.containers import count_rows
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.models import gives_probabilities, own_threshold, scores_of
+from skfair_sampling._core.containers import count_rows
+from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.scores import gives_probabilities, own_threshold, scores_of
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.held_out import fit_on

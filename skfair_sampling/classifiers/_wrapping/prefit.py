@@ -15,8 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray
 from skfair_sampling._core.estimators import transformed, unwrap
-from skfair_sampling._core.outcomes.models import own_threshold, scores_of
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.scores import own_threshold, scores_of
 from skfair_sampling.classifiers._wrapping.held_out import Scored
 from skfair_sampling.exceptions import InputError
 

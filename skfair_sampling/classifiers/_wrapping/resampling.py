@@ -10,11 +10,17 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn.utils.validation import has_fit_parameter
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.containers import (
+    as_array,
+    count_rows,
+    follow_rows,
+    per_row_names,
+    read_weights,
+    take_rows,
+)
 from skfair_sampling._core.estimators import parts_of, stops_early
-from skfair_sampling._core.inputs.containers import as_array, count_rows, read_weights, take_rows
-from skfair_sampling._core.inputs.per_row import follow_rows, per_row_names
-from skfair_sampling._core.outcomes.models import final_estimator
-from skfair_sampling._core.sampling.pipelines import check_no_validation
+from skfair_sampling._core.sampler import check_no_validation
+from skfair_sampling._core.scores import final_estimator
 from skfair_sampling.classifiers._wrapping.fit_arguments import weight_name
 from skfair_sampling.classifiers._wrapping.kernels import rows_for, takes_kernel
 from skfair_sampling.exceptions import InputError

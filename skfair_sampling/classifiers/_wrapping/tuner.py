@@ -8,13 +8,13 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.borrowed import resampled_before
+from skfair_sampling._core.containers import read_weights
 from skfair_sampling._core.estimators import parts_of
-from skfair_sampling._core.inputs.containers import read_weights
-from skfair_sampling._core.inputs.parameters import check_seed, is_int
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.outcomes.labels import Labels
-from skfair_sampling._core.outcomes.models import check_has_scores, learnt_labels
-from skfair_sampling._core.sampling.pipelines import check_no_tuner
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.parameters import check_seed, is_int
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.sampler import check_no_tuner
+from skfair_sampling._core.scores import check_has_scores, learnt_labels
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.classifiers._wrapping.fit_arguments import (
     check_unused,

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skfair_sampling._core.inputs.factorize import factorize
-from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling._core.factorize import factorize
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling.cli._cells.columns import Column, Where, places
 from skfair_sampling.cli._cells.label_text import split_cells
 from skfair_sampling.cli._cells.spellings import PLACEHOLDERS, key_of, meanings, shell_words

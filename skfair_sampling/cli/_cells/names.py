@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 
-from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling.exceptions import InputError
 
 Wanted = Mapping[str, Sequence[str]]  # for each option, what the user typed

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterable
 from typing import Any
 
-from skfair_sampling._core.inputs.spelling import value_spelling
-from skfair_sampling._core.wording import suggest
+from skfair_sampling._core.factorize import value_spelling
+from skfair_sampling._core.messages import suggest
 from skfair_sampling.cli._cells.names import tidy
 from skfair_sampling.exceptions import InputError
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skfair_sampling._core.inputs.factorize import factorize
+from skfair_sampling._core.factorize import factorize
 from skfair_sampling.cli._cells.columns import Column, Where, if_unknown, places
 from skfair_sampling.cli._cells.spellings import (
     PLACEHOLDERS,

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.related import read_related
 from skfair_sampling.cli._cells.columns import Column, Where, only
 from skfair_sampling.cli._cells.label_sets import label_frame
 from skfair_sampling.cli._cells.names import find_all, has_all

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray
-from skfair_sampling._core.extras import require
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.inputs.related import naming_rows
+from skfair_sampling._core.messages import require
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling.cli._cells.columns import Interpret
 from skfair_sampling.cli._cells.names import Wanted
 from skfair_sampling.cli._commands.ids import Samples, part_column, row_namer, rows_to_resample
@@ -62,7 +61,8 @@ def resample(
         in_part = _in_part(whole, options)
         source = whole if in_part.all() else whole.only_rows(np.flatnonzero(in_part))
         samples = Samples.read(source, options) if wanted.get("id") else None
-    with stage("Choosing rows"), naming_rows(row_namer(source, samples)):
+    options.name_row = row_namer(source, samples)
+    with stage("Choosing rows"):
         arguments = _arguments(source, samples, interpret, options)
         n_units = len(arguments["y"])
         sampler.fit(np.empty((n_units, 0)), **arguments)

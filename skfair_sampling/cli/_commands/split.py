@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import atomic
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.inputs.related import naming_rows
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling.cli._cells.columns import only
 from skfair_sampling.cli._cells.label_sets import label_reader
 from skfair_sampling.cli._cells.spellings import key_of
@@ -58,7 +57,8 @@ def run(options: Namespace) -> int:
         source = read_source(wanted, options)
         column = _column_to_write(source, options)
         samples = Samples.read(source, options) if options.id else None
-    with stage("Splitting"), naming_rows(row_namer(source, samples)):
+    options.name_row = row_namer(source, samples)
+    with stage("Splitting"):
         arguments = _arguments(source, samples, names, options)
         result = stratified_split(sizes=sizes, random_state=seed, **arguments)
     part_of_row = result.parts if samples is None else result.parts[samples.of_row]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed
 from skfair_sampling.cli._formats.rows import check_size
 from skfair_sampling.cli._terminal.messages import STANDARD_STREAM
 from skfair_sampling.exceptions import InputError

@@ -14,7 +14,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed
 from skfair_sampling.cli._formats import arrow
 from skfair_sampling.cli._formats.content import PARQUET, Content
 from skfair_sampling.cli._formats.rows import Rows, rows_per_batch

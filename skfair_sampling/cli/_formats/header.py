@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.messages import listed
 from skfair_sampling.cli._cells.names import Wanted, find_all, has_all
 from skfair_sampling.cli._cells.spellings import as_number
 from skfair_sampling.cli._terminal.messages import say

@@ -23,7 +23,7 @@ from python_calamine import (
 )
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
-from skfair_sampling._core.wording import listed, suggest
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling.cli._cells.names import Wanted, find_all, has_all, tidy
 from skfair_sampling.cli._formats import body, header
 from skfair_sampling.cli._formats.content import Content

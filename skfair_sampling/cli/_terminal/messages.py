@@ -1,11 +1,30 @@
 """Print to the terminal: messages on standard error, and results on standard output."""
 
 import os
+import re
 import sys
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from skfair_sampling.exceptions import _MARK
+
 STANDARD_STREAM = "-"  # in place of a path
+
+
+def in_flags(message: object, options: Namespace) -> str:
+    """Word one of the library's messages with a command's flags, and with its file's lines."""
+
+    def reword(mark: re.Match[str]) -> str:
+        if mark["row"]:
+            return options.name_row(int(mark["row"]))
+        flag = options.flags.get(mark["name"])
+        if flag is None or mark["value"] in (None, "True", "False"):
+            return flag or mark[0][1:-1]
+        return flag + " " + mark["value"].strip("'")
+
+    text = f"{getattr(message, 'cause', message)} {getattr(message, 'on_command_line', '')}"
+    return _MARK.sub(reword, text.rstrip())
 
 
 def say(kind: str, message: object) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, IntArray, representatives
-from skfair_sampling._core.inputs.containers import has_rows
-from skfair_sampling._core.inputs.factorize import combine, factorize, is_missing, kind_of
-from skfair_sampling._core.inputs.parameters import is_real
-from skfair_sampling._core.inputs.sensitive import Columns, Groups, read_groups
-from skfair_sampling._core.outcomes.scores import as_stored
-from skfair_sampling._core.wording import argument, listed, suggest
+from skfair_sampling._core.containers import has_rows
+from skfair_sampling._core.factorize import combine, factorize, is_missing, kind_of
+from skfair_sampling._core.messages import listed, suggest
+from skfair_sampling._core.parameters import is_real
+from skfair_sampling._core.scores import as_stored
+from skfair_sampling._core.sensitive import Columns, Groups, read_groups
 from skfair_sampling._report.text import column_text, text_of
 from skfair_sampling.evaluation._audit.measurements import Division
 from skfair_sampling.exceptions import InputError
@@ -65,8 +65,8 @@ def choose_attributes(
         return [whole] if is_only else [*each, whole]
     if is_only and any(own.chosen is not None for own in each):
         raise InputError(
-            f"With {argument('unprivileged')}, the reference is everyone else. Leave out "
-            f"{argument('reference')}, or {argument('unprivileged')}."
+            "With `unprivileged`, the reference is everyone else. Leave out "
+            "`reference`, or `unprivileged`."
         )
     pooled = _pool(whole, unprivileged)
     return [pooled] if is_only else [pooled, *each, *([whole] if intersections else [])]
@@ -130,7 +130,7 @@ def _pool(whole: Attribute, unprivileged: Any) -> Attribute:
     if is_named.all() or not is_named.any():
         raise InputError(
             f"{'Every' if is_named.any() else 'No'} row is among those that "
-            f"{argument('unprivileged')} names, so there is nothing to compare. Name some of "
+            f"`unprivileged` names, so there is nothing to compare. Name some of "
             f"{listed(whole.groups)}."
         )
     codes = (~is_named).astype(np.uint8)[whole.codes]

@@ -19,7 +19,7 @@ from skfair_sampling._core.arrays import (
     representatives,
     sum_by,
 )
-from skfair_sampling._core.inputs.factorize import combine
+from skfair_sampling._core.factorize import combine
 from skfair_sampling._core.stored import Stored
 
 # The variance is measured from the data, which takes draws of the rarer outcome. With this

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import count_rows
-from skfair_sampling._core.inputs.factorize import combine, factorize
-from skfair_sampling._core.inputs.parameters import check_choice, check_number
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.inputs.sensitive import Columns, read_groups, split_features
-from skfair_sampling._core.outcomes.scores import from_list_form, is_list_form
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import argument
+from skfair_sampling._core.containers import check_index_order, count_rows
+from skfair_sampling._core.factorize import combine, factorize
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.parameters import check_choice, check_number
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.scores import from_list_form, is_list_form
+from skfair_sampling._core.sensitive import Columns, read_groups, split_features
 from skfair_sampling._report.text import column_text
 from skfair_sampling.evaluation._audit.attributes import (
     Attribute,
@@ -216,7 +214,7 @@ def _check_overlap(stratum: IntArray, attributes: list[Attribute]) -> None:
         sizes = [n_strata, len(own.groups)]
         if len(own.groups) > 1 and combine([stratum, own.codes], sizes)[1] == n_strata:
             raise InputError(
-                f"No value of {argument('within')} has two groups of {own.name!r}, so they cannot "
+                f"No value of `within` has two groups of {own.name!r}, so they cannot "
                 "be compared inside it. Use a coarser factor, or leave it out."
             )
 
@@ -228,7 +226,7 @@ def _warn_of_sensitive_groups(draw: IntArray, attributes: list[Attribute]) -> No
         sizes = [len(own.groups), int(draw.max()) + 1]
         if 1 < n_draws == len(own.groups) and combine([own.codes, draw], sizes)[1] == n_draws:
             warn(
-                f"{argument('groups')} holds the values of {own.name!r}, so each of its groups "
+                f"`groups` holds the values of {own.name!r}, so each of its groups "
                 "counts as one draw and no difference can show. It is for related rows, such as "
                 "one person's. If there are none, leave it out.",
                 UserWarning,

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, sum_by
-from skfair_sampling._core.inputs.containers import has_rows
+from skfair_sampling._core.containers import has_rows
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling._core.rates import RATES, row_kinds
-from skfair_sampling._core.wording import argument, listed, setting, suggest
 from skfair_sampling.evaluation._audit.attributes import Attribute
 from skfair_sampling.evaluation._audit.estimates import Estimate, Sample
 from skfair_sampling.evaluation._audit.evidence import Evidence
@@ -45,7 +45,7 @@ def choose_metrics(subject: Subject, chosen: Any) -> list[str]:
     wrong = [name for name in wanted if name not in possible]
     if wrong or not wanted:
         raise InputError(
-            f"{argument('metrics')} asks for {listed(wrong) or 'nothing'}, but this audit can "
+            f"`metrics` asks for {listed(wrong) or 'nothing'}, but this audit can "
             f"measure only {listed(possible)}. {suggest(wrong[0], possible) if wrong else ''}"
         )
     return [name for name in possible if name in wanted]
@@ -178,15 +178,15 @@ def _check_direction(rows: _Rows, subject: Subject, draw: IntArray | None) -> No
     auc = rows.estimates(everyone, ["roc_auc"])["roc_auc"]
     if not is_worse_than_chance(auc, len(subject.columns))[0]:
         return
-    option = setting("greater_is_better", False)
+    option = "`greater_is_better=False`"
     side, advice = (
         ("low", f"pass {option}") if subject.sign > 0 else ("high", f"leave out {option}")
     )
     raise InputError(
         f"The scores rank {subject.outcome(rows.label.name)} worse than chance, with a ROC AUC of "
         f"{auc.value[0]:.2f}. If a {side} score means that outcome, {advice}. If they are for "
-        f"another outcome, name it with {argument('pos_label')}. If they really are that poor, "
-        f"pass the decisions alone, as {argument('y_pred')}."
+        f"another outcome, name it with `pos_label`. If they really are that poor, "
+        f"pass the decisions alone, as `y_pred`."
     )
 
 
@@ -197,11 +197,11 @@ def _check_size(attributes: list[Attribute], n_labels: int, n_strata: int) -> No
         raise InputError(
             f"{n_groups:,} groups by {n_labels:,} labels is over the limit of {MAX_CELLS:,}; "
             f"{widest.name!r} alone has {len(widest.groups):,} groups. Cut numbers into bands "
-            f"with {argument('bins')}, leave out ids, or set {argument('pos_label')}."
+            f"with `bins`, leave out ids, or set `pos_label`."
         )
     if n_groups * n_labels * n_strata > MAX_STRATIFIED_CELLS:
         raise InputError(
-            f"{argument('within')} has {n_strata:,} values, which with {n_groups:,} groups and "
+            f"`within` has {n_strata:,} values, which with {n_groups:,} groups and "
             f"{n_labels:,} labels is over the limit of {MAX_STRATIFIED_CELLS:,} cells. Use a "
             "coarser factor."
         )

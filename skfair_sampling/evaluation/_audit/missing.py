@@ -6,18 +6,19 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray
-from skfair_sampling._core.inputs.containers import (
+from skfair_sampling._core.containers import (
     as_array,
     as_table,
     check_rows,
     column_at,
+    column_names,
     count_columns,
+    name_of,
     take_rows,
 )
-from skfair_sampling._core.inputs.factorize import factorize
-from skfair_sampling._core.inputs.frames import column_names, name_of
-from skfair_sampling._core.inputs.sensitive import Columns
-from skfair_sampling._core.outcomes.labels import is_label_lists
+from skfair_sampling._core.factorize import factorize
+from skfair_sampling._core.labels import is_label_lists
+from skfair_sampling._core.sensitive import Columns
 from skfair_sampling._report.text import joined, plural, text_of
 from skfair_sampling.exceptions import InputError
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.factorize import kind_of
-from skfair_sampling._core.wording import argument
+from skfair_sampling._core.factorize import kind_of
 from skfair_sampling._report.text import column_text, group_text, joined, plural
 from skfair_sampling.evaluation._audit.attributes import Attribute
 from skfair_sampling.evaluation._audit.measurements import MIN_SHARE, Measurements
@@ -139,5 +138,5 @@ def _values(attribute: Attribute) -> Iterator[str]:
     if sum(kind_of(group) == "number" for group in attribute.groups) > _MOST_NUMBERS:
         yield (
             f"{name} has {len(attribute.groups):,} values, each a group. If it is a number such "
-            f"as an age, cut it into bands with {argument('bins')}."
+            f"as an age, cut it into bands with `bins`."
         )

@@ -9,20 +9,20 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray
-from skfair_sampling._core.inputs.containers import (
+from skfair_sampling._core.containers import (
     as_table,
     column_at,
     count_columns,
     count_rows,
+    declared_values,
+    given_names,
+    name_of,
     read_weights,
 )
-from skfair_sampling._core.inputs.frames import declared_values, given_names, name_of
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.outcomes.classes import ScoresError
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
-from skfair_sampling._core.outcomes.scores import as_stored, read_scores, read_thresholds
-from skfair_sampling._core.wording import argument, setting
+from skfair_sampling._core.labels import ScoresError, read_labels
+from skfair_sampling._core.parameters import check_number
+from skfair_sampling._core.predictions import Outcomes, read_outcomes
+from skfair_sampling._core.scores import as_stored, read_scores, read_thresholds
 from skfair_sampling._report.text import text_of
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._decisions import top_thresholds
@@ -122,15 +122,13 @@ def check_source_of_decisions(
 ) -> None:
     """Refuse options that contradict each other, or that lack scores to work on."""
     sources = {"y_pred": y_pred, "threshold": threshold, "selection_rate": selection_rate}
-    given = [argument(name) for name, value in sources.items() if value is not None]
+    given = [f"`{name}`" for name, value in sources.items() if value is not None]
     if len(given) > 1:
         raise InputError(f"{' and '.join(given)} each say who is selected. Pass only one of them.")
     if y_score is None and given and y_pred is None:
-        raise InputError(
-            f"{given[0]} turns scores into decisions. Pass them as {argument('y_score')}."
-        )
+        raise InputError(f"{given[0]} turns scores into decisions. Pass them as `y_score`.")
     if selection_rate is not None:
-        check_number(argument("selection_rate"), selection_rate, 0, 1, exclusive=True)
+        check_number("selection_rate", selection_rate, 0, 1, exclusive=True)
 
 
 def read_subject(
@@ -158,9 +156,7 @@ def read_subject(
         read = read_scores(y_score, outcomes, columns, sides)
         scores = [sign * own for own in read.values]
         if y_true is None and not all(np.isfinite(own).all() for own in scores):
-            raise InputError(
-                f"{argument('y_score')} has an infinite value, and so no mean. Fill in a number."
-            )
+            raise InputError("`y_score` has an infinite value, and so no mean. Fill in a number.")
         if threshold is not None:
             cuts = read_thresholds(threshold, read, outcomes.names, columns)
             thresholds = [as_stored(sign * cut, own) for cut, own in zip(cuts, scores, strict=True)]
@@ -168,8 +164,8 @@ def read_subject(
             thresholds = top_thresholds(scores, selection_rate, outcomes.weights)
     elif not greater_is_better:
         raise InputError(
-            f"{argument('greater_is_better')} says how to read scores, but there are none. Pass "
-            f"them as {argument('y_score')}, or name the outcome with {argument('pos_label')}."
+            "`greater_is_better` says how to read scores, but there are none. Pass "
+            "them as `y_score`, or name the outcome with `pos_label`."
         )
     source = name_of(y_pred if y_true is None else y_true)
     has_predictions, has_labels = y_pred is not None, y_true is not None
@@ -185,16 +181,14 @@ def _read_classes(y_true: Any, y_pred: Any, sample_weight: Any, pos_label: Any) 
         raise InputError(f"{name} is empty. Pass at least one row.")
     try:
         may_be_unknown = y_true is not None
-        labels = read_labels(
-            y, argument(name), unknown=may_be_unknown, unknown_classes=may_be_unknown
-        )
+        labels = read_labels(y, f"`{name}`", unknown=may_be_unknown, unknown_classes=may_be_unknown)
     except ScoresError as error:
         raise ScoresError(
-            f"{error} To audit a number, such as pay, pass it as {argument('y_score')} in place "
-            f"of {argument(name)}."
+            f"{error.cause} To audit a number, such as pay, pass it as `y_score` in place "
+            f"of `{name}`."
         ) from None
     if labels.unknown is not None and not labels.names:
-        raise InputError(f"Every value of {argument(name)} is unknown. Leave it out.")
+        raise InputError(f"Every value of `{name}` is unknown. Leave it out.")
     if y_true is None or y_pred is None:
         return read_outcomes(labels, replace(labels, unknown=None), sample_weight, pos_label)
     # Only a categorical column can declare classes that no row has, so it is passed as it is.
@@ -211,8 +205,8 @@ def _without_classes(y_score: Any, sample_weight: Any, pos_label: Any) -> Outcom
     names = given_names(table) or ([name_of(y_score) or "score"] if width == 1 else None)
     if width == 1 and pos_label is not None:
         raise InputError(
-            f"{argument('pos_label')} names a class, but there are only scores. Leave it out. If "
-            f"low scores are the ones to count, pass {setting('greater_is_better', False)}."
+            "`pos_label` names a class, but there are only scores. Leave it out. If "
+            "low scores are the ones to count, pass `greater_is_better=False`."
         )
     nothing = sparse.csr_array((n_rows, width), dtype=bool)
     weights = read_weights(sample_weight, n_rows, "y_score")

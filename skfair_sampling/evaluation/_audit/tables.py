@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skfair_sampling._core.extras import require
+from skfair_sampling._core.messages import require
 from skfair_sampling.evaluation._audit.attributes import Attribute
 from skfair_sampling.evaluation._audit.comparisons import pair_intervals
 from skfair_sampling.evaluation._audit.evidence import Evidence

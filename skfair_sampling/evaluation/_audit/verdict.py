@@ -6,11 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.outcomes.classes import positive_class
+from skfair_sampling._core.labels import positive_class
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._core.wording import argument, setting
 from skfair_sampling._report.page import Section, render_tables, render_text
 from skfair_sampling._report.text import capitalized, column_text, joined
 from skfair_sampling.evaluation._audit.evidence import MOST_PAIRED, Evidence
@@ -91,13 +90,13 @@ class _Outcome(NamedTuple):
 
 def check(measured: Measurements, given: Mapping[str, Any], min_share: float) -> Verdict:
     """Return the verdict on the limits that are `given`, by the names that `Audit.check` has."""
-    check_number(argument("min_share"), min_share, 0, 1)
+    check_number("min_share", min_share, 0, 1)
     tests = list(_tests(measured, given))
     judged = measured.judged(min_share)
     classes = [] if measured.is_matrix else list(measured.outcomes)
     for test in tests:
         if len(classes) > 2 and test.metric.needs_class(len(classes)):
-            positive_class(classes, None, argument(test.metric.limit))
+            positive_class(classes, None, f"`{test.metric.limit}`")
     if len(classes) == 2:  # neither was named, so the verdict must be the same for both
         outcomes, others = (
             _judge(measured, [test for test in tests if test.label == one], judged)
@@ -106,7 +105,7 @@ def check(measured: Measurements, given: Mapping[str, Any], min_share: float) ->
         if _worst(outcomes) != _worst(others):
             raise InputError(
                 f"The verdict is {_worst(outcomes)} for {classes[0]!r}, but {_worst(others)} for "
-                f"{classes[1]!r}. Name the favourable outcome with {argument('pos_label')}."
+                f"{classes[1]!r}. Name the favourable outcome with `pos_label`."
             )
     else:
         outcomes = _judge(measured, tests, judged)
@@ -116,7 +115,7 @@ def check(measured: Measurements, given: Mapping[str, Any], min_share: float) ->
     if measured.headline == "base_rate":
         notes.append(
             "There are no decisions, so this verdict is on the labels themselves. To judge a "
-            f"model, pass its decisions as {argument('y_pred')}."
+            "model, pass its decisions as `y_pred`."
         )
     by_limit: dict[tuple[str, Any], list[_Outcome]] = {}
     for outcome in sorted(outcomes, key=_rank):
@@ -137,10 +136,10 @@ def _tests(measured: Measurements, given: Mapping[str, Any]) -> Iterator[_Test]:
     if not limits:
         raise InputError("check needs a limit, such as min_disparate_impact=0.8.")
     for metric, value in limits:
-        check_number(argument(metric.limit), value, 0, 1)
+        check_number(metric.limit, value, 0, 1)
         for wanted in metric.rates:
             if (rate := measured.rate_for(wanted)) is None:
-                raise InputError(f"{argument(metric.limit)} {_lack(measured, metric, wanted)}")
+                raise InputError(f"`{metric.limit}` {_lack(measured, metric, wanted)}")
             margin = Margin(value, metric.is_ratio)
             for division, label, evidence in measured.each(rate):
                 yield _Test(metric, margin, division, label, rate, evidence)
@@ -149,14 +148,14 @@ def _tests(measured: Measurements, given: Mapping[str, Any]) -> Iterator[_Test]:
 def _lack(measured: Measurements, metric: GroupMetric, rate: str) -> str:
     """Say why an audit does not have a `rate` that a limit on `metric` needs."""
     if metric.needs_truth and not measured.has_labels:
-        return f"needs true labels. Pass {argument('y_true')}, or leave the limit out."
+        return "needs true labels. Pass `y_true`, or leave the limit out."
     if measured.headline == "base_rate" and (metric.needs_truth or "roc_auc" in measured.metrics):
         return (
-            f"needs {argument('y_pred')}, or {argument('threshold')} or "
-            f"{argument('selection_rate')} to decide by scores. Pass one, or leave the limit out."
+            "needs `y_pred`, or `threshold` or "
+            "`selection_rate` to decide by scores. Pass one, or leave the limit out."
         )
     rate = measured.headline if rate == "selection_rate" else rate
-    return f"needs {rate}, which {argument('metrics')} leaves out. Add it there."
+    return f"needs {rate}, which `metrics` leaves out. Add it there."
 
 
 def _level(measured: Measurements, tests: list[_Test]) -> float:
@@ -210,7 +209,7 @@ def _for_the_other_class(measured: Measurements, tests: list[_Test], status: Sta
             sentence = (
                 f"{_limit_text(test)} would fail if the favourable outcome were not "
                 f"{measured.outcomes[test.label]}, but the other class. Say which is meant, with "
-                f"{setting('pos_label', 1)} or with the other class's value."
+                f"`pos_label=1` or with the other class's value."
             )
             if status == "passed":
                 raise InputError(sentence)
@@ -219,9 +218,7 @@ def _for_the_other_class(measured: Measurements, tests: list[_Test], status: Sta
 
 
 def _limit_text(test: _Test) -> str:
-    return (
-        f"{setting(test.metric.limit, test.margin.value)} by {column_text(test.division.name, 80)}"
-    )
+    return f"`{test.metric.limit}={test.margin.value!r}` by {column_text(test.division.name, 80)}"
 
 
 def _sentence(measured: Measurements, outcomes: list[_Outcome], has_small_groups: bool) -> str:
@@ -256,5 +253,5 @@ def _sentence(measured: Measurements, outcomes: list[_Outcome], has_small_groups
     if others := [measured.outcomes[label] for label in alike if label != test.label]:
         text += f" The status is the same for {joined(others, 3)}."
     if not test.division.is_known[[pair.lower, pair.higher]].all():
-        text += f" To leave out rows with a missing value, pass {setting('missing', 'exclude')}."
+        text += " To leave out rows with a missing value, pass `missing='exclude'`."
     return text

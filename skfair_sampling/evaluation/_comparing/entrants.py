@@ -10,10 +10,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from skfair_sampling._core.inputs.containers import as_array
-from skfair_sampling._core.inputs.frames import is_pandas
-from skfair_sampling._core.inputs.sensitive import find_columns
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.containers import as_array, is_pandas
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.sensitive import find_columns
 from skfair_sampling.evaluation._comparing.arguments import (
     SEARCHES,
     asking_for,

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from sklearn import config_context
 from sklearn.base import clone
 
-from skfair_sampling._core.inputs.containers import count_rows, take_rows
-from skfair_sampling._core.inputs.per_row import follow_rows
-from skfair_sampling._core.outcomes.models import with_label_names
+from skfair_sampling._core.containers import count_rows, follow_rows, take_rows
+from skfair_sampling._core.scores import with_label_names
 from skfair_sampling._report.canvas import Display, fitted_parts
 from skfair_sampling._report.cells_display import CellsDisplay
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from skfair_sampling._core.extras import require
-from skfair_sampling._core.inputs.containers import check_rows, check_target
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.wording import suggest
+from skfair_sampling._core.containers import check_rows, check_target
+from skfair_sampling._core.messages import require, suggest
+from skfair_sampling._core.related import read_related
 from skfair_sampling.evaluation._comparing.entrants import Entrant, make_entrants
 from skfair_sampling.evaluation._comparing.folds import Fold, run_fold
 from skfair_sampling.evaluation._comparing.intervals import ratio_of_sizes

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import stats
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import column_at
-from skfair_sampling._core.inputs.sensitive import Groups
-from skfair_sampling._core.outcomes.predictions import Outcomes
+from skfair_sampling._core.containers import column_at
+from skfair_sampling._core.predictions import Outcomes
 from skfair_sampling._core.rates import RATES, row_kinds
 from skfair_sampling._core.registry import GROUP_METRICS
+from skfair_sampling._core.sensitive import Groups
 from skfair_sampling.evaluation._audit.estimates import Estimate, Sample
 from skfair_sampling.evaluation._audit.rates import estimate_rate
 from skfair_sampling.evaluation._measures.disparity import MOST_GROUPS, Disparity

@@ -8,11 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import take_rows
-from skfair_sampling._core.inputs.sensitive import Groups
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
-from skfair_sampling._core.outcomes.names import match_labels
-from skfair_sampling._core.outcomes.predictions import read_outcomes
+from skfair_sampling._core.containers import take_rows
+from skfair_sampling._core.labels import Labels, read_labels
+from skfair_sampling._core.predictions import match_labels, read_outcomes
+from skfair_sampling._core.sensitive import Groups
 from skfair_sampling.evaluation._comparing.entrants import Scoring
 from skfair_sampling.evaluation._comparing.folds import Fold
 from skfair_sampling.evaluation._comparing.intervals import PooledIntervals

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.inputs.parameters import check_number
+from skfair_sampling._core.messages import suggest
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._core.wording import suggest
 from skfair_sampling.exceptions import InputError
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from skfair_sampling._core.outcomes.models import final_estimator
 from skfair_sampling._core.registry import GROUP_METRICS
+from skfair_sampling._core.scores import final_estimator
 from skfair_sampling._report.glossary import meaning_of, plain_name
 from skfair_sampling.classifiers._wrapping.base import Wrapper
 from skfair_sampling.exceptions import InputError

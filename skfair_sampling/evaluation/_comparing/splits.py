@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, check_cv
 
-from skfair_sampling._core.inputs.containers import as_table, count_columns, count_rows
-from skfair_sampling._core.inputs.parameters import is_int
-from skfair_sampling._core.outcomes.labels import Labels, is_label_lists, read_labels
+from skfair_sampling._core.containers import as_table, count_columns, count_rows
+from skfair_sampling._core.labels import Labels, is_label_lists, read_labels
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling.model_selection._inner import Split, check_folds, inner_splits
 
 

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skfair_sampling._core.inputs.sensitive import find_columns, no_groups_error, read_groups
-from skfair_sampling._core.outcomes.models import with_label_names
+from skfair_sampling._core.scores import with_label_names
+from skfair_sampling._core.sensitive import find_columns, no_groups_error, read_groups
 from skfair_sampling._report.canvas import BLUE, MOST_NAMED, legend
 from skfair_sampling._report.cells_display import RowsDisplay
 from skfair_sampling._report.text import text_of

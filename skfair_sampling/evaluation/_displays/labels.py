@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skfair_sampling._core.outcomes.models import with_label_names
+from skfair_sampling._core.scores import with_label_names
 from skfair_sampling._report.canvas import (
     COLORS,
     MARKERS,

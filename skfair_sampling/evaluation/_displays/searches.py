@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling._core.registry import GROUP_METRICS
-from skfair_sampling._core.wording import listed, suggest
 from skfair_sampling._report.canvas import (
     BLUE,
     GREY,

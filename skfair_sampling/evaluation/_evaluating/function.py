@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skfair_sampling._core.inputs.parameters import check_number, make_rng
+from skfair_sampling._core.parameters import check_number, make_rng
 from skfair_sampling.evaluation._evaluating.inputs import read_rows
 from skfair_sampling.evaluation._evaluating.notes import describe
 from skfair_sampling.evaluation._evaluating.result import Evaluation

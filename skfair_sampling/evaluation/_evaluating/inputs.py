@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.inputs.containers import column_at
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.inputs.sensitive import Groups, read_groups, split_features
-from skfair_sampling._core.outcomes.predictions import Outcomes, read_outcomes
-from skfair_sampling._core.outcomes.scores import read_scores, read_thresholds
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.containers import column_at
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.predictions import Outcomes, read_outcomes
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.scores import read_scores, read_thresholds
+from skfair_sampling._core.sensitive import Groups, read_groups, split_features
 from skfair_sampling.evaluation._measures.disparity import MOST_GROUPS
 from skfair_sampling.exceptions import InputError
 

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.inputs.alignment import check_index_order
-from skfair_sampling._core.inputs.containers import check_rows, check_target, read_weights
-from skfair_sampling._core.inputs.related import read_related
-from skfair_sampling._core.outcomes.labels import Labels, read_labels
-from skfair_sampling._core.outcomes.names import in_order_of
+from skfair_sampling._core.containers import (
+    check_index_order,
+    check_rows,
+    check_target,
+    read_weights,
+)
+from skfair_sampling._core.labels import Labels, read_labels
+from skfair_sampling._core.predictions import in_order_of
+from skfair_sampling._core.related import read_related
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._reading.stream import Images, all_images
 from skfair_sampling.vision._targets import Targets

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.messages import warn
 from skfair_sampling.coverage import FairerCoverageSampler
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection._inner import inner_splits

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling.classifiers._thresholds.tuning import check_thresholds
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._digests import changed_parameters

@@ -6,7 +6,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.borrowed import resampled_before
-from skfair_sampling._core.inputs.containers import count_rows
+from skfair_sampling._core.containers import count_rows
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._fitting.sampling import no_indices_error
 

@@ -10,9 +10,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.inputs.containers import check_rows, take_rows
-from skfair_sampling._core.inputs.per_row import follow_rows
-from skfair_sampling._core.wording import suggest
+from skfair_sampling._core.containers import check_rows, follow_rows, take_rows
+from skfair_sampling._core.messages import suggest
 from skfair_sampling.classifiers._wrapping.fit_arguments import check_sampler, sampler_arguments
 from skfair_sampling.coverage._sampler import _read_keep
 from skfair_sampling.exceptions import InputError, InputTypeError

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.outcomes.labels import Labels
+from skfair_sampling._core.labels import Labels
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection import related_rows
 from skfair_sampling.vision._digests import image_digest

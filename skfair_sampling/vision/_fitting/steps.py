@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.inputs.parameters import make_rng
+from skfair_sampling._core.parameters import make_rng
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._fitting.data import FitData
 from skfair_sampling.vision._fitting.sampling import resample

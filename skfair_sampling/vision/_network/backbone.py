@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.messages import warn
 from skfair_sampling.vision._digests import array_digest, digest, image_digest
 from skfair_sampling.vision._network.backend import import_keras
 from skfair_sampling.vision._network.cache import Cache

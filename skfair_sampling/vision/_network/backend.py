@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from skfair_sampling._core.extras import require
+from skfair_sampling._core.messages import require
 
 _BACKENDS = ("tensorflow", "jax", "torch")
 

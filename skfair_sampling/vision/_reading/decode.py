@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from skfair_sampling._core.inputs.factorize import is_missing
+from skfair_sampling._core.factorize import is_missing
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._reading.deep import FORMATS, loses_depth, read_deep
 from skfair_sampling.vision._reading.picture import Picture, clear_band_axis

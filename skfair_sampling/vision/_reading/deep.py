@@ -5,7 +5,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from skfair_sampling._core.extras import require
+from skfair_sampling._core.messages import require
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._reading.picture import Picture, upright
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from skfair_sampling._core.arrays import FloatArray
-from skfair_sampling._core.inputs.parameters import check_number, is_int, is_real
+from skfair_sampling._core.parameters import check_number, is_int, is_real
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._reading.decode import decode, is_path
 from skfair_sampling.vision._reading.picture import Picture

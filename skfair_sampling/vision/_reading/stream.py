@@ -12,10 +12,16 @@ import numpy as np
 from joblib import cpu_count
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
-from skfair_sampling._core.inputs.containers import as_array, column_at, count_rows
-from skfair_sampling._core.inputs.frames import as_series, column_names, is_dataset
-from skfair_sampling._core.inputs.parameters import check_number
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.containers import (
+    as_array,
+    as_series,
+    column_at,
+    column_names,
+    count_rows,
+    is_dataset,
+)
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.parameters import check_number
 from skfair_sampling.exceptions import InputError, InputTypeError
 from skfair_sampling.vision._reading.decode import is_path
 from skfair_sampling.vision._reading.images import Reader

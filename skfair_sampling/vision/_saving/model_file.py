@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._core.warn import warn
+from skfair_sampling._core.messages import warn
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._last_layer.layer import check_last_layer
 from skfair_sampling.vision._network.weights import check_layout

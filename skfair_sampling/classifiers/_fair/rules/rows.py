@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.outcomes.labels import read_labels
-from skfair_sampling._core.outcomes.models import scores_of
+from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.scores import scores_of
 from skfair_sampling.classifiers._fair.rules.decider import Readings
 from skfair_sampling.classifiers._parity.rates import Population
 from skfair_sampling.classifiers._wrapping.held_out import Scored, decisions_of

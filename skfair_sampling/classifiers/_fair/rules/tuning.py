@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.outcomes.models import gives_probabilities
+from skfair_sampling._core.scores import gives_probabilities
 from skfair_sampling.classifiers._fair.rules.beliefs import Beliefs
 from skfair_sampling.classifiers._fair.rules.decider import Decider, Readings
 from skfair_sampling.classifiers._fair.rules.finder import RuleFinder

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skfair_sampling._core.outcomes.classes import ScoresError, check_not_amounts
-from skfair_sampling._core.outcomes.names import column_order
-from skfair_sampling._core.wording import listed
+from skfair_sampling._core.labels import ScoresError, check_not_amounts
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.predictions import column_order
 from skfair_sampling.cli._cells import spellings
 from skfair_sampling.cli._cells.columns import Column, only
 from skfair_sampling.cli._cells.label_sets import kept_labels, label_frame, label_reader

@@ -39,7 +39,8 @@ def check_number(
     if high < math.inf:
         limits += f" and {'below' if exclusive else 'at most'} {high}"
     kind = "an int" if integer else "a finite number"
-    raise InputError(f"{name} must be {kind} {limits}; got {value!r}.")
+    called = f"`{name}`" if name.isidentifier() else name
+    raise InputError(f"{called} must be {kind} {limits}; got {value!r}.")
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:

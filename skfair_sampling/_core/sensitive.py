@@ -7,20 +7,27 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, IntArray, representatives
-from skfair_sampling._core.inputs.containers import (
+from skfair_sampling._core.containers import (
     as_table,
     check_rows,
     column_at,
+    column_names,
     count_columns,
     count_rows,
+    declared_values,
     has_rows,
+    name_of,
 )
-from skfair_sampling._core.inputs.factorize import combine, factorize, is_missing, kind_of
-from skfair_sampling._core.inputs.frames import column_names, declared_values, name_of
-from skfair_sampling._core.inputs.parameters import is_int
-from skfair_sampling._core.inputs.spelling import check_one_spelling, respelled
-from skfair_sampling._core.warn import warn
-from skfair_sampling._core.wording import argument, listed, suggest
+from skfair_sampling._core.factorize import (
+    check_one_spelling,
+    combine,
+    factorize,
+    is_missing,
+    kind_of,
+    respelled,
+)
+from skfair_sampling._core.messages import listed, suggest, warn
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 Columns = list[tuple[Any, Any]]  # (name, values); the name is None where there is none
@@ -93,9 +100,7 @@ def _check_wanted(wanted: list[Any], present: list[Any], all_rows: bool) -> None
     absent = [value for value in wanted if value not in present]
     is_pooled = len(absent) < len(wanted)  # with none present, the metric says it is undefined
     for value in absent:
-        message = (
-            f"{argument('unprivileged')} asks for {value!r}, but that column holds {listed(known)}."
-        )
+        message = f"`unprivileged` asks for {value!r}, but that column holds {listed(known)}."
         is_foreign = value is not None and kinds and kind_of(value) not in kinds
         if is_foreign or respelled(known, [value]) or (is_pooled and all_rows):
             raise InputError(f"{message} Use one of those values, or a list of them.")

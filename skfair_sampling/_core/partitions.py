@@ -19,11 +19,10 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray, representatives, total_by
 from skfair_sampling._core.borrowed import empty_partition
-from skfair_sampling._core.inputs.containers import check_rows, count_rows, is_dask, take_rows
-from skfair_sampling._core.inputs.sensitive import Columns, find_columns, locate_columns
-from skfair_sampling._core.outcomes.labels import Labels, check_plausible, read_labels
-from skfair_sampling._core.sampling.cells import Cells, count_cells
-from skfair_sampling._core.sampling.draw import draw_rows, split_quotas
+from skfair_sampling._core.cells import Cells, count_cells, draw_rows, split_quotas
+from skfair_sampling._core.containers import check_rows, count_rows, is_dask, take_rows
+from skfair_sampling._core.labels import Labels, check_plausible, read_labels
+from skfair_sampling._core.sensitive import Columns, find_columns, locate_columns
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 _NOTHING = np.zeros(0, dtype=np.int64)

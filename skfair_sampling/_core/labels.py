@@ -2,9 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,27 +15,38 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from skfair_sampling._core.arrays import CHUNK_ROWS, BoolArray, IntArray, chunks, representatives
-from skfair_sampling._core.inputs.containers import as_array, as_table, column_at, count_columns
-from skfair_sampling._core.inputs.factorize import factorize, factorize_array, is_missing
-from skfair_sampling._core.inputs.frames import (
+from skfair_sampling._core.containers import (
+    as_array,
+    as_table,
+    column_at,
+    count_columns,
+    count_rows,
     dataset_table,
     declared_values,
     given_names,
     is_dataset,
     is_pandas,
+    take_rows,
 )
-from skfair_sampling._core.inputs.spelling import check_one_spelling
-from skfair_sampling._core.outcomes.classes import (
-    ScoresError,
-    check_not_amounts,
-    check_not_fractions,
-    check_not_joined,
+from skfair_sampling._core.factorize import (
+    check_one_spelling,
+    factorize,
+    factorize_array,
+    is_missing,
+    kind_of,
+    respelled,
 )
-from skfair_sampling._core.outcomes.label_lists import holds_lists, read_label_lists
-from skfair_sampling._core.wording import listed, way_out
+from skfair_sampling._core.messages import listed, suggest
+from skfair_sampling._core.parameters import is_int
 from skfair_sampling.exceptions import InputError
 
 _WORD = 64
+_COLLECTIONS = (list, set, np.ndarray)  # tuples and frozen sets can be classes
+_ROWS_TO_LOOK_AT = 100
+_FEW_CLASSES = 20  # no more whole numbers than this are always taken for classes
+_MANY_CLASSES = 300  # more than this are classes only if they are numbered from about 0
+_ROUND_AMOUNT = 100  # multiples of this are amounts, such as rounded salaries
+_MARK_AS_CLASSES = "If each value is one class, pass pandas.Categorical({})."
 
 
 class _MissingLabelError(InputError):
@@ -148,8 +162,9 @@ def check_plausible(labels: Labels, y: Any, name: str, n_rows: int) -> None:
         if doubtful := [labels.names[column] for column in np.flatnonzero(lack_zeros)]:
             raise InputError(
                 f"{name} has 1s and missing values but no 0 for {listed(doubtful)}. A missing "
-                'label counts as unknown, but these probably mean "no". '
-                + way_out("Fill them with 0.", "Name their cells with --absent, not --unknown.")
+                'label counts as unknown, but these probably mean "no".',
+                in_python="Fill them with 0.",
+                on_command_line="Name their cells with --absent, not --unknown.",
             )
 
 
@@ -323,3 +338,202 @@ def _as_booleans(values: NDArray[Any], name: str) -> BoolArray:
             f"lists its labels, pass [set(row) for row in {name}]."
         )
     return ones
+
+
+def holds_lists(column: Any) -> bool:
+    """Tell whether a column's cells are lists, sets or arrays."""
+    first_rows = np.arange(min(count_rows(column, "y"), _ROWS_TO_LOOK_AT))
+    return any(isinstance(cell, _COLLECTIONS) for cell in as_array(take_rows(column, first_rows)))
+
+
+def read_label_lists(column: Any, name: str) -> tuple[sparse.csr_array, list[Any] | None]:
+    """Return a matrix of shape (n_rows, n_labels), and the sorted labels.
+
+    Equally long lists of 0 and 1 are the matrix's own rows. Their labels have no names.
+    """
+    cells = as_array(column)
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, (*_COLLECTIONS, tuple, frozenset)):
+            raise InputError(
+                f"{name} holds lists of labels, but row {row} is {cell!r}. Make every row "
+                "a list, with [] for a row that has no label."
+            )
+    lengths = np.fromiter(map(len, cells), np.intp, len(cells))
+    starts = np.append(0, lengths.cumsum())
+    codes, labels = factorize(np.fromiter(chain.from_iterable(cells), object, starts[-1]))
+    are_rows = lengths.min() == lengths.max() > 1 and not any(isinstance(c, set) for c in cells)
+    if are_rows and set(labels) <= {0, 1, None}:
+        values = np.array(labels, dtype=float)[codes]  # None becomes NaN
+        return sparse.csr_array(values.reshape(len(cells), -1)), None
+    for code, label in enumerate(labels):
+        if label is None or (isinstance(label, float) and not label.is_integer()):
+            row = int(np.searchsorted(starts, np.argmax(codes == code), side="right")) - 1
+            raise InputError(
+                f"Row {row} of {name} is {cells[row]!r}, which holds a missing value or a "
+                "score. Pass lists of labels, or of 0 and 1."
+            )
+    are_flags = set(labels) <= {0, 1} and not any(isinstance(cell, set) for cell in cells)
+    if are_flags and lengths.max() > len(labels):
+        raise InputError(
+            f"{name} holds lists of 0 and 1, but they have from {lengths.min()} to "
+            f"{lengths.max()} entries. Give every row one entry for each label."
+        )
+    check_one_spelling(labels, name, "If they differ, pass a 0/1 matrix with a column for each.")
+    present = np.ones(len(codes), dtype=bool)
+    matrix = sparse.csr_array((present, codes.astype(np.intp), starts), (len(cells), len(labels)))
+    matrix.sum_duplicates()
+    return matrix, labels
+
+
+class ScoresError(InputError):
+    """Scores or amounts were passed in place of classes. `example` is one of them."""
+
+    def __init__(self, message: str, example: float | None = None, **advice: str) -> None:
+        super().__init__(message, **advice)
+        self.example = example
+
+
+def is_plain_binary(classes: Sequence[Any]) -> bool:
+    """Tell whether the classes are 0/1, -1/1 or booleans, of which 1 is the positive one."""
+    return set(classes) <= {0, 1} or set(classes) <= {-1, 1}
+
+
+def counted_columns(names: list[Any], pos_label: Any, *, is_matrix: bool) -> list[int]:
+    """Return the position of `pos_label` among the classes or labels, or all if it is left open.
+
+    In a matrix, an int that is no label's name is a position.
+    """
+    if pos_label is None:
+        if is_matrix or not is_plain_binary(names):
+            return list(range(len(names)))
+        pos_label = 1
+    if pos_label in names:
+        return [names.index(pos_label)]
+    if is_matrix and is_int(pos_label) and 0 <= pos_label < len(names):
+        return [int(pos_label)]
+    raise InputError(
+        f"`pos_label={pos_label!r}` is none of the labels. {suggest(pos_label, names)}"
+    )
+
+
+def positive_class(classes: list[Any], pos_label: Any, needed_by: str) -> Any:
+    """Return the class that `needed_by` counts. Only plain binary classes have a default."""
+    if pos_label is not None:
+        return classes[counted_columns(classes, pos_label, is_matrix=False)[0]]
+    if is_plain_binary(classes):
+        return 1
+    raise InputError(
+        f"{needed_by} needs `pos_label`, to know which class is counted. Choose "
+        f"from {listed(classes)}."
+    )
+
+
+def check_not_fractions(classes: Sequence[Any], name: str) -> None:
+    """Refuse the distinct values of the argument `name` if one is a fraction."""
+    for value in classes:
+        if isinstance(value, float) and not value.is_integer():
+            raise ScoresError(
+                f"Unknown label type: continuous. {name} holds {value}, which is no "
+                "class. Bin or threshold it first.",
+                value,
+            )
+
+
+def check_not_amounts(classes: Sequence[Any], n_rows: int, name: str) -> None:
+    """Refuse whole numbers that are clearly amounts, such as salaries, and not classes.
+
+    `classes` are the sorted distinct values of `n_rows` rows. Classes that are numbered from
+    about 0 always pass, even in a small test set where most rows have one of their own.
+    """
+    n_classes = len(classes)
+    if n_classes <= _FEW_CLASSES or {kind_of(value) for value in classes} != {"number"}:
+        return
+    lowest, highest = classes[0], classes[-1]
+    step = (highest - lowest) / n_classes
+    if -1 <= lowest <= 5 * step + 1 and step < _FEW_CLASSES:
+        return
+    are_round = math.gcd(*map(int, classes)) % _ROUND_AMOUNT == 0
+    if are_round or n_classes > min(n_rows / 2, _MANY_CLASSES):
+        raise ScoresError(
+            f"Unknown label type: continuous. {name} holds {n_classes:,} different numbers in "
+            f"{n_rows:,} rows, from {lowest} to {highest}, which look like amounts and not like "
+            "classes. Bin or threshold them first.",
+            highest,
+            in_python=_MARK_AS_CLASSES.format(name),
+            on_command_line="If they are codes, give them a letter.",
+        )
+
+
+def check_not_joined(classes: Sequence[Any], name: str) -> None:
+    """Refuse classes that are clearly several labels, as in ``"oak|elm"`` or ``("oak", "elm")``."""
+    texts = [value for value in classes if isinstance(value, str)]
+    found: list[Any] = []
+    way_to_split = ""
+    if collections := [value for value in classes if isinstance(value, tuple | frozenset)]:
+        found, way_to_split = collections, f"pass [set(row) for row in {name}]"
+    elif len(texts) > 1 and all(re.fullmatch(r"\[.*\]|\{.*\}", text) for text in texts):
+        found = texts
+        way_to_split = (
+            f"pass [set(ast.literal_eval(row)) for row in {name}]. Dask makes text of lists "
+            'unless you call dask.config.set({"dataframe.convert-string": False}) first'
+        )
+    else:
+        for separator in "|;, ":
+            if found := _joined_by(separator, texts):
+                parts = f"map(str.strip, row.split({separator!r}))"
+                way_to_split = f"pass [set({parts}) for row in {name}]"
+                break
+    if found:
+        raise InputError(
+            f"{name} holds values such as {found[0]!r}, which look like several labels in one. "
+            f"To read them so, {way_to_split}. {_MARK_AS_CLASSES.format(name)}"
+        )
+
+
+def _joined_by(separator: str, texts: list[str]) -> list[str]:
+    """Return the texts whose parts recur as labels do, and unlike the words of a name."""
+    parts = {text: {part.strip() for part in text.split(separator)} - {""} for text in texts}
+    uses = Counter(part for words in parts.values() for part in words)
+    alone = {part for words in parts.values() if len(words) == 1 for part in words}
+    joined = [text for text in texts if len(parts[text]) > 1]
+    if len(texts) > 2 * len(uses):  # there are far more combinations than words
+        return joined
+    if separator in "|;":
+        return [text for text in joined if any(uses[part] > 1 for part in parts[text])]
+    # Commas and spaces also stand inside names, such as "strongly agree" beside "agree".
+    are_numbers = all(part.isdigit() for part in uses)
+    return [text for text in joined if are_numbers or parts[text] <= alone]
+
+
+def check_same_classes(true: Sequence[Any], predicted: Sequence[Any], name: str = "y_pred") -> None:
+    """Refuse `predicted` classes that are written or coded unlike the `true` ones.
+
+    Scored as they are, the two would never agree, and every group would look alike. A class
+    that is never predicted is no fault, and nor is one that a small test set happens to lack.
+    """
+    ours, theirs = set(true), set(predicted)
+    if theirs <= ours:
+        return
+    cause = f"`y_true` holds {listed(true)} but `{name}` holds {listed(predicted)}."
+    kinds = set(map(kind_of, ours))
+    is_numeric = kinds | set(map(kind_of, theirs)) == {"number"}
+    if is_numeric and len(ours) == 2 < len(theirs - ours):
+        raise InputError(
+            f"{cause} If those are scores,",
+            in_python="turn them into classes with a threshold first.",
+            on_command_line="pass them as --score, with --threshold or --top.",
+        )
+    if (
+        kinds.isdisjoint(map(kind_of, theirs))
+        or respelled(ours, theirs)
+        or (len(ours) > 1 and ours.isdisjoint(theirs))
+        or (is_numeric and _is_recoded(sorted(ours), sorted(theirs)))
+    ):
+        raise InputError(f"{cause} Write the classes of both in the same way.")
+
+
+def _is_recoded(true: list[float], predicted: list[float]) -> bool:
+    """Tell whether one list counts from 0 and the other from 1, or says -1 for 0."""
+    from_zero, from_one = list(range(len(true))), list(range(1, len(true) + 1))
+    codings = [from_zero, from_one, [-1, 1]]
+    return len(true) > 1 and true in codings and predicted in codings

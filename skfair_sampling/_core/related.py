@@ -2,9 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
@@ -13,17 +11,14 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.inputs.containers import as_table, check_rows, column_at, count_columns
-from skfair_sampling._core.inputs.factorize import factorize, kind_of
-from skfair_sampling._core.inputs.spelling import value_spelling
-from skfair_sampling._core.wording import argument, way_out
+from skfair_sampling._core.containers import as_table, check_rows, column_at, count_columns
+from skfair_sampling._core.factorize import factorize, kind_of, value_spelling
 from skfair_sampling.exceptions import InputError
 
 _NUMBER = re.compile(r"[+-]?\d+(\.0*|(\.\d+)?[eE]\+\d\d?)?", re.ASCII)  # R writes 1e+05
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 # Most ids are a code such as P-17, or a number. They need no more than lower() and lstrip("0").
 _SIMPLE = re.compile(r"(?:[1-9]|[A-Za-z][A-Za-z/-]*\d)[A-Za-z\d/-]*|0+[1-9]\d*", re.ASCII)
-_NAMER: ContextVar[Callable[[int], str] | None] = ContextVar("namer", default=None)
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class Related:
 
     def row_name(self, position: int) -> str:
         """Name a row and its id, for a message."""
-        return row_name(position, f" (id {self.names[self.codes[position]]!r})")
+        return f"`row {position} (id {self.names[self.codes[position]]!r})`"
 
 
 def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups") -> Related:
@@ -68,9 +63,10 @@ def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups
     if "" in texts:
         missing = np.flatnonzero(np.array([not text for text in texts])[codes])
         raise InputError(
-            f"{argument(name)} has a missing value in {len(missing):,} of its rows, first in "
-            f"{row_name(missing[0])}, so their relatives are unknown. Drop such rows, or "
-            + way_out("pass related_rows(groups) if they have none.", "give each an id of its own.")
+            f"`{name}` has a missing value in {len(missing):,} of its rows, first in "
+            f"`row {missing[0]}`, so their relatives are unknown. Drop such rows, or",
+            in_python="pass related_rows(groups) if they have none.",
+            on_command_line="give each an id of its own.",
         )
     first_spelling = dict(zip(texts[::-1], names[::-1], strict=True))
     _check_one_spelling(first_spelling, name)
@@ -89,12 +85,10 @@ def _check_one_spelling(values: dict[str, Any], name: str) -> None:
     for key, value in zip(loose_ids(values), values.values(), strict=True):
         if seen.setdefault(key, value) is not value:
             raise InputError(
-                f"{argument(name)} holds both {value!r} and {seen[key]!r}. If they are the same, "
-                + way_out(
-                    "pass related_rows(groups), which links them. If they differ, pass "
-                    "numpy.unique(groups, return_inverse=True)[1].",
-                    "pass --case merge. If they differ, pass --case keep.",
-                )
+                f"`{name}` holds both {value!r} and {seen[key]!r}. If they are the same,",
+                in_python="pass related_rows(groups), which links them. If they differ, pass "
+                "numpy.unique(groups, return_inverse=True)[1].",
+                on_command_line="pass --case merge. If they differ, pass --case keep.",
             )
 
 
@@ -127,19 +121,3 @@ def _plain(text: str) -> str:
     if _NUMBER.fullmatch(text) and (number := Decimal(text)) == number.to_integral_value():
         return f"{number.to_integral_value():f}"
     return text
-
-
-@contextmanager
-def naming_rows(namer: Callable[[int], str]) -> Iterator[None]:
-    """Make messages name a row as `namer` does, such as by its line in a file."""
-    token = _NAMER.set(namer)
-    try:
-        yield
-    finally:
-        _NAMER.reset(token)
-
-
-def row_name(position: int, detail: str = "") -> str:
-    """Name a row for a message: as `naming_rows` says, or by its position and the `detail`."""
-    namer = _NAMER.get()
-    return f"row {position}{detail}" if namer is None else namer(position)

@@ -1,1 +1,0 @@
-"""Read users' containers, sensitive columns, related rows and parameters."""

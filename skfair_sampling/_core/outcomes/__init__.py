@@ -1,1 +1,0 @@
-"""Read classes, labels, scores and thresholds, and match them to each other."""

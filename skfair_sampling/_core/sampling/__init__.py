@@ -1,1 +1,0 @@
-"""Count rows into cells and draw from them, in memory or over partitions."""
