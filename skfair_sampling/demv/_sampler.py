@@ -1,4 +1,15 @@
-"""The DEMV sampler."""
+"""DEMV, the Debiaser for Multiple Variables of d'Aloisio et al. (BIAS 2022).
+
+A *cell* is the rows of one sensitive group s and one class l. Of n rows in all, the paper sets the
+share that the cell has against the share that it would have if class did not depend on group::
+
+    W_obs = (rows with S = s and L = l) / n
+    W_exp = (rows with S = s) / n * (rows with L = l) / n
+
+It then copies a random row of the cell while W_exp / W_obs > 1, or removes one while that ratio is
+below 1. So the cell ends with n * W_exp rows, which `expected_sizes` computes in one step. The
+sampler then draws that many rows from each cell.
+"""
 
 from typing import Any, ClassVar, Self
 
@@ -12,7 +23,6 @@ from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling._core.sensitive import no_groups_error
-from skfair_sampling.demv._quotas import expected_sizes, final_sizes, target_sizes
 from skfair_sampling.demv._report import write_debiasing
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
 
@@ -21,6 +31,36 @@ MAX_GROWTH = 1000  # in rows; only weights far apart can come near it
 
 # Routed weights are meant for the model, unless the user requests them here too.
 _REQUESTS = {"sensitive_features": True, "sample_weight": False}
+
+
+def expected_sizes(observed: IntArray, weights: FloatArray | None = None) -> FloatArray:
+    """Return the cell sizes at which group and class would be independent.
+
+    `observed` holds the rows of each cell, and has the shape (n_groups, n_classes). If `weights`
+    holds each cell's total weight, those totals are made independent instead. A row keeps its
+    weight, so a cell then needs its expected total divided by the mean weight of its rows.
+    """
+    totals = observed if weights is None else weights
+    expected = np.outer(totals.sum(axis=1, dtype=float), totals.sum(axis=0)) / totals.sum()
+    if weights is None:
+        return expected
+    overall = np.full(weights.shape, weights.sum() / observed.sum())
+    mean_weight = np.divide(weights, observed, out=overall, where=weights > 0)
+    # No number of weightless rows changes a total.
+    return np.where((observed > 0) & (weights == 0), observed, expected / mean_weight)
+
+
+def target_sizes(observed: IntArray, expected: FloatArray, strength: float) -> FloatArray:
+    """Move each cell `strength` of the way to its expected size, but never to nothing.
+
+    The paper's method has a strength of 1. A lower one stops its loop early.
+    """
+    return np.maximum(observed + strength * (expected - observed), np.minimum(expected, 1))
+
+
+def final_sizes(observed: IntArray, target: FloatArray) -> IntArray:
+    """Round the `target`. A cell that has rows keeps one, and an empty cell has none to copy."""
+    return np.where(observed > 0, np.maximum(np.rint(target), 1), 0).astype(np.int64)
 
 
 class DEMVSampler(CellSampler):

@@ -1,11 +1,14 @@
-"""Get decisions from scores, or from a model."""
+"""Get decisions from scores or from a model, and let several scorers share them."""
 
+import copy
 from collections.abc import Sequence
+from functools import wraps
 from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.utils import get_tags
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.containers import take_rows
@@ -15,6 +18,7 @@ from skfair_sampling._core.scores import final_estimator, scores_of, select_clas
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
+_PREDICTIONS = ("predict", "predict_proba", "decision_function")
 
 
 def top_threshold(
@@ -110,3 +114,48 @@ def predict_top_share(
     scores = scores_of(estimator, X, classes)
     (threshold,) = top_thresholds([scores[:, column]], selection_rate, weights)
     return np.asarray(estimator.classes_)[select_class(scores, column, threshold)]
+
+
+class CachedModel:
+    """Stands for a fitted model, and asks it only once about the rows `X`.
+
+    Parameters
+    ----------
+    model : estimator
+        The fitted model, which is left as it is.
+    X : array-like
+        The rows whose answers are kept. They are recognised by identity.
+    **predict_params
+        What the model's ``predict`` needs for those rows, such as ``sensitive_features``.
+
+    Attributes
+    ----------
+    answers : dict
+        The answers so far, by method. Setting ``answers["predict"]`` overrules the decisions.
+    """
+
+    def __init__(self, model: Any, X: Any, **predict_params: Any) -> None:
+        self._model, self._X, self._predict_params = model, X, predict_params
+        self.answers: dict[str, Any] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._model, name)
+        if name not in _PREDICTIONS:
+            return found
+
+        @wraps(found)  # scorers read the method's name and signature
+        def answer(X: Any, **params: Any) -> Any:
+            if X is not self._X:
+                return found(X, **params)
+            if name not in self.answers:
+                needed = self._predict_params if name == "predict" else {}
+                self.answers[name] = found(X, **needed | params)
+            return copy.copy(self.answers[name])
+
+        return answer
+
+    def __getitem__(self, step: Any) -> Any:
+        return self._model[step]
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self._model)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
 from skfair_sampling._core.borrowed import ScorerInternals
-from skfair_sampling._core.containers import check_index_order, count_rows, read_weights
-from skfair_sampling._core.messages import suggest
+from skfair_sampling._core.containers import check_index_order, count_rows, read_weights, take_rows
+from skfair_sampling._core.labels import Labels
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.predictions import Outcomes, read_outcomes
 from skfair_sampling._core.registry import GROUP_METRICS
@@ -22,10 +24,15 @@ from skfair_sampling._core.sensitive import (
 )
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.metrics._by_group import (
+    as_score,
+    compared_groups,
+    measure,
+    tabulate,
+    undefined,
+)
 from skfair_sampling.metrics._by_label import report_outcomes
 from skfair_sampling.metrics._decisions import predict, predict_top_share, selects_for_itself
-from skfair_sampling.metrics._disparities import as_score, measure
-from skfair_sampling.metrics._table import tabulate
 
 _BY_GROUP = {metric.scorer: metric for metric in GROUP_METRICS.values()}
 _OVERALL: dict[str, Callable[[Outcomes], Any]] = {
@@ -48,12 +55,13 @@ class Scorer(Stored, ScorerInternals):
     pos_label: Any = None
     unprivileged: Any = None
     selection_rate: float | None = None
+    function: Callable[..., float] | None = None  # the user's own metric, if `name` is none of ours
     _requests: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def by_group(self) -> bool:
         """Whether the score compares groups."""
-        return self.name in _BY_GROUP
+        return self.name not in _OVERALL
 
     def __call__(
         self,
@@ -88,6 +96,8 @@ class Scorer(Stored, ScorerInternals):
 
     def score(self, y: Any, y_pred: Any, groups: Any, sample_weight: Any, classes: Any) -> float:
         """Score predictions that are already made."""
+        if self.function is not None:
+            return 0 - self._widest_gap(self.function, y, y_pred, groups, sample_weight)
         if not self.by_group:
             outcomes = read_outcomes(y, y_pred, sample_weight, classes=classes)
             return float(_OVERALL[self.name](outcomes))
@@ -97,6 +107,39 @@ class Scorer(Stored, ScorerInternals):
         )
         table = tabulate(y, y_pred, groups, pos_label, unprivileged, sample_weight, classes)
         return float(as_score(metric, np.array(measure(metric.name, table, keep_sign=False))))
+
+    def _widest_gap(
+        self, function: Callable[..., float], y: Any, y_pred: Any, groups: Any, sample_weight: Any
+    ) -> float:
+        """Apply `function` to each sensitive group, and return the highest minus the lowest."""
+        n_rows = count_rows(y, "y")
+        weights = read_weights(sample_weight, n_rows, "y")
+        names, group, defect = compared_groups(groups, weights, self.unprivileged, all_rows=False)
+        if defect is not None:
+            return undefined(self.name, defect)
+        if isinstance(y, Labels) or isinstance(y_pred, Labels):  # the function needs plain arrays
+            outcomes = read_outcomes(y, y_pred, None)
+            y, y_pred = (
+                outcomes.true.toarray().astype(int),
+                outcomes.predicted.toarray().astype(int),
+            )
+            if outcomes.unknown is not None:
+                y = np.where(outcomes.unknown.toarray(), np.nan, y)
+        values = []
+        for position, name in enumerate(names):
+            rows = np.flatnonzero((group == position) & (weights > 0))
+            options = {} if self.pos_label is None else {"pos_label": self.pos_label}
+            if sample_weight is not None:
+                options["sample_weight"] = weights[rows]
+            values.append(function(take_rows(y, rows), take_rows(y_pred, rows), **options))
+            if np.ndim(values[-1]):
+                raise InputError(
+                    f"The function of {self!r} must return one number; got {values[-1]!r}. Fix "
+                    "its options with functools.partial, as in partial(f1_score, average='macro')."
+                )
+            if np.isnan(values[-1]):
+                return undefined(self.name, f"the function gave NaN for the group {name!r}")
+        return float(np.ptp(np.array(values, dtype=float)))
 
     def score_decisions(
         self, y: Any, y_pred: Any, *, sensitive_features: Any = None, sample_weight: Any = None
@@ -141,7 +184,13 @@ class Scorer(Stored, ScorerInternals):
     def __repr__(self) -> str:
         names = ("sensitive_columns", "pos_label", "unprivileged", "selection_rate")
         given = [f", {n}={getattr(self, n)!r}" for n in names if getattr(self, n) is not None]
-        return f"make_fairness_scorer({self.name!r}{''.join(given)})"
+        metric = repr(self.name) if self.function is None else _name_of(self.function)
+        return f"make_fairness_scorer({metric}{''.join(given)})"
+
+
+def _name_of(function: Any) -> str:
+    """Name a function, looking through ``functools.partial``."""
+    return getattr(getattr(function, "func", function), "__name__", "function")
 
 
 def _classes_of(estimator: Any, decisions: Any) -> list[Any]:
@@ -151,7 +200,7 @@ def _classes_of(estimator: Any, decisions: Any) -> list[Any]:
 
 
 def make_fairness_scorer(
-    name: str,
+    name: str | Callable[..., float],
     sensitive_columns: Any = None,
     *,
     pos_label: Any = None,
@@ -165,12 +214,16 @@ def make_fairness_scorer(
 
     Parameters
     ----------
-    name : str
+    name : str or callable
         Scores that compare groups: ``"neg_statistical_parity"``,
         ``"neg_equal_opportunity"`` and ``"neg_equalized_odds"`` (minus the absolute
         value), ``"disparate_impact"`` (folded, as ``min(r, 1 / r)``) and
         ``"neg_zero_one_loss_difference"``. Scores that never ask for groups:
         ``"neg_zero_one_loss"``, ``"macro_f1"`` and ``"accuracy"``.
+
+        Any ``function(y_true, y_pred)``, such as ``precision_score``, is applied to each
+        group, and the score is minus the widest gap between them. The function also
+        gets ``pos_label`` and ``sample_weight``, where those are given.
     sensitive_columns : str, int or list of them, default=None
         Names or positions of the sensitive columns in the raw X. With None, the scorer
         requests ``sensitive_features`` as metadata.
@@ -196,12 +249,36 @@ def make_fairness_scorer(
     >>> scorer = make_fairness_scorer("neg_statistical_parity", sensitive_columns=0)
     >>> scorer(DecisionTreeClassifier().fit(X, y), X, y)
     -0.5
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.metrics import precision_score
+    >>> make_fairness_scorer(precision_score, 0)(DummyClassifier().fit(X, y), X, y)
+    -0.5
     """
-    if name not in SCORER_NAMES:
-        raise InputError(f"There is no scorer {name!r}. {suggest(name, SCORER_NAMES)}")
     if selection_rate is not None:
         check_number("selection_rate", selection_rate, 0, 1, exclusive=True)
-    return Scorer(name, sensitive_columns, pos_label, unprivileged, selection_rate)
+    options = sensitive_columns, pos_label, unprivileged, selection_rate
+    if callable(name):
+        _check_takes_decisions(name)
+        return Scorer(f"neg_{_name_of(name)}_difference", *options, function=name)
+    if name not in SCORER_NAMES:
+        raise InputError(f"There is no scorer {name!r}. {suggest(name, SCORER_NAMES)}")
+    return Scorer(name, *options)
+
+
+def _check_takes_decisions(function: Callable[..., float]) -> None:
+    """Refuse a function that the scorer would call wrongly. In a search, that would only be NaN."""
+    parameters = signature(function).parameters
+    if not parameters.keys().isdisjoint({"y_score", "y_prob", "y_proba"}):
+        raise InputError(
+            f"{_name_of(function)} takes scores, but a fairness scorer passes predicted classes. "
+            "Choose a metric of those, such as recall_score. To compare the ranking of groups, use "
+            "audit(y_true, y_score=scores, ...)."
+        )
+    if "sensitive_features" in parameters:
+        raise InputError(
+            f"{_name_of(function)} compares the groups itself. Pass a metric of one group's rows, "
+            f"such as recall_score, or one of the names {listed(list(_BY_GROUP))}."
+        )
 
 
 def fairness_scorers(

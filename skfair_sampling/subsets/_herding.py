@@ -18,15 +18,21 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
+from skfair_sampling.coverage._unit_rows import unit_rows
 
 COUNT_WEIGHT = 0.2  # the square of the constant feature; the others' squares add up to 1
 POOL = 2048  # rows that a step chooses from
 BATCH = 128  # steps that share a pool
 REPLACED_SHARE = 1 / 16  # the most of the chosen rows that the second pass takes out at once
 _CHUNK_VALUES = 2**18
+# Herding keeps a dense sum of each feature for each label. Wider sparse features are
+# hashed into fewer, which keeps their cosines on average (Weinberger et al., ICML 2009).
+MOST_SUMS = 2**24
+FEWEST_HASHED = 1024
 
 
 def herd(
@@ -203,3 +209,34 @@ def _dense_row(matrix: Any, row: Any) -> FloatArray:
     values = np.zeros(matrix.shape[1], dtype=matrix.dtype)
     values[matrix.indices[entries]] = matrix.data[entries]
     return values
+
+
+def herding_vectors(features: Any, name: str, n_labels: int) -> Any:
+    """Return a float32 copy, dense or CSR, whose rows have length 1 or are all zero."""
+    table = unit_rows(
+        features,
+        name,
+        f"HerdingSampler compares rows by {name}, which must be a table of finite numbers. "
+        "For text, paths or categories, put an encoder before the sampler, or pass "
+        "vectors as features=; a pipeline hands those on only after "
+        "sklearn.set_config(enable_metadata_routing=True).",
+    )
+    if sparse.issparse(table):
+        table = normalize(_narrowed(table, max(MOST_SUMS // (n_labels + 1), FEWEST_HASHED)))
+    return table.astype(np.float32, copy=False)
+
+
+def _narrowed(table: Any, most: int) -> sparse.csr_array:
+    """Drop the unused columns, and hash the others into `most` if they are more."""
+    used, columns = np.unique(table.indices, return_inverse=True)
+    values = table.data.copy()
+    if len(used) > most:
+        rng = np.random.default_rng(0)
+        values *= rng.choice([-1, 1], len(used))[columns]
+        columns = rng.permutation(len(used))[columns] % most
+    shape = table.shape[0], int(np.clip(len(used), 1, most))
+    narrow = sparse.csr_array(
+        (values, columns.astype(table.indices.dtype), table.indptr.copy()), shape=shape
+    )
+    narrow.sum_duplicates()
+    return narrow

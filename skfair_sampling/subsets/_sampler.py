@@ -14,8 +14,7 @@ from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._plan import MAX_SETS, Request, plan_coverage
 from skfair_sampling.coverage._sizes import check_k, resolve_k
 from skfair_sampling.exceptions import InputTypeError, UncoveredLabelWarning
-from skfair_sampling.subsets._features import herding_vectors
-from skfair_sampling.subsets._herding import herd
+from skfair_sampling.subsets._herding import herd, herding_vectors
 
 RANDOM_SHARE = 0.7  # of the planned rows follow the data's own mix; the rest lift rare labels
 PLAN_WORK = 0.1  # the counts are only a guide, so the solver need not prove them best

@@ -20,8 +20,7 @@ from skfair_sampling.classifiers._wrapping.kernels import rows_for
 from skfair_sampling.classifiers._wrapping.resampling import fit_on_draw
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
-from skfair_sampling.metrics._cache import CachedModel
-from skfair_sampling.metrics._decisions import top_threshold
+from skfair_sampling.metrics._decisions import CachedModel, top_threshold
 
 
 class _FoldResult(NamedTuple):

@@ -9,8 +9,8 @@ from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling.evaluation._audit.evidence import Evidence, pairs_among
 from skfair_sampling.evaluation._audit.measurements import Division, Measurements
 from skfair_sampling.evaluation._audit.subject import Subject
+from skfair_sampling.metrics._by_group import as_score
 from skfair_sampling.metrics._by_label import report_outcomes
-from skfair_sampling.metrics._disparities import as_score
 
 
 def totals_of(subject: Subject) -> dict[str, Any]:

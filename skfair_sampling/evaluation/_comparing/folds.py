@@ -15,7 +15,7 @@ from skfair_sampling._report.label_counts_display import LabelCountsDisplay
 from skfair_sampling.classifiers._wrapping.kernels import rows_for
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._comparing.entrants import Entrant
-from skfair_sampling.metrics._cache import CachedModel
+from skfair_sampling.metrics._decisions import CachedModel
 from skfair_sampling.metrics._scorers import Scorer
 from skfair_sampling.model_selection._inner import Split
 
