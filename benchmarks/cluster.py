@@ -12,7 +12,7 @@ from distributed import Client
 from benchmarks import datasets, harness
 from benchmarks.solver import isolated
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
-from skfair_sampling.cli._commands.cluster import LOCAL
+from skfair_sampling.cli._resampling import LOCAL
 
 LABELS = [f"label{i}" for i in range(18)]
 

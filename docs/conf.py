@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import skfair_sampling
-from skfair_sampling.cli._flags.parser import make_parser
+from skfair_sampling.cli._main import make_parser
 
 project = "skfair_sampling"
 release = skfair_sampling.__version__

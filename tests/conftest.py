@@ -54,7 +54,7 @@ def client():
     """A real cluster: two worker processes on loopback."""
     from distributed import Client
 
-    from skfair_sampling.cli._commands.cluster import LOCAL
+    from skfair_sampling.cli._resampling import LOCAL
 
     with Client(n_workers=2, threads_per_worker=1, **LOCAL) as own:
         yield own

@@ -20,7 +20,7 @@ def loaded_by(code):
 
 
 def test_help_loads_no_dependency():
-    code = "from skfair_sampling.cli._flags import parser; parser.make_parser().format_help()"
+    code = "from skfair_sampling.cli._main import make_parser; make_parser().format_help()"
     assert not loaded_by(code) & {"numpy", "sklearn", "pyarrow", "rich"}
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from skfair_sampling.cli._flags.parser import make_parser
+from skfair_sampling.cli._main import make_parser
 from skfair_sampling.evaluation import fairest_within
 from skfair_sampling.metrics import make_fairness_scorer
 

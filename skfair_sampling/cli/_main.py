@@ -1,23 +1,26 @@
-"""Run a command, and turn whatever goes wrong into one message."""
+"""Parse the arguments, run a command, and turn whatever goes wrong into one message.
 
+Each command has a module with its flags and its `run`. These modules import NumPy and the rest
+of the library only inside their functions, so that ``--help`` answers at once.
+"""
+
+import argparse
 import io
 import signal
 import sys
 import threading
 import traceback
 import warnings
-from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import import_module
+from contextlib import ExitStack
 
-from skfair_sampling.cli._flags.checks import check_flags, flags_by_argument, warn_of_repeats
-from skfair_sampling.cli._flags.parser import make_parser
-from skfair_sampling.cli._terminal.messages import in_flags, say, until_closed
+from skfair_sampling import __version__
+from skfair_sampling.cli import _audit, _debias, _demo, _select, _split
+from skfair_sampling.cli._flags import Store
+from skfair_sampling.cli._output import in_flags, say
 from skfair_sampling.exceptions import InputError, WorkLimitError
 
-_BAD_INPUT = 2
-_OUR_FAULT = 3
+_COMMANDS = {"demo": _demo, "select": _select, "debias": _debias, "split": _split, "audit": _audit}
+_BAD_INPUT, _OUR_FAULT = 2, 3
 _SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
@@ -42,63 +45,75 @@ def main(arguments: list[str] | None = None) -> int:
     2
     """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    options = make_parser().parse_args(arguments, Namespace(arguments=arguments))
-    options.flags, options.name_row = flags_by_argument(options), "row {}".format
+    # A command sets `name_row` once it knows which line of the file each row is.
+    options = argparse.Namespace(arguments=arguments, debug=False, name_row="row {}".format)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: say("warning", in_flags(message, options))
-        try:
-            with _stopping_cleanly():
-                return _run(options)
-        except KeyboardInterrupt as stop:
-            say("error", "Interrupted.")
-            return _SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)
-        except Exception as error:
-            if getattr(options, "debug", False):
-                traceback.print_exc()
-            return _explain(error, options)
+    try:
+        make_parser().parse_args(arguments, options)
+        with warnings.catch_warnings(), _stopping_cleanly():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda text, *_, **__: say("warning", in_flags(text, options))
+            return _run(options)
+    except KeyboardInterrupt as stop:
+        say("error", "Interrupted.")
+        return _SIGNALLED + (stop.args[0] if stop.args else signal.SIGINT)
+    except Exception as error:
+        return _explain(error, options)
 
 
-def _run(options: Namespace) -> int:
+def make_parser() -> argparse.ArgumentParser:
+    """Build the parser of all the commands."""
+    parser = argparse.ArgumentParser(
+        prog="skfair-sampling",
+        description="Make training data fairer before a model sees it.",
+        epilog="example: skfair-sampling select --help",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=module.SUMMARY,
+            allow_abbrev=False,  # or a new flag could break a script that shortens an old one
+            description=f"{module.SUMMARY.capitalize()}.",
+            epilog=f"example:\n  skfair-sampling {name} {module.EXAMPLE}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        command.register("action", None, Store)
+        if module is not _demo:
+            module.add_flags(command)
+    return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    from skfair_sampling._core.messages import require
+
     if options.command != "demo":
-        from skfair_sampling._core.messages import require
-
-        check_flags(options)
         require("cli", f"skfair-sampling {options.command}")
         if options.report:
             require("plot", "--report")
-    status = 0
-    with until_closed():
-        status = import_module(f"skfair_sampling.cli._commands.{options.command}").run(options)
-    warn_of_repeats(options)
-    return status
+    return _COMMANDS[options.command].run(options)
 
 
-@contextmanager
-def _stopping_cleanly() -> Iterator[None]:
+def _stopping_cleanly() -> ExitStack:
     """Treat a request to end as Ctrl-C is treated, so that scratch files are removed."""
 
     def interrupt(number: int, _: object) -> None:
         raise KeyboardInterrupt(number)
 
-    caught = []
-    if threading.current_thread() is threading.main_thread():
-        for name in ("SIGTERM", "SIGHUP"):
-            number = getattr(signal, name, None)
-            if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
-                signal.signal(number, interrupt)
-                caught.append(number)
-    try:
-        yield
-    finally:
-        for number in caught:
-            signal.signal(number, signal.SIG_DFL)
+    restoring = ExitStack()
+    for number in signal.Signals if threading.current_thread() is threading.main_thread() else ():
+        # A signal that is ignored, as under nohup, stays so.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            restoring.callback(signal.signal, number, signal.signal(number, interrupt))
+    return restoring
 
 
-def _explain(error: Exception, options: Namespace) -> int:
+def _explain(error: Exception, options: argparse.Namespace) -> int:
     """Print one message, and return the exit status."""
+    if options.debug:
+        traceback.print_exc()
     if isinstance(error, MemoryError):
         say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
     elif isinstance(error, InputError | WorkLimitError | OSError | ImportError):

@@ -165,7 +165,7 @@ def test_a_risk_is_read_the_right_way_round(run):
 
 def test_pay_is_a_number(run):
     line = "audit whole_number_pay.csv --sensitive sex --json"
-    assert "pass --score pay in place of --label" in run(f"{line} --label pay", 2).err
+    assert "pass it as --score in place of --label" in run(f"{line} --label pay", 2).err
     assert [row["scoring_rate"] for row in run(f"{line} --score pay").json["groups"]] == [0, 1]
 
 

@@ -174,7 +174,7 @@ def test_output_never_replaces_the_input_and_another_file_only_by_force(run, peo
         ("select people.csv --labels Label --priority sex", "where a number belongs"),
         (f"{DEBIAS} -o out.zip", "gives no format"),
         (f"{DEBIAS} -o missing/out.csv", "no folder"),
-        (f"{DEBIAS} --seed -1", "--seed must be"),
+        ("select people.csv --labels Label --seed -1", "--seed must be"),
         (f"{DEBIAS} --sensitive hired", "both --label and --sensitive"),
         (f"{DEBIAS} --scheduler tcp://127.0.0.1:1", "needs a folder"),
         (f"{AUDIT} --pos-label good", "--pos-label 'good' is not in its column"),

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from skfair_sampling._core import files
-from skfair_sampling.cli import main
-from skfair_sampling.cli._commands import debias
+from skfair_sampling.cli import _debias, main
 
 DEBIAS = "debias people.csv --label hired --sensitive sex"
 AUDIT = "audit people.csv --label hired --sensitive sex"
@@ -38,7 +37,7 @@ def test_a_repeated_flag_is_refused_or_remarked_on(run, people):
 
 @pytest.mark.parametrize("slip", [None, np.linalg.inv, lambda _: {}[0]])
 def test_a_fault_in_the_code_is_not_blamed_on_the_input(run, people, monkeypatch, slip):
-    monkeypatch.setattr(debias, "seed_of", slip)
+    monkeypatch.setattr(_debias, "seed_of", slip)
     err = run(DEBIAS, 3).err
     assert err.startswith("internal error")
     assert "Traceback" not in err

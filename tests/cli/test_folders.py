@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from skfair_sampling.cli._formats import folder as folders
+from skfair_sampling.cli import _arrow
 
 
 @pytest.fixture
@@ -66,9 +66,7 @@ def test_what_a_folder_cannot_do_is_named(run, folder, scheduler):
 
 def rows_of(path):
     """Read a folder as the commands do."""
-    tables = [
-        table for piece in folders.open_folder(Path(path)).pieces for table in piece.batches()
-    ]
+    tables = [rows.table for piece in _arrow.open_folder(Path(path)) for rows in piece.batches()]
     return pa.concat_tables(tables)
 
 
@@ -97,8 +95,8 @@ def test_ids_follow_their_rows_through_the_pieces_of_a_file(run, monkeypatch):
     frame = pd.DataFrame({"same_id": range(7, 207, 2)}, pd.RangeIndex(7, 207, 2, name="id"))
     Path("in").mkdir()
     frame.to_parquet("in/a.parquet", row_group_size=15)
-    monkeypatch.setattr(folders, "_PIECE_ROWS", 40)
-    assert [piece.n_rows for piece in folders.open_folder(Path("in")).pieces] == [45, 45, 10]
+    monkeypatch.setattr(_arrow, "_PIECE_ROWS", 40)
+    assert [piece.n_rows for piece in _arrow.open_folder(Path("in"))] == [45, 45, 10]
     pd.testing.assert_frame_equal(rows_of("in").to_pandas(), frame)
 
 

@@ -25,8 +25,7 @@ from openpyxl.utils.escape import unescape
 from pandas.testing import assert_frame_equal
 from pyarrow import feather
 
-from skfair_sampling.cli import main
-from skfair_sampling.cli._formats import rows
+from skfair_sampling.cli import _tables, main
 
 KEEP_ALL = "--label y --sensitive g --strength 0 --force"
 PIECES = ['"', '""', ",", ";", "\t", "|", "\n", "\r\n", " ", "é", "'", "=", "\\", "NA", "01", "x"]
@@ -205,12 +204,12 @@ def test_large_cells_go_by_in_batches_and_count_as_they_are_in_memory(run, monke
     images = [{"bytes": bytes(50_000), "path": str(i)} for i in range(40)]
     table = pa.table({"g": ["a", "b"] * 20, "y": [0, 0, 1, 1] * 10, "image": images})
     pq.write_table(table, "in.parquet")
-    monkeypatch.setattr(rows, "BATCH_BYTES", 120_000)
+    monkeypatch.setattr(_tables, "BATCH_BYTES", 120_000)
     run(f"debias in.parquet {KEEP_ALL} -o out.parquet")
     assert pq.read_table("out.parquet").equals(table)
-    monkeypatch.setattr(rows, "MAX_BYTES", 10 * Path("in.parquet").stat().st_size)
-    assert "folder of Parquet files" in run(f"debias in.parquet {KEEP_ALL} -o out.csv", 2).err
-    run("audit in.parquet --label y --sensitive g")  # which reads no images
+    monkeypatch.setattr(_tables, "MAX_BYTES", 10 * Path("in.parquet").stat().st_size)
+    assert "folder of Parquet files" in run(f"debias in.parquet {KEEP_ALL} -o out.arrow", 2).err
+    run(f"debias in.parquet {KEEP_ALL} -o out.parquet")  # which never holds all the images
 
 
 def test_a_flag_for_another_format_is_remarked_on(run):

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skfair_sampling.cli._cells.label_sets import label_reader
-from skfair_sampling.cli._cells.printed_lists import parse
-from skfair_sampling.cli._flags.parser import make_parser
-from skfair_sampling.cli._formats.source import read_source
+from skfair_sampling.cli._files import read_source
+from skfair_sampling.cli._labels import label_reader, parse
+from skfair_sampling.cli._main import make_parser
 
 pytestmark = pytest.mark.usefixtures("cases")
 
@@ -61,7 +60,7 @@ def test_labels_are_counted_rightly(counts, arguments, expected):
     ],
 )
 def test_printed_collections_parse(text, items):
-    assert parse(text).items == items
+    assert parse(text)[0] == items
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -72,7 +71,7 @@ def test_any_names_survive_json_python_and_numpy(seed):
         names = ["".join(rng.choice(letters, rng.integers(1, 6))) for _ in range(rng.integers(5))]
         array = np.array(names, dtype=str)
         for text in (json.dumps(names), repr(names), repr(array), str(array), repr(list(array))):
-            assert parse(text).items == names, text
+            assert parse(text)[0] == names, text
 
 
 @pytest.mark.parametrize(
@@ -126,9 +125,9 @@ def test_blank_and_uncertain_cells_ask_for_a_decision(run):
 def read(name, *columns, counts=False, flags=""):
     """Return the label matrix that the library gets."""
     options = make_parser().parse_args(["select", name, "--labels", *columns, *shlex.split(flags)])
-    source = read_source({"labels": columns}, options)
-    reader = label_reader(source.columns("labels"), options, source.where, counts=counts)
-    return reader.read(source.table).sparse.to_dense()
+    source = read_source(options)
+    _, read_labels = label_reader(source.columns("labels"), options, counts=counts)
+    return read_labels(source.table).sparse.to_dense()
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

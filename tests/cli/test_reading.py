@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from skfair_sampling.cli._formats import rows
+from skfair_sampling.cli import _tables
 
 COMMANDS = {
     "select": "--labels Label --k 30 --seed 0 -o out.csv --force",
@@ -161,5 +161,5 @@ def test_damaged_and_oversized_files_are_refused(run, people, monkeypatch):
     assert "cannot be unpacked as .gz" in run(f"audit cut.csv.gz {COMMANDS['audit']}", 2).err
     Path("a.parquet").write_text("text")
     assert "as Parquet" in run(f"audit a.parquet {COMMANDS['audit']}", 2).err
-    monkeypatch.setattr(rows, "MAX_BYTES", 100)
+    monkeypatch.setattr(_tables, "MAX_BYTES", 100)
     assert "folder of Parquet files" in run(f"audit people.csv {COMMANDS['audit']}", 2).err

@@ -83,7 +83,6 @@ def test_a_label_that_cannot_reach_every_part_is_named(run):
         ("--folds 2 --extend --column hired --group sex", "already cut 2 of the sets"),
         ("--folds 2 --group-pattern x", "Name it with --group"),
         ("--folds 2 --group zip --group-pattern 00[0].", "at line 115, has '00100', in which"),
-        ("--folds 2 --group zip note", "pass --unknown NA null"),
         ("--folds 2 --id hired --sensitive sex", "'sex' differs between line"),
         ("--folds 2 --names a A", "2 different names"),
         ("--folds 2 --group note", "'note', at line 8, has no id"),
@@ -144,6 +143,18 @@ def test_several_ids_link_rows_as_in_the_library(run):
     assert list(pd.read_csv("out.csv")["split"]) == list(expected.parts)
     assert sum(part["groups"] for part in printed["parts"]) == 19
     assert sum(part["groups"] for part in run(f"{line} --case keep").json["parts"]) == 20
+
+
+def test_na_in_one_of_several_ids_links_nothing(run):
+    family = ["Lee", "NA", "Lee"] + ["NA"] * 17
+    pd.DataFrame({"patient": np.arange(20) // 2, "family": family, "y": [0, 1] * 10}).to_csv(
+        "a.csv"
+    )
+    line = "split a.csv --labels y --group patient family --folds 2 --json"
+    result = run(line)
+    assert sum(part["groups"] for part in result.json["parts"]) == 9
+    assert "'NA' in 'family' means no id. If it is one, pass --case keep" in result.err
+    assert "but the data has 1" in run(f"{line} --case keep", 2).err
 
 
 def test_the_boxes_of_an_image_stay_together_and_are_shared_out(run, cases):

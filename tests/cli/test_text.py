@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skfair_sampling.cli._flags.parser import make_parser
-from skfair_sampling.cli._formats.source import read_source
+from skfair_sampling.cli._files import read_source
+from skfair_sampling.cli._main import make_parser
 
 pytestmark = pytest.mark.usefixtures("cases")
 HIRED = "--label hired --sensitive sex"
@@ -148,9 +148,9 @@ def test_random_text_is_read_as_the_csv_module_reads_it(run, separator):
             expected = {0: []}
         if {len(row) for row in expected.values()} != {3}:
             with pytest.raises(ValueError, match="quote"):
-                read_source({"labels": ["a"]}, options)
+                read_source(options)
             continue
-        found = read_source({"labels": ["a"]}, options).rows
+        found = read_source(options).pieces[0]
         del expected[1]
         assert dict(zip(found.lines, map(list, found.values()), strict=True)) == expected
         n_read += 1

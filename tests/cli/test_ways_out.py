@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scipy.io
 
-from skfair_sampling.cli._formats import rows
+from skfair_sampling.cli import _tables
 
 pytestmark = pytest.mark.usefixtures("cases")
 TAGS = "--labels tags"
@@ -222,10 +222,12 @@ def test_an_empty_row_counts_once_it_has_an_id(run, counts):
 
 def test_a_table_past_the_limit_is_read_as_a_folder(run, monkeypatch):
     Path("in").mkdir()
-    pd.DataFrame({"tags": ["a", "b"] * 50}).to_parquet("in/a.parquet")
-    monkeypatch.setattr(rows, "MAX_BYTES", 100)
+    table = pd.DataFrame({"tags": ["a", "b"] * 50})
+    table.to_parquet("in/a.parquet")
+    table.to_feather("a.feather")
+    monkeypatch.setattr(_tables, "MAX_BYTES", 100)
     line = f"{TAGS} --folds 2 -o"
-    for arguments in (f"in/a.parquet {line} out.csv", f"in {line} out.feather"):
+    for arguments in (f"a.feather {line} out.csv", f"in {line} out.feather"):
         assert "Use a folder of Parquet files in its place" in run(f"split {arguments}", 2).err
     run(f"split in {line} out")
     assert len(pd.read_parquet("out")) == 100

@@ -7,7 +7,6 @@ import zipfile
 from argparse import Namespace
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
-from itertools import compress
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
@@ -24,11 +23,18 @@ from python_calamine import (
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from skfair_sampling._core.messages import listed, suggest
-from skfair_sampling.cli._cells.names import Wanted, find_all, has_all, tidy
-from skfair_sampling.cli._formats import body, header
-from skfair_sampling.cli._formats.content import Content
-from skfair_sampling.cli._formats.rows import NO_KEY, Rows, check_size, from_values, to_text
-from skfair_sampling.cli._terminal.messages import say
+from skfair_sampling.cli import _tables
+from skfair_sampling.cli._cells import tidy, to_text
+from skfair_sampling.cli._output import say
+from skfair_sampling.cli._tables import (
+    Rows,
+    all_wanted,
+    check_size,
+    find_columns,
+    from_values,
+    has_columns,
+    numbered,
+)
 from skfair_sampling.exceptions import InputError
 
 _SHARE_OF_LIMIT = 1 / 4  # for the unpacked XML
@@ -48,49 +54,45 @@ _FORMATS = {
 Grid = list[list[Any]]  # a sheet's cells from A1 on, with "" for an empty one
 
 
-def read(content: Content, wanted: Wanted, options: Namespace) -> Rows:
+def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     """Read the sheet that has the wanted columns."""
-    file = io.BytesIO(content.data)
+    file = io.BytesIO(data)
     try:
         archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
         if archive:
-            check_size(sum(m.file_size for m in archive.infolist()), content.name, _SHARE_OF_LIMIT)
-        title, grid = _choose_sheet(
-            CalamineWorkbook.from_filelike(io.BytesIO(content.data)), wanted, options
-        )
+            check_size(sum(m.file_size for m in archive.infolist()), name, _SHARE_OF_LIMIT)
+        title, grid = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
         is_xlsx = archive is not None and _BOOK in archive.namelist()
         uncalculated = _look_into_cells(archive, title, grid) if archive and is_xlsx else []
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(
-            f"Cannot read {content.name} as a workbook: {error}. Save it again with no password, "
+            f"Cannot read {name} as a workbook: {error}. Save it again with no password, "
             "or if it is no workbook, name its format, such as --format csv."
         ) from error
 
     head = _head(grid, options)
-    above = header.find_header([head], wanted, options)[1]
-    names = header.numbered(len(grid[0])) if options.no_header else head[above]
-    is_data = body.in_range(np.arange(len(grid)) + 1, above, options)
-    named = {i for found in find_all(wanted, names, lambda *_: True).values() for i in found}
+    above = _tables.find_header([head], options)[1]
+    names = numbered(len(grid[0])) if options.no_header else head[above]
+    lines = np.arange(len(grid)) + 1
+    rows = _tables.data_rows(lines, above, options)
+    named = find_columns(all_wanted(options), names)
     for row, column in uncalculated:
-        if is_data[row : row + 1].any() and (column in named or getattr(options, "output", None)):
+        if rows.start <= row < rows.stop and (column in named or getattr(options, "output", None)):
             raise InputError(
                 f"Cell {xl_rowcol_to_cell(row, column)} has a formula that was never calculated. "
                 "Open the workbook in a spreadsheet, recalculate it, and save it."
             )
-    data = list(compress(grid, is_data))
-    columns = (_column([row[i] for row in data]) for i in range(len(names)))
-    rows = body.checked(
-        from_values(names, columns, np.flatnonzero(is_data) + 1), above, wanted, options
-    )
-    if not is_xlsx and (blank := [names[i] for i in named if rows.table[i].null_count]):
+    columns = (_column([row[i] for row in grid[rows]]) for i in range(len(names)))
+    read = _tables.checked(from_values(names, columns, lines[rows]), above, options)
+    if not is_xlsx and (blank := [names[i] for i in named if read.table[i].null_count]):
         raise InputError(
             f"Column {blank[0]!r} has a cell that is blank, merged or an error. Save the workbook "
             "as .xlsx, in which these can be told apart."
         )
-    return rows
+    return read
 
 
-def _choose_sheet(book: CalamineWorkbook, wanted: Wanted, options: Namespace) -> tuple[str, Grid]:
+def _choose_sheet(book: CalamineWorkbook, options: Namespace) -> tuple[str, Grid]:
     """Return the sheet that --sheet names, or else the visible one with the wanted columns."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     titles = [sheet.name for sheet in sheets]
@@ -103,7 +105,11 @@ def _choose_sheet(book: CalamineWorkbook, wanted: Wanted, options: Namespace) ->
     else:
         chosen = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     grids = {title: grid for title in chosen if (grid := _grid(book, title))}
-    fitting = [t for t in grids if any(has_all(wanted, row) for row in _head(grids[t], options))]
+    fitting = [
+        t
+        for t in grids
+        if any(has_columns(all_wanted(options), row) for row in _head(grids[t], options))
+    ]
     if len(fitting) == 1 and len(grids) > 1 and not options.no_header:
         say(
             "note",
@@ -138,7 +144,9 @@ def _grid(book: CalamineWorkbook, title: str) -> Grid:
 
 
 def _head(grid: Grid, options: Namespace) -> list[list[str]]:
-    return [list(map(to_text, _column(row))) for row in grid[: options.header or header.HEAD_LINES]]
+    return [
+        list(map(to_text, _column(row))) for row in grid[: options.header or _tables.HEAD_LINES]
+    ]
 
 
 def _column(cells: Iterable[Any]) -> list[Any]:
@@ -195,14 +203,7 @@ def _look_into_cells(archive: zipfile.ZipFile, title: str, grid: Grid) -> list[t
     ]
 
 
-class _AllDigits(float):
-    """A float that XlsxWriter prints in full. It would round to 16 digits, where 17 are needed."""
-
-    def __format__(self, _: str) -> str:
-        return repr(float(self))
-
-
-def write(batches: Iterable[Rows], file: BinaryIO) -> None:
+def write_workbook(batches: Iterable[Rows], file: BinaryIO) -> None:
     """Write one sheet, or refuse what Excel would cut or change."""
     packed = io.BytesIO()  # XlsxWriter would hide why a disk cannot be written
     book = xlsxwriter.Workbook(packed, {"in_memory": True})
@@ -229,7 +230,7 @@ def write(batches: Iterable[Rows], file: BinaryIO) -> None:
 
 def _write_cell(sheet: Any, place: tuple[int, int], value: Any, formats: dict[type, Any]) -> None:
     """Write a value in its own type if Excel holds that exactly, and else as text."""
-    if value is None or value is NO_KEY or value == "" or value != value:
+    if value is None or value is ... or value == "" or value != value:
         return
     if isinstance(value, bool):
         sheet.write_boolean(*place, value)
@@ -256,3 +257,10 @@ def _is_plain_time(value: Any) -> bool:
     too_fine = getattr(value, "microsecond", 0) % 1000 or getattr(value, "nanosecond", 0)
     too_early = getattr(value, "year", _FIRST_YEAR) < _FIRST_YEAR
     return not (too_fine or too_early or getattr(value, "tzinfo", None))
+
+
+class _AllDigits(float):
+    """A float that XlsxWriter prints in full. It would round to 16 digits, where 17 are needed."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self))

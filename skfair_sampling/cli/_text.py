@@ -1,6 +1,7 @@
-"""CSV and TSV. Every cell stays the text that was typed."""
+"""Text files: CSV and TSV, whose cells stay the text that was typed, and JSON Lines."""
 
 import csv
+import json
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -15,12 +16,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from skfair_sampling._core.arrays import IntArray
-from skfair_sampling.cli._cells.names import Wanted
-from skfair_sampling.cli._formats import body, header
-from skfair_sampling.cli._formats.content import Content
-from skfair_sampling.cli._formats.rows import TEXT_TYPES, Rows, to_text
-from skfair_sampling.cli._terminal.messages import say
+from skfair_sampling.cli import _tables
+from skfair_sampling.cli._cells import as_typed, to_text
+from skfair_sampling.cli._output import jsonable, say
+from skfair_sampling.cli._tables import (
+    TEXT_TYPES,
+    Rows,
+    check_names_differ,
+    check_size,
+    filled,
+    numbered,
+)
 from skfair_sampling.exceptions import InputError
 
 _LONGEST_ROW = 2**25  # bytes
@@ -29,31 +35,45 @@ _STAND_IN = "\x1f"  # for a separator outside ASCII, which Arrow does not take
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _LINE = re.compile(r"[^\r\n]*+(\r\n?|\n)|[^\r\n]++")
 _LINE_BREAK = r"\r\n?|\n"
+_SHARE_OF_LIMIT = 1 / 4  # as Python objects, the values take several times the file's size
+_CELL_BYTES = 8
 
 
-def read(content: Content, wanted: Wanted, options: Namespace) -> Rows:
+def read_delimited(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     """Read the table whose header has the wanted columns."""
     csv.field_size_limit(2**31 - 1)
-    text = content.text(options.encoding)
-    top = list(islice(_lines(text), (options.header or 0) + header.HEAD_LINES))
+    text = _decoded(data, name, options.encoding)
+    top = list(islice(_lines(text), (options.header or 0) + _tables.HEAD_LINES))
     separators = _separators(options.sep)
     # Each line is read as if the table began there, since a title's quotes need not pair up.
     heads = [[_row(top[i:], sep, options, True) for i in range(len(top))] for sep in separators]
-    way, above = header.find_header(heads, wanted, options)
+    way, above = _tables.find_header(heads, options)
     separator, typed = separators[way], text[len("".join(top[:above])) :]
     text = _strict(typed, separator, above, options)
 
     names = _row(_lines(text), separator, options)
-    widths = [len(cells) for cells in heads[way][above + 1 :] if header.filled(cells)][:1]
+    widths = [len(cells) for cells in heads[way][above + 1 :] if filled(cells)][:1]
     if options.no_header:
-        names = header.numbered(len(names))
+        names = numbered(len(names))
     elif separator == _WHITESPACE and widths == [len(names) + 1]:
         names.insert(0, "")  # row names, as R writes them
-    elif widths and not header.filled(names[widths[0] :]):
+    elif widths and not filled(names[widths[0] :]):
         names = names[: widths[0]]  # only the header has empty cells at its end
     rows = _parse(text, names, " " if separator == _WHITESPACE else separator, above, options)
     rows = replace(rows, verbatim=separator != _WHITESPACE and len(text) == len(typed))
-    return body.checked(rows, above, wanted, options)
+    return _tables.checked(rows, above, options)
+
+
+def _decoded(data: pa.Buffer, name: str, encoding: str) -> str:
+    check_size(data.size, name)
+    try:
+        return str(data, encoding).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{name} is not {encoding} text ({getattr(error, 'reason', error)}). Name its "
+            "encoding, such as --encoding cp1252 or --encoding utf-16. If it is no text, name "
+            "its format, such as --format xlsx."
+        ) from error
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -62,7 +82,7 @@ def _lines(text: str) -> Iterator[str]:
 
 def _separators(typed: str | None) -> list[str]:
     if typed is None:
-        return list(header.SEPARATORS)
+        return list(_tables.SEPARATORS)
     separator = {"tab": "\t", "\\t": "\t", _WHITESPACE: _WHITESPACE}.get(typed.lower(), typed)
     if separator != _WHITESPACE and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"--sep takes one character, tab or whitespace; got {typed!r}.")
@@ -109,7 +129,7 @@ def _strict(text: str, separator: str, above: int, options: Namespace) -> str:
 
 def _parse(text: str, names: list[str], separator: str, above: int, options: Namespace) -> Rows:
     """Read the rows of `text`, which has the columns `names`, and `above` lines before it."""
-    keys, delimiter = header.numbered(len(names)), separator if separator.isascii() else _STAND_IN
+    keys, delimiter = numbered(len(names)), separator if separator.isascii() else _STAND_IN
     ragged: list[Any] = []
 
     def set_aside(record: Any) -> str:
@@ -142,26 +162,27 @@ def _parse(text: str, names: list[str], separator: str, above: int, options: Nam
     ) > len(heights):
         heights[records] += sum(pc.count_substring_regex(c, _LINE_BREAK).to_numpy() for c in table)
     lines = above + 1 + heights.cumsum() - heights
-    is_data = body.in_range(lines, above, options)
+    in_range = lines[_tables.data_rows(lines, above, options)]
     for record in ragged:
         line = lines[record.number - 1]
-        if is_data[record.number - 1] and record.text.replace(delimiter, "").strip('" \t'):
+        if line in in_range and record.text.replace(delimiter, "").strip('" \t'):
             message = (
                 f"Line {line} has {record.actual_columns} cells, but the table has {len(names)} "
                 "columns. Fix that line, and quote any cell that holds the separator."
             )
-            if lines[-1] - line < body.LAST_ROWS:
-                message += f" If it is a note, pass {body.lines_flag(options, last=line - 1)}."
+            if lines[-1] - line < _tables.LAST_ROWS:
+                message += f" If it is a note, pass {_tables.lines_flag(options, last=line - 1)}."
             raise InputError(message)
     if not options.quoting:
         _check_stray_quotes(table, np.flatnonzero(heights[records] > 1), lines[records], separator)
     if len(names) == 1:  # there "" is how an empty cell is written, and is no empty row
         is_empty = np.array([not line.strip() for line in _lines(text)])[lines[records] - above - 1]
         table = pa.table([pc.if_else(is_empty, None, table[0])], keys)
-    return Rows(table.rename_columns(names), lines[records]).where(is_data[records])
+    rows = Rows(table.rename_columns(names), lines[records])
+    return rows[_tables.data_rows(rows.lines, above, options)]
 
 
-def _check_stray_quotes(table: pa.Table, rows: IntArray, lines: IntArray, separator: str) -> None:
+def _check_stray_quotes(table: pa.Table, rows: Any, lines: Any, separator: str) -> None:
     """Refuse a file in which quotes may have paired up by chance, and swallowed rows.
 
     That is so if each of the `rows` that take several lines could as well be a row on each line.
@@ -179,7 +200,7 @@ def _check_stray_quotes(table: pa.Table, rows: IntArray, lines: IntArray, separa
         )
 
 
-def write(batches: Iterable[Rows], file: BinaryIO, separator: str) -> None:
+def write_delimited(batches: Iterable[Rows], file: BinaryIO, separator: str = ",") -> None:
     """Write UTF-8, with quotes only where they are needed.
 
     Unless the cells are verbatim from such a file, text that a spreadsheet would run as
@@ -204,9 +225,10 @@ def write(batches: Iterable[Rows], file: BinaryIO, separator: str) -> None:
         if number == 0 and rows.has_header:
             names = [pa.chunked_array([[name]]) for name in rows.table.column_names]
             file.write(_encoded([as_text(name, rows.verbatim) for name in names], separator))
-        columns = rows.printable()
+        columns = list(map(as_typed, rows.table.columns, rows.table.column_names))
         for i, originals in rows.originals.items():  # so that 2 beside 2.5 is not 2.0
-            columns[i] = pa.chunked_array([map(to_text, originals)], pa.large_string())
+            texts = ["" if value is ... else to_text(value) for value in originals]
+            columns[i] = pa.chunked_array([texts], pa.large_string())
         file.write(_encoded([as_text(cells, rows.verbatim) for cells in columns], separator))
     if n_guarded:
         say(
@@ -220,7 +242,7 @@ def _encoded(columns: list[pa.ChunkedArray], separator: str) -> Any:
     """Return columns of text as lines. Arrow is fastest, but quotes either all text or none."""
     if len(columns) > 1:  # or an empty cell needs quotes too
         with suppress(pa.ArrowInvalid):
-            sink, table = pa.BufferOutputStream(), pa.table(columns, header.numbered(len(columns)))
+            sink, table = pa.BufferOutputStream(), pa.table(columns, numbered(len(columns)))
             bare = pyarrow.csv.WriteOptions(
                 include_header=False, delimiter=separator, quoting_style="none"
             )
@@ -231,3 +253,85 @@ def _encoded(columns: list[pa.ChunkedArray], separator: str) -> Any:
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
     writer.writerows(zip(*(cells.to_numpy().tolist() for cells in columns), strict=True))
     return b"\n".join([line[:-2].encode() for line in lines]) + b"\n"
+
+
+# JSON Lines: one object a line, whose keys are the columns
+
+
+def read_json(data: pa.Buffer, name: str, options: Namespace) -> Rows:
+    """Read every line. Arrow's own reader would turn text into dates, and round long ids."""
+    check_size(data.size, name, _SHARE_OF_LIMIT)
+    text = _decoded(data, name, options.encoding)
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    records: list[dict[str, Any]] = []
+    lines = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            records.append(decoder.decode(line))
+            if not isinstance(records[-1], dict):
+                raise InputError("it has no keys")
+        except (ValueError, RecursionError) as error:
+            _refuse_document(text, name, options)
+            reason = getattr(error, "msg", error)
+            raise InputError(
+                f"Line {number} is no whole JSON object ({reason}). Fix it."
+            ) from error
+        lines.append(number)
+    if len(records) < 2:
+        _refuse_document(text, name, options)
+    names = list(dict.fromkeys(key for record in records for key in record))
+    check_size(_CELL_BYTES * len(names) * len(records), name)
+    try:
+        return _tables.from_values(
+            names, ([row.get(n, ...) for row in records] for n in names), np.array(lines)
+        )
+    except UnicodeError as error:
+        raise InputError(
+            f"{name} has half of a character's escape code ({error}). Fix that text."
+        ) from error
+
+
+def _refuse_document(text: str, name: str, options: Namespace) -> None:
+    """If the text is one JSON document, say how to get its rows, which may be under a key."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return
+    parts = document.items() if isinstance(document, dict) else ()
+    firsts = {key: rows[0] for key, rows in parts if rows and isinstance(rows, list)}
+    keys = [
+        key
+        for key, row in firsts.items()
+        if isinstance(row, dict) and _tables.has_columns(_tables.all_wanted(options), row)
+    ]
+    raise InputError(
+        f"{name} is one JSON document, and only JSON Lines is read, with one object a line. "
+        f"Convert it: pandas.DataFrame(json.loads(pathlib.Path({name!r}).read_bytes())"
+        f"{keys[:1] or ''}, dtype=object).to_json('rows.jsonl', orient='records', lines=True)"
+    )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise InputError("it has a key twice")
+    return record
+
+
+def write_json(batches: Iterable[Rows], file: BinaryIO) -> None:
+    """Write UTF-8. What JSON has no type for, such as a date, is written as text."""
+    encoder = json.JSONEncoder(ensure_ascii=False, default=str)
+    for rows in batches:
+        names = rows.table.column_names
+        check_names_differ(names, "JSON Lines")
+        records = (
+            {
+                name: jsonable(value)
+                for name, value in zip(names, row, strict=True)
+                if value is not ...
+            }
+            for row in rows.values()
+        )
+        file.write("".join(f"{encoder.encode(record)}\n" for record in records).encode())

@@ -5,22 +5,8 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from imblearn.pipeline import Pipeline
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.multiclass import OneVsRestClassifier
-
-from skfair_sampling import (
-    DEMVSampler,
-    FairerCoverageSampler,
-    FairThresholdClassifier,
-    PerLabelThresholdClassifier,
-)
-from skfair_sampling.evaluation import audit
-from skfair_sampling.metrics import macro_f1, make_fairness_scorer
-from skfair_sampling.model_selection import stratified_split
-
+SUMMARY = "show both samplers at work on generated data"
+EXAMPLE = ""
 _LABELS = [f"label {name}" for name in "ABCDEF"]
 _SUBSETS: dict[str, dict[str, Any]] = {
     "before: at random": {"random_share": 1.0},
@@ -32,6 +18,8 @@ _DRAWS = 5  # one draw of 300 rows is too noisy to compare
 
 def run(options: Namespace) -> int:
     """Print what each step changes."""
+    import numpy as np
+
     rng = np.random.default_rng(0)
     X, y = _rare_labels(rng)
     hiring = _biased_hiring(rng)
@@ -43,19 +31,25 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _rare_labels(rng: np.random.Generator, n: int = 9000) -> tuple[Any, Any]:
+def _rare_labels(rng: Any, n: int = 9000) -> tuple[Any, Any]:
+    import numpy as np
+
     shares = np.array([0.6, 0.26, 0.08, 0.03, 0.015, 0.015])
     y = (rng.multinomial(1, shares, n) + (rng.random((n, 6)) < shares / 5)).clip(max=1)
     return 0.3 * y @ rng.normal(size=(6, 60)) + rng.normal(size=(n, 60)), y
 
 
-def _biased_hiring(rng: np.random.Generator, n: int = 6000) -> tuple[Any, Any]:
+def _biased_hiring(rng: Any, n: int = 6000) -> tuple[Any, Any]:
+    import numpy as np
+
     group, skill = rng.integers(2, size=n), rng.normal(size=(n, 3))
     hired = skill.sum(axis=1) + group + rng.normal(size=n) > 0.8
     return np.column_stack([group, skill]), hired.astype(int)
 
 
 def _split(y: Any, patient: Any) -> tuple[Any, ...]:
+    from skfair_sampling.model_selection import stratified_split
+
     print("1. stratified_split: two thirds to train on, with no patient on both sides\n")
     split = stratified_split(y, (2 / 3, 1 / 3), groups=patient, random_state=0)
     _row("", [*_LABELS, "patients"])
@@ -65,8 +59,14 @@ def _split(y: Any, patient: Any) -> tuple[Any, ...]:
     return split.indices
 
 
-def _multi_label_model(seed: int = 0, **params: Any) -> PerLabelThresholdClassifier:
+def _multi_label_model(seed: int = 0, **params: Any) -> Any:
     """Thresholds are tuned around the pipeline, on rows that were not resampled."""
+    from imblearn.pipeline import Pipeline
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+
+    from skfair_sampling import FairerCoverageSampler, PerLabelThresholdClassifier
+
     sampler = FairerCoverageSampler(k=300, random_state=seed, **params)
     model = OneVsRestClassifier(LogisticRegression(C=0.1))
     pipeline = Pipeline([("sampler", sampler), ("model", model)])
@@ -74,6 +74,10 @@ def _multi_label_model(seed: int = 0, **params: Any) -> PerLabelThresholdClassif
 
 
 def _coverage(X: Any, y: Any, train: Any, test: Any) -> None:
+    import numpy as np
+
+    from skfair_sampling.metrics import macro_f1
+
     print(f"\n2. FairerCoverageSampler in a Pipeline: train on 300 of {len(train):,} rows\n")
     _row("", [*_LABELS, "macro F1"])
     for name, options in _SUBSETS.items():
@@ -86,6 +90,10 @@ def _coverage(X: Any, y: Any, train: Any, test: Any) -> None:
 
 
 def _search(X: Any, y: Any) -> None:
+    from sklearn.model_selection import GridSearchCV
+
+    from skfair_sampling.metrics import make_fairness_scorer
+
     print("\n3. GridSearchCV over k and s: macro F1\n")
     sizes, floors = [300, 0.2, 1.0], [0.0, "auto", 1.0]
     search = GridSearchCV(
@@ -102,6 +110,13 @@ def _search(X: Any, y: Any) -> None:
 
 
 def _demv(X: Any, y: Any) -> None:
+    from imblearn.pipeline import Pipeline
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_score
+
+    from skfair_sampling import DEMVSampler
+    from skfair_sampling.metrics import make_fairness_scorer
+
     print("\n4. DEMVSampler with cross_val_score: hiring that favours one group\n")
     _row("", ["parity", "macro F1"])
     scorers = [make_fairness_scorer(n, 0) for n in ("neg_statistical_parity", "macro_f1")]
@@ -114,6 +129,13 @@ def _demv(X: Any, y: Any) -> None:
 
 
 def _decide_and_audit(X: Any, y: Any) -> None:
+    import numpy as np
+    from sklearn.linear_model import LogisticRegression
+
+    from skfair_sampling import FairThresholdClassifier
+    from skfair_sampling.evaluation import audit
+    from skfair_sampling.model_selection import stratified_split
+
     print("\n5. audit: the same hiring, on new rows, before and after FairThresholdClassifier")
     sex = np.where(X[:, 0], "male", "female")
     train, test = stratified_split(y, (0.5, 0.5), sensitive_features=sex, random_state=0).indices

@@ -1,1 +1,0 @@
-"""Give a table's columns and cells their meaning."""

@@ -1,1 +1,0 @@
-"""One module for each command. It reads, calls the library and writes."""

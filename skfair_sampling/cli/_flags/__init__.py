@@ -1,1 +1,0 @@
-"""The flags, with one module for each command. Nothing here imports a dependency."""

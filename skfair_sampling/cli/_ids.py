@@ -1,0 +1,172 @@
+"""Read the columns that tie rows together: --group, --id, and the parts of a split."""
+
+import re
+from argparse import Namespace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skfair_sampling._core.messages import listed
+from skfair_sampling.cli._cells import (
+    Column,
+    key_of,
+    only,
+    read_values,
+    shell_words,
+    typed,
+    without_gaps,
+)
+from skfair_sampling.cli._files import Source
+from skfair_sampling.cli._labels import label_frame
+from skfair_sampling.cli._output import say
+from skfair_sampling.exceptions import InputError
+
+_NO_ID = {"NA", "N/A", "NaN", "nan", "NULL", "null"}  # as R, pandas and SQL write none
+
+
+def read_groups(
+    columns: list[Column], table: Any, options: Namespace, may_be_blank: bool = False
+) -> Any:
+    """Return scikit-learn's ``groups`` from the `columns` of --group, or None if there are none.
+
+    --group-pattern applies to the first. Of several columns, a blank cell links nothing. One
+    column may have blanks only if the caller allows that with `may_be_blank`.
+    """
+    if not columns:
+        if options.group_pattern is not None:
+            raise InputError("--group-pattern needs the column to look in. Name it with --group.")
+        return None
+    ids = []
+    for column, pattern in zip_longest(columns, [options.group_pattern]):
+        column = _read_ids(column, options, pattern, may_be_blank or len(columns) > 1)
+        series = read_values([column], options.case or "keep")[0].categories(table)
+        # The library takes 007 for 7, and ab for AB, but it leaves codes as they are.
+        ids.append(series.cat.codes.where(series.notna()) if options.case == "keep" else series)
+    if len(ids) == 1:
+        return ids[0]
+    from skfair_sampling.model_selection import related_rows  # which is slow to import
+
+    return related_rows(*ids)
+
+
+def _read_ids(
+    column: Column, options: Namespace, pattern: re.Pattern[str] | None, may_be_blank: bool
+) -> Column:
+    """Read a column of ids, or of cells in which a `pattern` finds them. A gap is None."""
+    ids = without_gaps(column).values
+    if not may_be_blank and None in ids:
+        raise InputError(
+            f"{column.where(column.cells[ids.index(None)])} has no id. Fill it in, with an id of "
+            "its own if need be."
+        )
+    if pattern is not None:
+        ids = [None if cell is None else _find(pattern, cell, column) for cell in ids]
+    if may_be_blank and options.case != "keep" and (words := [v for v in ids if v in _NO_ID]):
+        say("note", f"{words[0]!r} in {column.name!r} means no id. If it is one, pass --case keep.")
+        ids = [None if cell in _NO_ID else cell for cell in ids]
+    return column.meaning(ids)
+
+
+def _find(pattern: re.Pattern[str], cell: Any, column: Column) -> str:
+    """Return what the pattern matches in a cell or, if it has brackets, what those do."""
+    match = pattern.search(str(cell))
+    if found := match and "/".join(match.groups("") or [match[0]]):
+        return found
+    raise InputError(
+        f"{column.where(cell)} has {cell!r}, in which --group-pattern '{pattern.pattern}' finds "
+        "no id. The pattern must match in every cell of the first column of --group."
+    )
+
+
+class Samples:
+    """The samples that --id names, in a file that has a row for each label of a sample.
+
+    Attributes
+    ----------
+    rows : Source
+        All the rows.
+    of_row : ndarray of shape (n_rows,)
+        Each row's sample. They are numbered in the order in which they first appear.
+    first_rows : ndarray of shape (n_samples,)
+        Each sample's first row.
+    """
+
+    def __init__(self, rows: Source) -> None:
+        column = _read_ids(only(rows.columns("id")), rows.options, None, False)
+        if rows.options.case != "keep":  # one id gets both 7 and 007 when tables are joined
+            column = column.meaning(re.sub(r"^\s*0+(?=\d+$)", "", str(v)) for v in column.values)
+        codes = read_values([column], rows.options.case)[0].categories(rows.table).cat.codes
+        self.rows, self.of_row = rows, pd.factorize(codes)[0]
+        self.first_rows = np.unique(self.of_row, return_index=True)[1]
+
+    def as_source(self, *flags: str) -> Source:
+        """Return one row of each sample, whose rows must agree in the columns that `flags` name."""
+        for column in (column for flag in flags for column in self.rows.columns(flag)):
+            (read,) = read_values([column], self.rows.options.case or "merge")
+            codes = read.categories(self.rows.table).cat.codes.to_numpy(int)
+            self.value_of_each(codes + 1, column.name)
+        return self.rows.only(np.isin(np.arange(len(self.of_row)), self.first_rows))
+
+    def value_of_each(self, codes: Any, column_name: str) -> Any:
+        """Return the code that each sample's rows share. -1 is a blank, which agrees with any."""
+        filled = np.flatnonzero(codes >= 0)
+        chosen = self.first_rows.copy()
+        chosen[self.of_row[filled]] = filled
+        if len(odd := filled[codes[filled] != codes[chosen][self.of_row[filled]]]):
+            places = self.rows.place(odd[0]), self.rows.place(chosen[self.of_row[odd[0]]])
+            raise InputError(
+                f"Column {column_name!r} differs between {places[0]} and {places[1]}, which --id "
+                "makes one sample. Give all the rows of a sample one value there."
+            )
+        return codes[chosen]
+
+    def labels(self, y: pd.DataFrame, counts: bool) -> pd.DataFrame:
+        """Add up the labels of each sample's rows. With `counts`, keep the sums above 1.
+
+        A label is unknown if some row leaves it unknown and none has it.
+        """
+        n_rows, by_row = len(self.of_row), sparse.csr_array(y.sparse.to_coo(), dtype=float)
+        members = sparse.csr_array((np.ones(n_rows), (self.of_row, np.arange(n_rows))))
+        unknown = by_row.copy()
+        unknown.data, by_row.data = np.isnan(by_row.data) * 1.0, np.nan_to_num(by_row.data)
+        total = members @ by_row
+        only_unknown = ((members @ unknown) > 0) > (total > 0)
+        marked = (total if counts else total.sign()) + only_unknown * np.nan
+        return label_frame(marked, list(y.columns), np.float32)
+
+
+def part_keys(column: Column) -> list[Any]:
+    """Give each distinct cell the key of its part's name, which is "" if it is blank."""
+    return list(map(key_of, without_gaps(column).values))
+
+
+def rows_to_resample(column: Column, options: Namespace) -> Column:
+    """Read the column of parts as whether --part names each. It need not, if there is only one."""
+    keys = part_keys(column)
+    names = sorted({str(cell).strip() for cell in without_gaps(column).values if cell is not None})
+    if not options.part and len(set(keys)) > 1:
+        example = next((name for name in names if key_of(name) == "train"), names[0])
+        raise InputError(
+            f"Column {column.name!r} divides the rows into the parts {listed(names)}, and test "
+            f"rows must stay as they are. Name the part to resample, as in --part "
+            f"{shell_words([example])}, and the others are passed through. --part takes several."
+        )
+    wanted = [key_of(typed(name, names, "--part")) for name in options.part or ()] or keys
+    return column.meaning(key in wanted for key in keys)
+
+
+def fixed_parts(source: Source, names: list[Any]) -> Any:
+    """Return each row's position among the parts' `names`, or -1 where its cell is blank."""
+    column = only(source.columns("column"))
+    number_of = {key_of(name): number for number, name in enumerate(names)} | {"": -1}
+    numbers = list(map(number_of.get, part_keys(column)))
+    if None in numbers:
+        cell = column.cells[numbers.index(None)]
+        raise InputError(
+            f"{column.where(cell)} has {cell!r}, which is none of the parts {listed(names)}. Give "
+            "a size for each part that the file has, and name them in that order with --names."
+        )
+    return column.meaning(numbers).array(source.table)

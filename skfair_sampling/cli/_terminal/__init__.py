@@ -1,1 +1,0 @@
-"""Print messages and results."""
