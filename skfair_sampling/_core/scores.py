@@ -1,6 +1,7 @@
 """Read scores and thresholds, from a user or a fitted model, and give each to its label."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,20 +10,21 @@ from sklearn.base import is_classifier
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.containers import (
+    as_array,
     as_table,
     check_rows,
     column_at,
-    column_names,
     count_columns,
     given_names,
     has_rows,
     name_of,
     read_numbers,
 )
-from skfair_sampling._core.labels import is_label_lists, read_labels
+from skfair_sampling._core.factorize import factorize
+from skfair_sampling._core.labels import Labels, is_label_lists, read_labels
 from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling._core.parameters import is_real
-from skfair_sampling._core.predictions import column_order
+from skfair_sampling._core.predictions import column_order, in_order_of
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 _SUM_TOLERANCE = 0.02  # how far rounding may take the sum of a row's two scores from the others'
@@ -31,9 +33,22 @@ _SUM_TOLERANCE = 0.02  # how far rounding may take the sum of a row's two scores
 class Scores(NamedTuple):
     """The scores of the labels that are counted, in the order of those labels."""
 
-    values: list[FloatArray]  # for each label, of shape (n_rows,)
+    values: Sequence[FloatArray]  # for each label, of shape (n_rows,)
     positions: list[int]  # for each label, the column that its scores came from
     n_given: int  # the number of columns that were given
+
+
+@dataclass(frozen=True)
+class _SparseColumns(Sequence[FloatArray]):
+    """The columns of a sparse matrix, each made dense only while it is in use."""
+
+    matrix: sparse.csc_array
+
+    def __len__(self) -> int:
+        return self.matrix.shape[1]
+
+    def __getitem__(self, position: Any) -> Any:
+        return column_at(self.matrix, position)
 
 
 def is_list_form(scores: Any) -> bool:
@@ -64,6 +79,7 @@ def read_scores(
     outcomes: Any,
     counted: list[int],
     arguments: tuple[str, str] = ("y_true", "y_score"),
+    names: Any = None,
 ) -> Scores:
     """Check scores against the true labels, and pick those of the labels that are counted.
 
@@ -71,44 +87,97 @@ def read_scores(
     ----------
     scores : array-like
         A column for each class or label, or whatever ``predict_proba`` returned. Named columns
-        are matched by name. If one label is counted, its column alone will do.
+        are matched by name. Others are in the order of the truth's columns or, as in scikit-learn,
+        of its sorted classes. If one label is counted, its column alone will do.
     outcomes : Labels or Outcomes
-        The truth, of which ``shape``, ``names``, ``is_matrix`` and ``is_named`` are read.
+        The truth, of which ``shape``, ``names`` and the ``is_...`` fields are read.
     counted : list of int
         The positions of the counted labels among ``outcomes.names``.
     arguments : pair of str
         What the truth and the scores are called, for errors.
+    names : sequence or None
+        The user's argument ``labels``, which names the columns.
     """
     (truth, name), labels = (f"`{called}`" for called in arguments), outcomes.names
     n_rows = outcomes.shape[0]
     scores = from_list_form(scores, name=name) if is_list_form(scores) else scores
     check_rows(scores, name, n_rows, truth)
-    table = scores.toarray() if sparse.issparse(scores) else as_table(scores)
+    table, names = as_table(scores), score_names(scores, names, arguments[1])
     width = count_columns(table) or 1
     if width == 1 == len(counted):
-        _check_not_another_labels((column_names(table) or [name_of(scores)])[0], labels, counted[0])
-        return Scores([read_numbers(table, name, n_rows, truth)], [0], 1)
+        _check_not_another_labels((names or [name_of(scores)])[0], labels, counted[0])
+        column = table.toarray() if sparse.issparse(table) else table
+        return Scores([read_numbers(column, name, n_rows, truth)], [0], 1)
     if width != len(labels):
         raise InputError(
             f"{name} has {width} columns, but {truth} has the labels {listed(labels)}. Pass a "
-            "column for each of those and no other, or pass one column and name its label as "
-            f"`pos_label`."
+            "column for each of those, or pass one column and name its label as `pos_label`.",
+            in_python="If the rows lack some label, name all the columns with `labels`.",
         )
-    names = given_names(table)
+    if names is None and outcomes.is_lists and labels != list(range(width)):
+        raise InputError(
+            f"{truth} lists labels by name, such as {listed(labels, 3)}, but the columns of {name} "
+            "have no names. Pass them in order as `labels`, such as a MultiLabelBinarizer's "
+            "classes_ or a fitted model's label_names_."
+        )
     if outcomes.is_matrix and not outcomes.is_named and set(names or ()).isdisjoint(labels):
         names = None
     order = column_order(labels, names, arguments)
     positions = [order[label] for label in counted]
-    values = [read_numbers(column_at(table, column), name, n_rows, truth) for column in positions]
-    if names is None and width == 2 and len(counted) == 1 and not outcomes.is_matrix:
-        other = read_numbers(column_at(table, 1 - positions[0]), name, n_rows, truth)
-        if np.ptp(values[0] + other) > _SUM_TOLERANCE:
-            raise InputError(
-                f"{name} has shape {(n_rows, 2)}, but its rows do not add up to 1 as the chances "
-                "of two classes do. Pass one score for each row. Of two logits, that is their "
-                "difference."
-            )
-    return Scores(values, positions, width)
+    if width == 2 and not outcomes.is_matrix and set(names or ()) != set(labels):
+        _check_two_classes(
+            [read_numbers(column_at(table, i), name, n_rows, truth) for i in order], name
+        )
+    if not sparse.issparse(table):
+        values = [read_numbers(column_at(table, own), name, n_rows, truth) for own in positions]
+        return Scores(values, positions, width)
+    matrix = sparse.csc_array(table, dtype=float)[:, positions]
+    if np.isnan(matrix.data).any():
+        row = matrix.indices[np.isnan(matrix.data)].min()
+        raise InputError(f"{name} has NaN, in `row {row}`. Fill in a number.")
+    return Scores(_SparseColumns(matrix), positions, width)
+
+
+def score_names(scores: Any, labels: Any, called: str) -> list[Any] | None:
+    """Return the names of the columns of `scores`: the user's `labels`, a frame's own, or None."""
+    if labels is None:
+        return given_names(scores)
+    width = len(scores) if is_list_form(scores) else count_columns(as_table(scores)) or 1
+    names = as_array(labels).tolist() if has_rows(labels) else []
+    if not len(names) == len(set(names)) == width:
+        raise InputError(
+            f"`labels` must be a list with a different name for each of the {width} column(s) of "
+            f"`{called}`, in order; got {labels!r:.200}."
+        )
+    if set(given_names(scores) or ()) == set(names) and given_names(scores) != names:
+        raise InputError(
+            f"`labels` is {listed(names)}, but the columns of `{called}` are named "
+            f"{listed(given_names(scores) or [])}. Leave `labels` out."
+        )
+    return names
+
+
+def with_scored_labels(labels: Labels, scored: list[Any] | None) -> Labels:
+    """Add the classes, or the labels in lists, that have a `scored` column but that no row has."""
+    can_lack = labels.is_lists or not labels.is_matrix
+    if not (can_lack and set(labels.names) < set(scored or ())):
+        return labels
+    every = factorize(np.fromiter(scored or (), object))[1]
+    kind = "names" if labels.is_matrix else "classes"
+    return in_order_of(every, labels, ("the scores", "the truth"), kind=kind)
+
+
+def _check_two_classes(columns: list[FloatArray], name: str) -> None:
+    """Refuse two columns that are not the chances of two classes, such as two models' scores."""
+    with np.errstate(invalid="ignore"):
+        is_constant = np.ptp(columns[0] + columns[1]) <= _SUM_TOLERANCE
+    if not is_constant:
+        raise InputError(
+            f"{name} has shape {(len(columns[0]), 2)}, but its rows do not add up to 1 as the "
+            "chances of two classes do. Pass one score for each row. Of two logits, that is their "
+            "difference.",
+            in_python="If the columns are two models, evaluate takes them as a dict of models.",
+        )
 
 
 def _check_not_another_labels(column: Any, labels: list[Any], counted: int) -> None:

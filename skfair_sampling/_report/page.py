@@ -1,4 +1,7 @@
-"""Render tables and plots as one self-contained HTML page."""
+"""Turn a result into text, a notebook view and a self-contained HTML page.
+
+A result describes itself as a list of `Section`. `Reported` gives it all three forms from that.
+"""
 
 import base64
 import io
@@ -6,24 +9,26 @@ import math
 import platform
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skfair_sampling import __version__
 from skfair_sampling._core.files import PathLike, atomic
 from skfair_sampling._core.messages import require
-from skfair_sampling._report.glossary import meaning_of
-from skfair_sampling._report.text import text_of
+from skfair_sampling._core.stored import Stored
+from skfair_sampling._report.text import meaning_of, text_of
+
+TidyTable = dict[str, NDArray[Any]]  # columns by name
+Settings = Sequence[tuple[str, str]]  # lines of "How this was made", each a name and a text
 
 _PACKAGES = ("scikit-learn", "imbalanced-learn", "numpy", "scipy", "mip")
-_MOST_ROWS = 2000
+_MOST_ROWS, _MOST_PRINTED_ROWS = 2000, 60  # of a table, on a page and in text
 _LINE_WIDTH = 96
-_ORIGIN: ContextVar[Sequence[tuple[str, str]]] = ContextVar("origin", default=())
 
 
 class Figure(NamedTuple):
@@ -37,21 +42,53 @@ class Section(NamedTuple):
     """A heading and what stands under it. A table is a dict of columns."""
 
     title: str
-    text: str
+    text: str  # says how to read the section; plain text leaves it out
     table: Mapping[Any, Any] | None = None
     figures: Sequence[Figure] = ()
     points: Sequence[str] = ()  # sentences, shown as a list
     level: int = 2  # of the heading
 
 
-@contextmanager
-def stating_origin(settings: Sequence[tuple[str, str]]) -> Iterator[None]:
-    """Add `settings`, such as the command that is running, to any page that is written."""
-    token = _ORIGIN.set(settings)
-    try:
-        yield
-    finally:
-        _ORIGIN.reset(token)
+class Reported(Stored):
+    """Base of a result that is a dataclass, and that prints, shows in notebooks and has a page.
+
+    A subclass gives `_summary`, and `_page` if the page has more. Declare it with ``repr=False``.
+    """
+
+    def _summary(self) -> list[Section]:
+        """Return what is printed, and shown in a notebook."""
+        raise NotImplementedError
+
+    def _page(self) -> tuple[str, list[Section], Mapping[str, str], Settings]:
+        """Return the page's own title, its sections, what its figures mean, and its settings."""
+        return type(self).__name__, self._summary(), {}, ()
+
+    def to_html(self, path: PathLike, title: str | None = None, *, settings: Settings = ()) -> None:
+        """Write a report as one file that needs no network, and that prints well.
+
+        It has the findings, plots, tables, what each figure means, and the versions used.
+
+        Parameters
+        ----------
+        path : path
+            The file to write or replace.
+        title : str, default=None
+            The heading. None says what the report is on.
+        settings : sequence of (str, str), default=()
+            More lines for the end of the page, such as ``[("Data", "loans.csv")]``.
+        """
+        own_title, sections, meanings, own_settings = self._page()
+        write_report(path, title or own_title, sections, meanings, [*settings, *own_settings])
+
+    def __repr__(self) -> str:
+        return render_text(self._summary())
+
+    def _repr_html_(self) -> str:
+        return render_tables(self._summary())
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Without cached frames, a pickle opens under any version of pandas, or none.
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
 
 def write_report(
@@ -59,7 +96,7 @@ def write_report(
     title: str,
     sections: Sequence[Section],
     metrics: Iterable[str] | Mapping[str, str],
-    settings: Sequence[tuple[str, str]],
+    settings: Settings,
 ) -> None:
     """Write the page, ending with what `metrics` mean and how the run was made.
 
@@ -74,7 +111,7 @@ def write_report(
         title=title,
         sections=sections,
         meanings=list(metrics.items()),
-        settings=[*_ORIGIN.get(), *settings, ("Versions", ", ".join(versions))],
+        settings=[*settings, ("Versions", ", ".join(versions))],
     )
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
@@ -92,13 +129,18 @@ def render_text(sections: Sequence[Section]) -> str:
     return "\n\n".join(
         "\n".join([section.title, *map(bullet.fill, section.points), *_aligned(section.table)])
         for section in sections
+        if section.points or section.table
     )
 
 
 def _aligned(table: Mapping[Any, Any] | None) -> list[str]:
-    rows = [list(map(str, table)), *table_rows(table)] if table else []
+    if not table:
+        return []
+    shown = table_rows({name: list(own)[:_MOST_PRINTED_ROWS] for name, own in table.items()})
+    rows, n_rows = [list(map(str, table)), *shown], len(next(iter(table.values())))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines + [f"These are the first {len(shown)} of {n_rows:,} rows."] * (n_rows > len(shown))
 
 
 def cell_text(value: Any) -> str:
@@ -117,6 +159,34 @@ def table_rows(table: Mapping[Any, Any]) -> list[list[str]]:
         for name, values in table.items()
     ]
     return [list(row) for row in zip(*columns, strict=True)]
+
+
+def as_columns(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """Turn rows, each a dict with the same keys, into a table. No rows make an empty one."""
+    return {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+
+
+def as_rows(table: TidyTable) -> list[dict[str, Any]]:
+    """Turn a table into rows of plain Python values."""
+    columns = [column.tolist() for column in table.values()]
+    return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def as_table(rows: Sequence[Sequence[Any]], types: Mapping[str, Any]) -> TidyTable:
+    """Turn tuples into a table whose columns have these names and `types`."""
+    return {
+        name: np.fromiter((row[i] for row in rows), kind)
+        for i, (name, kind) in enumerate(types.items())
+    }
+
+
+def as_frame(table: TidyTable) -> Any:
+    """Turn a table into a pandas frame."""
+    require("plot", "A table of results", "pandas")
+    import pandas as pd
+
+    # With its type given, pandas leaves the user's values as they are, None included.
+    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})
 
 
 def _template(name: str) -> Any:

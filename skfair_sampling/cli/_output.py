@@ -112,15 +112,13 @@ def save_report(
 
     The page names the input in its title, and ends with the command and its `seed`.
     """
-    from skfair_sampling._report.page import stating_origin
-
     if options.report:
         name = "standard input" if options.input == STANDARD_STREAM else Path(options.input).name
         if vars(options).get("id"):
             title += f", with each {options.id} as one row"
         origin = [("Command", shlex.join(["skfair-sampling", *options.arguments]))]
-        with stating_origin(origin if seed is None else [*origin, ("Seed", str(seed))]):
-            to_html(options.report, title=f"{title}: {name}")
+        origin += [] if seed is None else [("Seed", str(seed))]
+        to_html(options.report, title=f"{title}: {name}", settings=origin)
 
 
 def say(kind: str, message: object) -> None:

@@ -8,10 +8,9 @@ import numpy as np
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.parameters import is_int
-from skfair_sampling._report.glossary import meaning_of
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
-from skfair_sampling._report.page import Figure, Section, cell_text, write_report
-from skfair_sampling._report.text import group_text, joined, plural, text_of
+from skfair_sampling._report.page import Figure, Section, Settings, cell_text, write_report
+from skfair_sampling._report.text import group_text, joined, meaning_of, plural, text_of
 
 _AIMS = {
     "unfairness": "to make the label counts as equal as possible (Dantas and others, 2023)",
@@ -21,7 +20,7 @@ _AIMS = {
 _FIGURES = ("status", "unfairness", "objective_value", "bound", "gap")
 
 
-def write_selection(result: Any, path: PathLike, title: str) -> None:
+def write_selection(result: Any, path: PathLike, title: str, settings: Settings) -> None:
     """Write the findings, a plot, the tables and the method of a `CoverageResult`."""
     order = np.argsort(-result.available_counts, kind="stable")
     before, after = result.available_counts[order], result.label_counts[order]
@@ -52,7 +51,7 @@ def write_selection(result: Any, path: PathLike, title: str) -> None:
         sections.append(Section("Method and limits", "", points=list(_method(result.settings))))
     meanings = {name: meaning_of(name) for name in _FIGURES if name != "objective_value"}
     meanings["objective value"] = "What the search made as small as it could."
-    write_report(path, title, sections, meanings, [])
+    write_report(path, title, sections, meanings, settings)
 
 
 def _findings(result: Any, order: IntArray, by_group: dict[str, IntArray]) -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._report.page import Settings
 from skfair_sampling._solver.budget import StoppedBy
 from skfair_sampling.coverage._report import write_selection
 
@@ -83,7 +84,7 @@ class CoverageResult(Stored):
     available_labels_per_row: float | None = field(default=None, init=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
 
-    def to_html(self, path: PathLike, title: str | None = None) -> None:
+    def to_html(self, path: PathLike, title: str | None = None, *, settings: Settings = ()) -> None:
         """Write a report of the choice as one page. It needs the extra ``plot``.
 
         Parameters
@@ -92,8 +93,10 @@ class CoverageResult(Stored):
             The file to write.
         title : str, default=None
             The page's heading. None is "Selection".
+        settings : sequence of (str, str), default=()
+            More lines for the end of the page, such as ``[("Data", "loans.csv")]``.
         """
-        write_selection(self, path, "Selection" if title is None else title)
+        write_selection(self, path, "Selection" if title is None else title, settings)
 
     def __post_init__(self) -> None:
         distance = self.objective_value - self.bound

@@ -8,9 +8,8 @@ import numpy as np
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._report.cells_display import CellsDisplay
-from skfair_sampling._report.glossary import meaning_of
-from skfair_sampling._report.page import Figure, Section, write_report
-from skfair_sampling._report.text import group_text, joined, plural
+from skfair_sampling._report.page import Figure, Section, Settings, write_report
+from skfair_sampling._report.text import group_text, joined, meaning_of, plural
 
 _MOST_CLASSES = 6  # that get a sentence
 _LONGEST_GROUP, _LONGEST_CLASS = 26, 12  # the plot shortens longer names
@@ -29,7 +28,11 @@ _WEIGHTED = (
 
 
 def write_debiasing(
-    cells: Mapping[str, Any], settings: Mapping[str, Any], path: PathLike, title: str
+    cells: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    path: PathLike,
+    title: str,
+    origin: Settings,
 ) -> None:
     """Write the findings, a plot, the table and the method.
 
@@ -67,7 +70,7 @@ def write_debiasing(
         Section("Method and limits", "", points=[_METHOD[0], strength, *_METHOD[1:]]),
     ]
     meanings = {name: meaning_of(name) for name in ("observed", "expected", "final")}
-    write_report(path, title, sections, meanings, [])
+    write_report(path, title, sections, meanings, origin)
 
 
 def _shares(rows: IntArray) -> FloatArray:

@@ -23,6 +23,7 @@ from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling._core.sensitive import no_groups_error
+from skfair_sampling._report.page import Settings
 from skfair_sampling.demv._report import write_debiasing
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
 
@@ -178,7 +179,7 @@ class DEMVSampler(CellSampler):
         """
         return self._run(X, y, sensitive_features, resample=True, sample_weight=sample_weight)
 
-    def to_html(self, path: PathLike, title: str | None = None) -> None:
+    def to_html(self, path: PathLike, title: str | None = None, *, settings: Settings = ()) -> None:
         """Write a report of what the last fit did as one page. It needs the extra ``plot``.
 
         Parameters
@@ -187,10 +188,14 @@ class DEMVSampler(CellSampler):
             The file to write.
         title : str, default=None
             The page's heading. None is "Debiasing".
+        settings : sequence of (str, str), default=()
+            More lines for the end of the page, such as ``[("Data", "loans.csv")]``.
         """
         check_is_fitted(self, "cells_")
-        settings = getattr(self, "_settings", {"strength": self.strength})
-        write_debiasing(self.cells_, settings, path, "Debiasing" if title is None else title)
+        options = getattr(self, "_settings", {"strength": self.strength})
+        write_debiasing(
+            self.cells_, options, path, "Debiasing" if title is None else title, settings
+        )
 
     def _check_parameters(self) -> None:
         check_number("strength", self.strength, 0, MAX_STRENGTH)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._report.page import Figure, Section, write_report
+from skfair_sampling._report.page import Figure, Section, Settings, write_report
 from skfair_sampling._report.split_display import SplitDisplay
 from skfair_sampling._report.text import column_text, joined, plural, text_of
 from skfair_sampling.exceptions import InputError
@@ -28,7 +28,9 @@ _MEANINGS = {
 }
 
 
-def write_split(result: Any, path: PathLike, title: str, names: Sequence[Any] | None) -> None:
+def write_split(
+    result: Any, path: PathLike, title: str, names: Sequence[Any] | None, settings: Settings
+) -> None:
     """Write the findings, a plot, the tables and the method of a `SplitResult`.
 
     Parameters
@@ -72,7 +74,7 @@ def write_split(result: Any, path: PathLike, title: str, names: Sequence[Any] | 
     if result.label_rows is not None:
         sections.append(Section("Rows of each label", "", by_label(result.label_rows), level=3))
     sections.append(Section("Method and limits", "", points=_METHOD))
-    write_report(path, title, sections, _MEANINGS, [])
+    write_report(path, title, sections, _MEANINGS, settings)
 
 
 def _findings(result: Any, names: list[str], noun: str) -> Iterator[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._report.page import Settings
 from skfair_sampling.model_selection._report import write_split
 
 _LABELS_PRINTED = 20
@@ -87,7 +88,12 @@ class SplitResult(Stored):
         return parts
 
     def to_html(
-        self, path: PathLike, title: str | None = None, *, names: Sequence[Any] | None = None
+        self,
+        path: PathLike,
+        title: str | None = None,
+        *,
+        names: Sequence[Any] | None = None,
+        settings: Settings = (),
     ) -> None:
         """Write a report of the split as one page. It needs the extra ``plot``.
 
@@ -99,8 +105,10 @@ class SplitResult(Stored):
             The page's heading. None is "Split".
         names : sequence, default=None
             The names of the parts, such as ``("train", "test")``. None numbers them from 0.
+        settings : sequence of (str, str), default=()
+            More lines for the end of the page, such as ``[("Data", "loans.csv")]``.
         """
-        write_split(self, path, "Split" if title is None else title, names)
+        write_split(self, path, "Split" if title is None else title, names, settings)
 
     def __repr__(self) -> str:
         table: list[tuple[str, Any]] = [("part", range(len(self.sizes))), ("rows", self.sizes)]

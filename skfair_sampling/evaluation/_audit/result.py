@@ -6,7 +6,7 @@ from typing import Any
 
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._report.page import Section, render_tables, render_text, write_report
+from skfair_sampling._report.page import Section, Settings, render_tables, render_text, write_report
 from skfair_sampling.evaluation._audit.findings import Findings
 from skfair_sampling.evaluation._audit.impact import impact_sections
 from skfair_sampling.evaluation._audit.layout import (
@@ -174,7 +174,12 @@ class Audit(Stored):
         }
 
     def to_html(
-        self, path: PathLike, title: str | None = None, *, verdict: Verdict | None = None
+        self,
+        path: PathLike,
+        title: str | None = None,
+        *,
+        verdict: Verdict | None = None,
+        settings: Settings = (),
     ) -> None:
         """Write a report as one file that needs no network, and that prints well.
 
@@ -189,6 +194,8 @@ class Audit(Stored):
             The heading. None is "Fairness audit".
         verdict : Verdict, default=None
             What :meth:`check` returned, to stand first in the report.
+        settings : sequence of (str, str), default=()
+            More lines for the end of the page, such as ``[("Data", "loans.csv")]``.
         """
         blocks, within = blocks_of(self._rates, self._disparities), self._within
         sections = [
@@ -202,7 +209,7 @@ class Audit(Stored):
         ]
         used = set(self._rates["metric"])
         meanings = {words.noun: words.meaning for name, words in METRICS.items() if name in used}
-        write_report(path, title or "Fairness audit", sections, meanings, [])
+        write_report(path, title or "Fairness audit", sections, meanings, settings)
 
     def _evidence(self) -> Measurements:
         if self._measured is None:

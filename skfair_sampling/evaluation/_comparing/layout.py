@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from skfair_sampling._report.canvas import Display
+from skfair_sampling._report.intervals import Entry, IntervalPlot, side_by_side
 from skfair_sampling._report.page import Figure, Section
 from skfair_sampling._report.text import capitalized, column_text, joined, plural
 from skfair_sampling.evaluation._audit.wording import METRICS
 from skfair_sampling.evaluation._comparing.scorers import ScoreKind
 from skfair_sampling.evaluation._displays.groups import SelectionRateDisplay
 from skfair_sampling.evaluation._displays.labels import AccumulatedF1Display
-from skfair_sampling.evaluation._measures.layout import Entry, IntervalPlot, side_by_side
 
 Entries = dict[tuple[str, Any], Entry]  # by the key of the scorer and the name of the estimator
 

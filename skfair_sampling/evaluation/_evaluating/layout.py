@@ -5,12 +5,18 @@ from typing import Any, NamedTuple
 
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._report.canvas import MOST_NAMED
-from skfair_sampling._report.glossary import meaning_of, plain_name
+from skfair_sampling._report.intervals import Entry, IntervalPlot, side_by_side
 from skfair_sampling._report.page import Figure, Section
-from skfair_sampling._report.text import capitalized, joined, plural, text_of
+from skfair_sampling._report.text import (
+    capitalized,
+    joined,
+    meaning_of,
+    plain_name,
+    plural,
+    text_of,
+)
 from skfair_sampling.evaluation._audit.tables import TidyTable
 from skfair_sampling.evaluation._evaluating.inputs import MACRO
-from skfair_sampling.evaluation._measures.layout import Entry, IntervalPlot, side_by_side
 
 _HEADLINE_METRICS = ("roc_auc", "average_precision", "f1")
 _HEADLINE_GAPS = ("statistical_parity", "equal_opportunity")
