@@ -1,7 +1,7 @@
 """A fairness scorer from any function of true and predicted classes."""
 
 import pickle
-from functools import partial
+from functools import partial, update_wrapper
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,19 @@ from skfair_sampling.metrics import make_fairness_scorer, statistical_parity
 
 def widest_gap(function, y, predicted, groups, **per_row):
     frame = MetricFrame(
-        metrics=function,
+        metrics={"own": function},
         y_true=y,
         y_pred=predicted,
         sensitive_features=groups,
-        sample_params=per_row,
+        sample_params={"own": per_row},
     )
-    return frame.difference()
+    return frame.difference()["own"]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("function", [precision_score, partial(fbeta_score, beta=2)])
+@pytest.mark.parametrize(
+    "function", [precision_score, update_wrapper(partial(fbeta_score, beta=2), fbeta_score)]
+)
 def test_the_score_is_minus_fairlearns_difference(hiring, function, weighted):
     (X, y), rng = hiring, np.random.default_rng(1)
     groups = rng.choice(["a", "b", "c"], 600)
