@@ -11,14 +11,13 @@ from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_validate
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks import datasets
-from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling import DEMVSampler, FairerCoverageSampler, ResampledClassifier
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 from skfair_sampling.model_selection import stratified_split
@@ -142,18 +141,15 @@ def test_any_argument_of_a_later_step_must_reach_its_rows(hiring, as_dict):
         pipeline.fit(X, y, sensitive_features={"sex": X[:, 0]} if as_dict else X[:, 0])
 
 
-@pytest.mark.parametrize(
-    "step",
-    [
-        GridSearchCV(LogisticRegression(), {"C": [1]}),
-        TunedThresholdClassifierCV(LogisticRegression()),
-        HistGradientBoostingClassifier(early_stopping=True),
-    ],
-)
-def test_copies_never_reach_a_step_that_would_validate_on_them(hiring, step):
-    with pytest.raises(InputError, match="sampler, model"):
-        make_pipeline(DEMVSampler(0), step).fit(*hiring)
-    assert make_pipeline(DEMVSampler(0, strength=0), step).fit(*hiring).score(*hiring) > 0.7
+@pytest.mark.parametrize("join", [make_pipeline, ResampledClassifier])
+def test_copies_never_reach_a_search_which_goes_outermost(hiring, join):
+    search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 25]})
+    with pytest.raises(InputError, match=r"GridSearchCV\(ResampledClassifier\(sampler, model\)"):
+        join(DEMVSampler(0), search).fit(*hiring)
+    assert join(DEMVSampler(0, strength=0), search).fit(*hiring).score(*hiring) > 0.7
+    advised = ResampledClassifier(DEMVSampler(0, random_state=0), KNeighborsClassifier())
+    search = GridSearchCV(advised, {"estimator__n_neighbors": [1, 25]})
+    assert search.fit(*hiring).best_params_ == {"estimator__n_neighbors": 25}
 
 
 def test_one_seed_gives_a_split_and_a_sampler_independent_draws():

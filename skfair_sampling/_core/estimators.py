@@ -3,56 +3,50 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import TunedThresholdClassifierCV
-from sklearn.multioutput import ClassifierChain
 
-_EARLY_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" means True in scikit-learn
+_FITTED_PARTS = "sampler_", "best_estimator_", "estimator_"
 
 
-def parts_of(estimator: Any) -> Iterator[Any]:
-    """Yield an estimator and every estimator inside it, the outer ones first."""
+def parts_of(estimator: Any, *, fitted: bool = False) -> Iterator[Any]:
+    """Yield an estimator and every estimator inside it, the outer ones first.
+
+    By default these are the ones that its ``fit`` may fit. So the candidates in a search's grid
+    are among them, and a frozen model is not. With `fitted`, they are the ones that it has fitted
+    or frozen or, where it keeps none of those, the ones that it was given.
+    """
+    inside: Any = []
     if isinstance(estimator, list | tuple):  # such as the steps of a pipeline
-        inside = [item for item in estimator if not isinstance(item, str | int | float)]
+        inside = estimator
+    elif isinstance(estimator, dict):
+        inside = estimator.values()
+    elif isinstance(estimator, FrozenEstimator):
+        inside = [estimator.estimator] if fitted else []
     elif hasattr(estimator, "get_params") and not isinstance(estimator, type):
         yield estimator
-        inside = list(estimator.get_params(deep=False).values())
-        inside.append(vars(estimator).get("best_estimator_"))
-    else:
-        return
+        kept = [vars(estimator)[name] for name in _FITTED_PARTS if name in vars(estimator)]
+        inside = kept if fitted and kept else estimator.get_params(deep=False).values()
     for item in inside:
-        yield from parts_of(item)
+        if not isinstance(item, str | int | float):
+            yield from parts_of(item, fitted=fitted)
 
 
-def is_search(estimator: Any) -> bool:
-    """Tell whether an estimator is a search over parameters, such as ``GridSearchCV``."""
-    return not {"param_grid", "param_distributions"}.isdisjoint(getattr(estimator, "__dict__", {}))
-
-
-def is_tuner(estimator: Any) -> bool:
-    """Tell whether an estimator tunes thresholds or a strength to the mix of its rows."""
-    return isinstance(estimator, TunedThresholdClassifierCV) or hasattr(type(estimator), "_tunes")
-
-
-def has_folds(estimator: Any) -> bool:
-    """Tell whether a model cross-validates on the rows that it is fitted on."""
-    if isinstance(estimator, ClassifierChain):
-        return estimator.cv is not None
-    return hasattr(estimator, "predict") and "cv" in getattr(estimator, "__dict__", {})
-
-
-def stops_early(estimator: Any, n_rows: int) -> bool:
-    """Tell whether a model of scikit-learn holds out some of its rows, to know when to stop."""
-    if getattr(estimator, "validation_fraction", None) is None:
-        return False
-    stops = getattr(estimator, "early_stopping", getattr(estimator, "n_iter_no_change", None))
-    return n_rows > _EARLY_STOPPING_ROWS if stops == "auto" else bool(stops)
+def final_estimator(estimator: Any) -> Any:
+    """Return the model that predicts for a pipeline, a search or a frozen model."""
+    if isinstance(estimator, FrozenEstimator):
+        return final_estimator(estimator.estimator)
+    if hasattr(estimator, "steps"):
+        return final_estimator(estimator.steps[-1][1])
+    if is_search(estimator):
+        return final_estimator(getattr(estimator, "best_estimator_", estimator.estimator))
+    return getattr(estimator, "best_estimator_", estimator)  # another library's search
 
 
 def unwrap(fitted: Any) -> tuple[list[Any], Any]:
     """Return the fitted transformers that new rows pass through, and the model that scores them.
 
-    It looks through pipelines, searches, frozen models and this package's wrappers.
+    Unlike `final_estimator`, it looks through this package's wrappers too.
     """
     if isinstance(fitted, FrozenEstimator):
         return unwrap(fitted.estimator)
@@ -70,3 +64,23 @@ def transformed(X: Any, transformers: list[Any]) -> Any:
     for transformer in transformers:
         X = transformer.transform(X)
     return X
+
+
+def is_search(estimator: Any) -> bool:
+    """Tell whether an estimator is a search over parameters, such as ``GridSearchCV``."""
+    return not {"param_grid", "param_distributions"}.isdisjoint(getattr(estimator, "__dict__", {}))
+
+
+def is_wrapper(estimator: Any) -> bool:
+    """Tell whether an estimator is one of this package's classifiers that wrap another."""
+    return hasattr(type(estimator), "_passes_rows_on")
+
+
+def is_tuner(estimator: Any) -> bool:
+    """Tell whether an estimator is one of our wrappers that tune on held-out rows."""
+    return hasattr(type(estimator), "_tunes")
+
+
+def routing_is_on() -> bool:
+    """Tell whether scikit-learn's metadata routing is enabled."""
+    return get_config()["enable_metadata_routing"]

@@ -20,6 +20,7 @@ from skfair_sampling._core.containers import (
     name_of,
     read_numbers,
 )
+from skfair_sampling._core.estimators import final_estimator
 from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.labels import Labels, is_label_lists, read_labels
 from skfair_sampling._core.messages import listed, suggest
@@ -245,15 +246,6 @@ def as_stored(edge: float, values: FloatArray) -> float:
         single = np.float32(edge)
     is_same = float(str(single)) == edge and float(single) < edge
     return float(single) if is_same and (values == float(single)).any() else edge
-
-
-def final_estimator(estimator: Any) -> Any:
-    """Return the model that predicts for a pipeline or a fitted search, or else `estimator`."""
-    if hasattr(estimator, "steps"):
-        return final_estimator(estimator.steps[-1][1])
-    if hasattr(estimator, "best_estimator_"):
-        return final_estimator(estimator.best_estimator_)
-    return estimator
 
 
 def learnt_labels(estimator: Any) -> list[Any] | None:

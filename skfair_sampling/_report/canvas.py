@@ -1,8 +1,9 @@
 """What the displays share: colours, axes, and names that stay plain text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
+from skfair_sampling._core.estimators import parts_of
 from skfair_sampling._core.messages import require
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._report.text import text_of
@@ -62,19 +63,9 @@ def legend(ax: Any, handles: Iterable[Any], n_columns: int | None = None) -> Non
         text.set(text=name, parse_math=False)
 
 
-def fitted_parts(estimator: Any) -> Iterator[Any]:
-    """Yield an estimator, and everything fitted that it wraps."""
-    yield estimator
-    inner = [step for _, step in getattr(estimator, "steps", ())]
-    for name in ("sampler_", "best_estimator_", "estimator_"):
-        inner.append(getattr(estimator, "__dict__", {}).get(name))
-    for part in filter(lambda part: part is not None, inner):
-        yield from fitted_parts(part)
-
-
 def fitted_attribute(estimator: Any, attribute: str, owner: str) -> Any:
     """Return `attribute` of the first part of `estimator` that has it."""
-    for part in fitted_parts(estimator):
+    for part in parts_of(estimator, fitted=True):
         if hasattr(part, attribute):
             return getattr(part, attribute)
     raise InputError(

@@ -2,6 +2,7 @@
 
 from skfair_sampling._core.stored import publish
 from skfair_sampling.classifiers._demv.classifier import DEMVClassifierCV
+from skfair_sampling.classifiers._each_label import KnownRowsClassifier
 from skfair_sampling.classifiers._fair.blindfold import Blindfold
 from skfair_sampling.classifiers._fair.classifier import FairThresholdClassifier
 from skfair_sampling.classifiers._fair.group_model import GroupModel
@@ -10,11 +11,11 @@ from skfair_sampling.classifiers._fair.rules.cutoffs import Cutoffs
 from skfair_sampling.classifiers._fair.rules.decider import Decider
 from skfair_sampling.classifiers._fair.rules.prices import Prices
 from skfair_sampling.classifiers._fair.rules.untreated import ModelDecisions, MostLikely
+from skfair_sampling.classifiers._fitting import RelatedFolds
 from skfair_sampling.classifiers._parity.known_groups import KnownGroups
+from skfair_sampling.classifiers._per_label import PerLabelThresholdClassifier
 from skfair_sampling.classifiers._resampled import ResampledClassifier
-from skfair_sampling.classifiers._thresholds.classifier import PerLabelThresholdClassifier
-from skfair_sampling.classifiers._thresholds.function import tune_thresholds
-from skfair_sampling.classifiers._wrapping.known_rows import KnownRowsClassifier
+from skfair_sampling.classifiers._thresholds import tune_thresholds
 
 __all__ = [
     "DEMVClassifierCV",
@@ -36,9 +37,10 @@ _PARTS = [
     ModelDecisions,
     MostLikely,
     Prices,
+    RelatedFolds,
 ]
 _GONE = [
-    *("_blind", "_demv_cv", "_fair_threshold", "_per_label", "_sensitive", "_tune", "_rules"),
+    *("_blind", "_demv_cv", "_fair_threshold", "_sensitive", "_tune", "_rules"),
     *("_rules.beliefs", "_rules.cutoffs", "_rules.decider", "_rules.path", "_rules.prices"),
 ]
 publish(__name__, *_PARTS, formerly=_GONE)

@@ -7,14 +7,14 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.utils import get_tags
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.containers import take_rows
+from skfair_sampling._core.estimators import final_estimator, routing_is_on
 from skfair_sampling._core.labels import positive_class
 from skfair_sampling._core.messages import warn
-from skfair_sampling._core.scores import final_estimator, scores_of, select_class
+from skfair_sampling._core.scores import scores_of, select_class
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
@@ -58,11 +58,6 @@ def predict(estimator: Any, X: Any, sensitive_features: Any = None) -> Any:
     if sensitive_features is None or not decides_by_group(estimator):
         return estimator.predict(X)
     return estimator.predict(X, sensitive_features=sensitive_features)
-
-
-def routing_is_on() -> bool:
-    """Tell whether scikit-learn's metadata routing is enabled."""
-    return get_config()["enable_metadata_routing"]
 
 
 def decides_by_group(estimator: Any) -> bool:

@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skfair_sampling._core.cells import count_cells
+from skfair_sampling._core.chains import check_arguments_arrived, check_later_steps
 from skfair_sampling._core.containers import check_rows, check_target, is_dask, take_rows
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_seed, make_rng
-from skfair_sampling._core.sampler import RowSampler, check_arguments_arrived, check_later_steps
+from skfair_sampling._core.sampler import RowSampler
 from skfair_sampling._solver.budget import Budget
 from skfair_sampling.coverage._plan import MAX_SETS, Request, plan_coverage
 from skfair_sampling.coverage._sizes import check_k, resolve_k

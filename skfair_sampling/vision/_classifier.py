@@ -13,7 +13,7 @@ from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.predictions import in_order_of
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._thresholds.tuning import find_thresholds
+from skfair_sampling.classifiers._thresholds import find_thresholds
 from skfair_sampling.vision._fitting.data import FitArguments, as_targets, read_fit_data
 from skfair_sampling.vision._fitting.fine_tuned import fit_fine_tuned
 from skfair_sampling.vision._fitting.frozen import fit_frozen

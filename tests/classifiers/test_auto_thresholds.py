@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from skfair_sampling.classifiers._thresholds.calibration import _features, _fit_log_odds
-from skfair_sampling.classifiers._thresholds.search import between
-from skfair_sampling.classifiers._thresholds.tuning import find_thresholds
+from skfair_sampling.classifiers._calibration import _features, _fit_log_odds
+from skfair_sampling.classifiers._threshold_search import between
+from skfair_sampling.classifiers._thresholds import find_thresholds
 from skfair_sampling.exceptions import UntunedThresholdWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from imblearn.ensemble import BalancedRandomForestClassifier
 from imblearn.over_sampling import SMOTE, RandomOverSampler
 from imblearn.pipeline import make_pipeline
 from lightgbm import LGBMClassifier
@@ -18,10 +19,11 @@ from sklearn.ensemble import (
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -73,19 +75,13 @@ def test_in_the_right_order_the_gap_that_is_claimed_is_near_the_real_one(cv, dri
     assert np.mean(errors) < drift
 
 
-@pytest.mark.parametrize("outer", ["fair", "thresholds"])
-@pytest.mark.parametrize(
-    "inner",
-    [
-        TUNERS["fair"](LogisticRegression()),
-        make_pipeline(StandardScaler(), TUNERS["thresholds"](LogisticRegression())),
-        FixedThresholdClassifier(LogisticRegression(), threshold=0.2),
-        DEMVClassifierCV(LogisticRegression(), 0, selection_rate=0.1),
-    ],
-)
-def test_thresholds_inside_a_tuner_are_refused(hiring, outer, inner):
-    with pytest.raises(InputError, match="reads only the scores"):
-        TUNERS[outer](inner).fit(*hiring)
+def test_new_thresholds_around_fair_ones_are_refused_and_the_other_order_works():
+    X, y = people(2000, 0)
+    fair = make_pipeline(StandardScaler(), TUNERS["fair"](LogisticRegression()))
+    with pytest.raises(InputError, match=r"Swap the two: FairThresholdClassifier\(PerLabel"):
+        TUNERS["thresholds"](fair).fit(X, y)
+    swapped = TUNERS["fair"](TUNERS["thresholds"](LogisticRegression())).fit(X, y)
+    assert gap(swapped, people(20_000, 1)[0]) < 0.05
 
 
 def test_a_search_for_the_strength_goes_inside_the_thresholds():
@@ -173,28 +169,42 @@ def test_counts_as_weights_give_what_copies_give(hiring, class_weight, piped, we
     assert_allclose(wrapper.predict_proba(X), expected, atol=1e-4)
 
 
-def test_a_model_that_takes_no_weights_gets_copies_unless_it_would_validate_on_them(hiring):
-    sampler = RandomOverSampler(random_state=0)
-    model = ResampledClassifier(sampler, KNeighborsClassifier()).fit(*hiring)
-    assert model.estimator_.n_samples_fit_ == len(model.sampler_.sample_indices_) > 600
-    stops = OneVsRestClassifier(GradientBoostingClassifier(n_iter_no_change=3))
-    with pytest.raises(InputError, match="would validate on its own training rows"):
-        ResampledClassifier(sampler, stops).fit(*hiring)
-    with pytest.raises(InputError, match=r"GridSearchCV\(ResampledClassifier"):
-        ResampledClassifier(sampler, GridSearchCV(LogisticRegression(), {"C": [1]})).fit(*hiring)
-    with pytest.raises(InputError, match=r"CalibratedClassifierCV\(ResampledClassifier"):
-        ResampledClassifier(sampler, CalibratedClassifierCV(KNeighborsClassifier())).fit(*hiring)
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(),
+        RandomForestClassifier(5, random_state=0),
+        OneVsRestClassifier(GradientBoostingClassifier(n_iter_no_change=3, random_state=0)),
+        CalibratedClassifierCV(KNeighborsClassifier()),
+        CalibratedClassifierCV(BalancedRandomForestClassifier(5, random_state=0), cv=2),
+        HistGradientBoostingClassifier(
+            max_iter=9, early_stopping=True, class_weight="balanced", random_state=0
+        ),
+        SVC(probability=True, random_state=0),
+        LGBMClassifier(is_unbalance=True, n_estimators=10, n_jobs=1, verbose=-1),
+        BalancedRandomForestClassifier(5, random_state=0),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names", "ignore::FutureWarning")
+def test_the_model_is_the_one_that_the_copies_give(model):
+    (X, y), sampler = people(400, 0, 1.0, 2.5), RandomOverSampler(random_state=0)
+    expected = sklearn.clone(model).fit(*sampler.fit_resample(X, y)).predict_proba(X)
+    assert_allclose(ResampledClassifier(sampler, model).fit(X, y).predict_proba(X), expected)
 
 
 @pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
-@pytest.mark.parametrize("tuner", TUNERS.values(), ids=TUNERS)
-def test_a_search_inside_a_tuner_keeps_related_rows_together_or_is_refused(hiring, tuner):
-    patient, search = np.arange(600) % 100, GridSearchCV(LogisticRegression(), {"C": [1]})
-    with pytest.raises(InputError, match="Give it a group splitter"):
-        tuner(search).fit(*hiring, groups=patient)
-    if tuner is not TUNERS["strength"]:
-        model = tuner(search.set_params(cv=GroupKFold(2))).fit(*hiring, groups=patient)
-        assert model.score(*hiring) > 0.7
+@pytest.mark.parametrize("cv", [None, GroupKFold(2)])
+@pytest.mark.parametrize("name", ["fair", "thresholds"])
+def test_a_search_inside_a_tuner_keeps_related_rows_together(hiring, name, cv):
+    patient = np.arange(600) % 100
+    X, y = (part[patient] for part in hiring)
+    search = GridSearchCV(DecisionTreeClassifier(random_state=0), {"max_depth": [None]}, cv=cv)
+    for weights in ({}, {"sample_weight": np.ones(600)}):
+        model = TUNERS[name](search).fit(X, y, groups=patient, **weights)
+        assert model.estimator_.best_score_ < 0.9  # with patients cut, it is 1
+    assert search.cv is cv
 
 
 @pytest.mark.parametrize("argument", ["sample_weight", "groups"])

@@ -34,9 +34,9 @@ def test_per_row_arguments_follow_their_rows(hiring, sampler, routed):
         model = Recorder().set_fit_request(**dict.fromkeys(params, True)) if routed else Recorder()
         wrapper = ResampledClassifier(sampler, model).fit(X, y, **params)
     seen = wrapper.estimator_.seen_
-    rows, counts = np.unique(wrapper.sampler_.sample_indices_, return_counts=True)
+    rows = wrapper.sampler_.sample_indices_
     assert_array_equal(seen["ids"], X[rows, 2])
-    assert_array_equal(seen["weights"], counts * seen["ids"])
+    assert_array_equal(seen["weights"], seen["ids"])
     assert_array_equal(seen["notes"], seen["ids"])
     assert seen["X_val"] is X
     assert seen["depth"] == 3

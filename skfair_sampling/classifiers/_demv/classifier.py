@@ -9,22 +9,23 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.cells import check_cells
+from skfair_sampling._core.chains import check_no_tuner
 from skfair_sampling._core.containers import check_target, has_rows, read_weights
 from skfair_sampling._core.labels import Labels, is_plain_binary, read_labels
 from skfair_sampling._core.parameters import check_number, make_rng
-from skfair_sampling._core.sampler import check_no_tuner
 from skfair_sampling._core.scores import check_has_scores, scores_of, select_class
 from skfair_sampling._core.sensitive import find_columns, no_groups_error, read_groups
 from skfair_sampling.classifiers._demv import report
 from skfair_sampling.classifiers._demv.strength import explore, fairest
 from skfair_sampling.classifiers._demv.trials import Trials
+from skfair_sampling.classifiers._fitting import check_kernel
+from skfair_sampling.classifiers._held_out import Tuner
 from skfair_sampling.classifiers._parity.criterion import held_columns, read_criterion
 from skfair_sampling.classifiers._parity.known_groups import know_groups
 from skfair_sampling.classifiers._parity.rates import NOISE, Population, p_value
 from skfair_sampling.classifiers._parity.shortfalls import warn_of_small_groups
-from skfair_sampling.classifiers._wrapping.fit_arguments import model_weights
-from skfair_sampling.classifiers._wrapping.kernels import check_kernel
-from skfair_sampling.classifiers._wrapping.tuner import Tuner
+from skfair_sampling.classifiers._resampled import fit_resampled
+from skfair_sampling.classifiers._wrapper import ScoresMixin
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.demv._sampler import MAX_STRENGTH
 from skfair_sampling.exceptions import InputError, InputTypeError
@@ -34,7 +35,7 @@ from skfair_sampling.model_selection._inner import check_folds
 _OF_ONE_CLASS = "f1", "precision", "recall", "jaccard", "average_precision"
 
 
-class DEMVClassifierCV(Tuner):
+class DEMVClassifierCV(ScoresMixin, Tuner):
     """Fit a classifier after DEMV, at a strength that is chosen by cross-validation.
 
     Each strength is judged on pooled out-of-fold predictions. Among those that cost at most
@@ -204,7 +205,7 @@ class DEMVClassifierCV(Tuner):
         held = held_columns(labels.names, False, criterion, self.pos_label, self.selection_rate)
         known, group, pooled = know_groups(groups, self.unprivileged)
         folds = self._folds(X, y, labels, params, seed, sensitive_features=sensitive_features)
-        weights = model_weights(self.estimator, folds.params)
+        weights = folds.learner.weights
         is_weighted = bool(np.any(folds.weights != 1))
         evaluate = Trials(
             estimator=self.estimator,
@@ -237,8 +238,7 @@ class DEMVClassifierCV(Tuner):
 
         sampler = DEMVSampler(self.sensitive_columns, strength=chosen.strength, random_state=seed)
         of_sampler = {"sensitive_features": sensitive_features, "sample_weight": weights}
-        routed = {"sampler": of_sampler, "estimator": folds.params}
-        self._fit_resampled(self.estimator, sampler, X, y, routed)
+        self.estimator_, self._kernel = fit_resampled(folds.learner, sampler, X, y, of_sampler)
         self.sampler_, self.strength_, self.threshold_ = sampler, chosen.strength, chosen.threshold
         self._selected_class = labels.names[held[0]]
         self.cv_results_ = report.curve(trials, floor, scored=self.scoring is not None)
@@ -272,10 +272,6 @@ class DEMVClassifierCV(Tuner):
         return classes[
             select_class(scores, classes.tolist().index(self._selected_class), self.threshold_)
         ]
-
-    @property
-    def _moves_decisions(self) -> bool:
-        return self.selection_rate is not None
 
     def _check_parameters(self) -> None:
         check_number(

@@ -7,10 +7,10 @@ import numpy as np
 from skfair_sampling._core.containers import column_at, column_names, count_rows, take_rows
 from skfair_sampling._core.messages import warn
 from skfair_sampling._core.sensitive import locate_columns
+from skfair_sampling.classifiers._columns import with_columns, without_columns
 from skfair_sampling.classifiers._demv.strength import STRONGEST, VARIANCE, Trial
 from skfair_sampling.classifiers._parity.criterion import ROUNDING, Criterion
 from skfair_sampling.classifiers._parity.shortfalls import too_few_rows
-from skfair_sampling.classifiers._wrapping.columns import with_columns, without_columns
 from skfair_sampling.exceptions import ParityWarning
 
 _LOW_RATIO = 0.5  # of selection rates that a small gap hides

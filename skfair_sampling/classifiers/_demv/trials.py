@@ -13,11 +13,11 @@ from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.rates import row_kinds
 from skfair_sampling._core.scores import scores_of, select_class
 from skfair_sampling.classifiers._demv.strength import Trial
+from skfair_sampling.classifiers._fitting import rows_for
+from skfair_sampling.classifiers._held_out import Folds, decisions_of
 from skfair_sampling.classifiers._parity.criterion import Criterion
 from skfair_sampling.classifiers._parity.rates import Population, Rates
-from skfair_sampling.classifiers._wrapping.held_out import Folds, decisions_of
-from skfair_sampling.classifiers._wrapping.kernels import rows_for
-from skfair_sampling.classifiers._wrapping.resampling import fit_on_draw
+from skfair_sampling.classifiers._resampled import fit_on_draw
 from skfair_sampling.demv import DEMVSampler
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
 from skfair_sampling.metrics._decisions import CachedModel, top_threshold
@@ -86,9 +86,7 @@ class Trials:
                 sensitive_features=self.sampler_groups[train],
                 sample_weight=None if self.sampler_weights is None else self.sampler_weights[train],
             )
-        fitted, rows = fit_on_draw(
-            self.estimator, sampler, self.X, self.y, drawn, self.folds.params
-        )
+        fitted, rows = fit_on_draw(self.folds.learner, sampler, self.X, self.y, drawn)
         X, weights = rows_for(self.estimator, self.X, test, rows), self.folds.weights[test]
         model, classes = CachedModel(fitted, X), self.labels.names
         score = threshold = np.nan

@@ -14,7 +14,7 @@ from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.parameters import is_int
 from skfair_sampling._core.sensitive import Columns, locate_columns
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._wrapping.columns import width_of, with_columns, without_columns
+from skfair_sampling.classifiers._columns import width_of, with_columns, without_columns
 from skfair_sampling.exceptions import InputError
 
 _ROWS_TO_SCREEN = 300
@@ -58,7 +58,9 @@ class Blindfold(Stored):
         typical = take_rows(X, np.flatnonzero(group == np.bincount(group).argmax())[:1])
         constants = [column_at(typical, position) for position in positions]
         ways = [cls(positions, width_of(X), column_names(X), kept) for kept in (None, constants)]
-        return ways[::-1] if any(map(_picks_by_position, parts_of(estimator))) else ways
+        return (
+            ways[::-1] if any(map(_picks_by_position, parts_of(estimator, fitted=True))) else ways
+        )
 
     def __call__(self, X: Any) -> Any:
         """Return X as the model gets it. It may come with or without the sensitive columns."""
@@ -164,7 +166,7 @@ def _has_position(keys: Any) -> bool:
 
 def _check_not_resampled_by(estimator: Any, X: Any, positions: list[int]) -> None:
     """Refuse a sampler inside the estimator that would look in X for the hidden columns."""
-    for part in parts_of(estimator):
+    for part in parts_of(estimator, fitted=True):
         keys = getattr(part, "sensitive_columns", None)
         if keys is not None and any(at in positions for _, at in locate_columns(X, keys)):
             raise InputError(

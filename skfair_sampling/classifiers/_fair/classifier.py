@@ -27,16 +27,17 @@ from skfair_sampling.classifiers._fair.group_model import (
 from skfair_sampling.classifiers._fair.rules.decider import Readings
 from skfair_sampling.classifiers._fair.rules.rows import TuningRows
 from skfair_sampling.classifiers._fair.rules.tuning import check_size, tune_rules
+from skfair_sampling.classifiers._fitting import check_kernel, takes_kernel
+from skfair_sampling.classifiers._held_out import Scored, Tuner, decisions_of, read_target
 from skfair_sampling.classifiers._parity.criterion import held_columns, read_criterion
 from skfair_sampling.classifiers._parity.known_groups import find_again, know_groups
 from skfair_sampling.classifiers._parity.shortfalls import warn_of_small_groups
-from skfair_sampling.classifiers._wrapping.held_out import Scored, decisions_of, read_target
-from skfair_sampling.classifiers._wrapping.kernels import check_kernel, takes_kernel
-from skfair_sampling.classifiers._wrapping.tuner import ThresholdTuner
+from skfair_sampling.classifiers._wrapper import ScoresMixin
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.model_selection._inner import check_folds
 
 
-class FairThresholdClassifier(ThresholdTuner):
+class FairThresholdClassifier(ScoresMixin, Tuner):
     """Move a classifier's decisions to a fairness target, at the least cost in accuracy.
 
     Each sensitive group gets a threshold of its own, tuned on out-of-fold scores. A blind
@@ -364,6 +365,8 @@ class FairThresholdClassifier(ThresholdTuner):
         return not self._blindfold
 
     def _check_parameters(self) -> None:
+        check_has_scores(self.estimator)
+        check_folds(self.cv, share=True, prefit=True)
         self._check_tuner()
         if not isinstance(self.blind, bool | np.bool_):
             raise InputError(f"blind must be True or False; got {self.blind!r}.")

@@ -23,10 +23,9 @@ from skfair_sampling._core.scores import check_finite, gives_probabilities, scor
 from skfair_sampling._core.sensitive import Groups
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._fair.rules.beliefs import as_inputs
+from skfair_sampling.classifiers._fitting import Learner, kernel_columns, rows_for, takes_kernel
 from skfair_sampling.classifiers._parity.known_groups import pool_small
 from skfair_sampling.classifiers._parity.rates import FEWEST_ROWS
-from skfair_sampling.classifiers._wrapping.held_out import fit_on
-from skfair_sampling.classifiers._wrapping.kernels import kernel_columns, rows_for, takes_kernel
 from skfair_sampling.model_selection._inner import Split
 
 _MOST_CATEGORIES = 32  # of one column. Rarer ones share a code.
@@ -159,7 +158,7 @@ def _fit_fold(learner: GroupLearner, target: IntArray, train: IntArray) -> Any:
         with warnings.catch_warnings():
             # A rough fit will do, since the rule is judged by the true groups.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return fit_on(learner.estimator, learner.X, target, train, {})
+            return Learner(learner.estimator, {}).fit(learner.X, target, train)
     except Exception as error:
         error.add_note(
             "With blind=True, a second model learns the sensitive groups from X, and this is its "

@@ -11,10 +11,10 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from skfair_sampling._core.estimators import routing_is_on
 from skfair_sampling._core.parameters import is_int
-from skfair_sampling.evaluation._comparing.splits import RelatedFolds
+from skfair_sampling.classifiers._fitting import RelatedFolds
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.metrics._decisions import routing_is_on
 from skfair_sampling.metrics._scorers import Scorer
 
 SEARCHES = GridSearchCV | RandomizedSearchCV

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
 from skfair_sampling._core.containers import as_array, is_pandas
+from skfair_sampling._core.estimators import routing_is_on
 from skfair_sampling._core.messages import listed
 from skfair_sampling._core.sensitive import find_columns
 from skfair_sampling.evaluation._comparing.arguments import (
@@ -23,7 +24,7 @@ from skfair_sampling.evaluation._comparing.arguments import (
     scorer_arguments,
 )
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.metrics._decisions import decides_by_group, routing_is_on
+from skfair_sampling.metrics._decisions import decides_by_group
 from skfair_sampling.metrics._scorers import Scorer
 
 _ONLY_IF_REQUESTED = ("groups", "sensitive_features")

@@ -8,11 +8,12 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from skfair_sampling._core.containers import count_rows, follow_rows, take_rows
+from skfair_sampling._core.estimators import parts_of
 from skfair_sampling._core.scores import with_label_names
-from skfair_sampling._report.canvas import Display, fitted_parts
+from skfair_sampling._report.canvas import Display
 from skfair_sampling._report.cells_display import CellsDisplay
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
-from skfair_sampling.classifiers._wrapping.kernels import rows_for
+from skfair_sampling.classifiers._fitting import rows_for
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._comparing.entrants import Entrant
 from skfair_sampling.metrics._decisions import CachedModel
@@ -75,7 +76,7 @@ def _fit_and_score(entrant: Entrant, y: Any, number: int, split: Split) -> Fold:
 
 def _resampling(fitted: Any) -> Display | None:
     """Return what one of our samplers inside `fitted` did."""
-    for part in fitted_parts(fitted):
+    for part in parts_of(fitted, fitted=True):
         if hasattr(part, "cells_"):
             return CellsDisplay(part.cells_)
         if isinstance(result := getattr(part, "result_", None), CoverageResult):

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from skfair_sampling._core.estimators import final_estimator
 from skfair_sampling._core.registry import GROUP_METRICS
-from skfair_sampling._core.scores import final_estimator
 from skfair_sampling._report.text import meaning_of, plain_name
-from skfair_sampling.classifiers._wrapping.base import Wrapper
+from skfair_sampling.classifiers._wrapper import Wrapper
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._scorers import SCORER_NAMES, Scorer
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from skfair_sampling._core.messages import warn
 from skfair_sampling._core.parameters import check_number
-from skfair_sampling.classifiers._thresholds.tuning import check_thresholds
+from skfair_sampling.classifiers._thresholds import check_thresholds
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._digests import changed_parameters
 from skfair_sampling.vision._fitting.data import FitData

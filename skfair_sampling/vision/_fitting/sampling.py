@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.containers import check_rows, follow_rows, take_rows
 from skfair_sampling._core.messages import suggest
-from skfair_sampling.classifiers._wrapping.fit_arguments import check_sampler, sampler_arguments
+from skfair_sampling.classifiers._fitting import check_sampler, sampler_arguments
 from skfair_sampling.coverage._sampler import _read_keep
 from skfair_sampling.exceptions import InputError, InputTypeError
 from skfair_sampling.vision._fitting.data import FitArguments

@@ -13,7 +13,7 @@ from scipy.optimize import isotonic_regression
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._fair.rules.problem import Evidence, RuleProblem
-from skfair_sampling.classifiers._thresholds.search import between
+from skfair_sampling.classifiers._threshold_search import between
 from skfair_sampling.metrics._decisions import top_threshold
 
 _MOST_THRESHOLDS = 4096

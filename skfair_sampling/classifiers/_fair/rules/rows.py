@@ -10,8 +10,8 @@ from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling._core.scores import scores_of
 from skfair_sampling.classifiers._fair.rules.decider import Readings
+from skfair_sampling.classifiers._held_out import Scored, decisions_of
 from skfair_sampling.classifiers._parity.rates import Population
-from skfair_sampling.classifiers._wrapping.held_out import Scored, decisions_of
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection._inner import Split, inner_splits
 

@@ -1,9 +1,11 @@
-"""Let any classifier learn from a matrix of labels in which some are unknown."""
+"""Let any classifier learn a matrix of labels, by fitting it once for each label."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -11,33 +13,48 @@ from sklearn.utils.metaestimators import available_if
 
 from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.containers import count_rows
-from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.estimators import final_estimator, is_wrapper
+from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling._core.scores import gives_probabilities, own_threshold, scores_of
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._wrapping.base import Wrapper
-from skfair_sampling.classifiers._wrapping.held_out import fit_on
-from skfair_sampling.classifiers._wrapping.kernels import kernel_columns, takes_kernel
+from skfair_sampling.classifiers._fitting import Learner, kernel_columns, takes_kernel
 from skfair_sampling.exceptions import InputError
 
+# Their tags say truly whether a model takes a matrix. Others often leave the default, which is no.
+_TAGGED_LIBRARIES = {"sklearn", "imblearn", "lightgbm", "xgboost"}
 
-def fitting_known_rows(estimator: Any) -> Any:
-    """Return an unfitted `estimator` whose classifier learns each label from its known rows.
 
+def for_labels(estimator: Any, labels: Labels | None) -> Any:
+    """Return an unfitted estimator that can learn these labels: the same one, if that can.
+
+    Otherwise its classifier is fitted for each label, on the rows where that label is known.
     Samplers and the earlier steps of a pipeline still see all rows and all labels, once.
     """
-    if getattr(estimator, "_takes_unknown_labels", False):
+    if labels is None or not labels.is_matrix:
         return estimator
-    if hasattr(estimator, "steps"):
-        name, last = estimator.steps[-1]
-        return clone(estimator).set_params(**{name: fitting_known_rows(last)})
-    if isinstance(estimator, Wrapper):
-        return clone(estimator).set_params(estimator=fitting_known_rows(estimator.estimator))
-    if isinstance(estimator, ClassifierChain):
+    model = final_estimator(estimator)
+    if is_wrapper(model) or hasattr(model, "_takes_unknown_labels"):
+        return estimator
+    if labels.unknown is None and not _takes_one_label(model):
+        return estimator
+    if isinstance(model, ClassifierChain):
         raise InputError(
             "y has unknown labels, but a ClassifierChain needs every label of every row. Use "
             "OneVsRestClassifier, or drop the rows that have an unknown label."
         )
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        return clone(estimator).set_params(**{name: for_labels(last, labels)})
     return KnownRowsClassifier(estimator)
+
+
+def _takes_one_label(model: Any) -> bool:
+    """Tell whether a model is known to refuse a matrix of labels."""
+    library = getattr(getattr(model, "fit", None), "__module__", "").partition(".")[0]
+    if library not in _TAGGED_LIBRARIES or isinstance(model, OneVsRestClassifier):
+        return False
+    tags = get_tags(model)
+    return not (tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", True))
 
 
 class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
@@ -50,6 +67,8 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
     """
 
     _takes_unknown_labels = True
+    _added_attributes: ClassVar = {"_decides_by_scores": True}  # as release 2.0 did
+    _decides_by_scores = False
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -60,6 +79,7 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
         positive, unknown = labels.per_row().tocsc(), labels.unknown_per_row()
         unknown = None if unknown is None else unknown.tocsc()
         takes_vector = get_tags(self.estimator).target_tags.single_output
+        learner = Learner(self.estimator, params)
         self.estimators_, self._kernel_rows = [], []
         for label in range(len(labels.names)):
             column, rows = positive[:, [label]].toarray().astype(int), np.arange(labels.shape[0])
@@ -67,7 +87,7 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
                 rows = np.flatnonzero(~unknown[:, [label]].toarray())
             if 0 < column.sum() < len(rows):
                 target = column[:, 0] if takes_vector else column
-                self.estimators_.append(fit_on(self.estimator, X, target, rows, params))
+                self.estimators_.append(learner.fit(X, target, None if unknown is None else rows))
             else:
                 self.estimators_.append(bool(column.any()))
             self._kernel_rows.append(rows if takes_kernel(self.estimator) else None)
@@ -89,30 +109,35 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
         """The names of those columns, if all are strings."""
         return self._first().feature_names_in_
 
-    def _scores(self, X: Any) -> FloatArray:
-        never = 0.0 if gives_probabilities(self._first()) else -1.0
+    def _columns(self, X: Any, answer: Callable[[Any, Any], Any], never: float) -> FloatArray:
+        """Stack each label's ``answer(classifier, X)``. A label that no row had gets `never`."""
         columns = []
         for model, rows in zip(self.estimators_, self._kernel_rows, strict=True):
             if isinstance(model, bool):
                 columns.append(np.full(count_rows(X, "X"), 1.0 if model else never))
             else:
-                inputs = X if rows is None else kernel_columns(X, rows)
-                columns.append(scores_of(model, inputs, None)[:, -1])
+                columns.append(answer(model, X if rows is None else kernel_columns(X, rows)))
         return np.column_stack(columns)
+
+    def _scores(self, X: Any) -> FloatArray:
+        never = 0.0 if gives_probabilities(self._first()) else -1.0
+        return self._columns(X, lambda model, rows: scores_of(model, rows, None)[:, -1], never)
 
     @available_if(lambda self: hasattr(self._first(), "predict_proba"))
     def predict_proba(self, X: Any) -> FloatArray:
         """Return each label's probability, in a column of its own."""
         return self._scores(X)
 
-    @available_if(lambda self: not hasattr(self._first(), "predict_proba"))
+    @available_if(lambda self: _has_only_decisions(self._first()))
     def decision_function(self, X: Any) -> FloatArray:
         """Return each label's decision function, if there are no probabilities."""
         return self._scores(X)
 
     def predict(self, X: Any) -> Any:
         """Return a 0/1 matrix of labels."""
-        return (self._scores(X) >= own_threshold(self._first())).astype(int)
+        if self._decides_by_scores:
+            return (self._scores(X) >= own_threshold(self._first())).astype(int)
+        return self._columns(X, lambda model, rows: model.predict(rows), 0).astype(int)
 
     def get_metadata_routing(self) -> Any:
         """Ask for the fit arguments that the classifier asks for."""
@@ -123,3 +148,7 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
         tags.input_tags = get_tags(self.estimator).input_tags
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _has_only_decisions(model: Any) -> bool:
+    return hasattr(model, "decision_function") and not hasattr(model, "predict_proba")

@@ -1,23 +1,33 @@
-"""Each label's threshold from held-out scores: the options, the method, and the warnings."""
+"""Each label's threshold from held-out scores: the function, its options and its warnings.
 
+The searches themselves, for one label at a time, are in `_threshold_search`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
+from skfair_sampling._core.containers import check_index_order, count_rows, read_weights
+from skfair_sampling._core.labels import Labels, is_plain_binary, positive_class, read_labels
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_choice, check_number
-from skfair_sampling._core.scores import check_finite
-from skfair_sampling.classifiers._thresholds.confidence import Choice, confident_choice
-from skfair_sampling.classifiers._thresholds.expected import expected_best
-from skfair_sampling.classifiers._thresholds.search import (
-    ROUNDING,
+from skfair_sampling._core.predictions import in_order_of
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.scores import check_finite, read_scores
+from skfair_sampling._core.statistics import Sample, estimate_roc_auc, ranks_worse_than_chance
+from skfair_sampling.classifiers._held_out import known_labels
+from skfair_sampling.classifiers._threshold_search import (
+    Choice,
     LabelRows,
-    best_position,
-    count_curve,
-    place_rows,
+    Objective,
+    expected_best,
+    search,
 )
-from skfair_sampling.exceptions import InputError, UntunedThresholdWarning
+from skfair_sampling.exceptions import InputError, InputTypeError, UntunedThresholdWarning
 
 GRID = np.arange(1, 101) / 100  # section 2.3 of the Fairer Coverage paper
 _TARGETED = ("recall", "precision")
@@ -27,9 +37,159 @@ _LEAST_WEIGHT = 1e-30  # as a share of the heaviest; keeps squares of weights ab
 _MOST_NAMED = 8  # labels in one warning
 
 
+def tune_thresholds(
+    y: Any,
+    scores: Any,
+    *,
+    objective: Objective = "f1",
+    target: float | None = None,
+    confidence: float | None = 0.9,
+    pos_label: Any = None,
+    thresholds: Any = "auto",
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> FloatArray:
+    """Find each label's best decision threshold, for scores from any model.
+
+    A row is flagged where its score is at least the threshold. An
+    :class:`~skfair_sampling.exceptions.UntunedThresholdWarning` names the labels that cannot
+    be tuned, that cannot be shown to meet the target, or whose threshold flags every row.
+
+    Parameters
+    ----------
+    y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
+        A 0/1 matrix of labels, or a vector of two classes. Use rows that the model did
+        not learn from. In a matrix, NaN means that the label is not known for that row.
+    scores : array-like of shape (n_rows, n_labels) or (n_rows,)
+        Probabilities, logits or any numbers that rise with the label's likelihood, or
+        whatever ``predict_proba`` returned. A vector holds the scores of `pos_label`. Named
+        columns are matched to those of y by name.
+    objective : {"f1", "youden", "recall", "precision"} or callable, default="f1"
+        ``"f1"`` takes the best F1, and ``"youden"`` the largest true minus false positive
+        rate. ``"recall"`` flags the fewest rows that reach a recall of `target`.
+        ``"precision"`` takes the best recall at a precision of `target` or more. A
+        ``function(tp, fp, fn, tn)`` gets one label's weighted counts of true and false positives
+        and negatives, as arrays with an entry for each threshold. It returns an array, in which
+        greater is better. The best threshold may then be one that flags no row.
+    target : float, default=None
+        The recall or precision to reach, from 0 to 1.
+    confidence : float or None, default=0.9
+        The chance that a label meets `target` on new rows. None aims at the target itself,
+        and so misses it about half the time.
+    pos_label : scalar, default=None
+        Which of two classes to tune for. It is required unless the classes are 0/1, -1/1
+        or booleans.
+    thresholds : "auto", "paper", "all" or array-like, default="auto"
+        ``"auto"`` takes the best expected value of the objective on new rows, for which rare
+        labels borrow from the others. With a `target` it is ``"all"``. The rest are plain
+        searches on these rows: ``"paper"`` tries 0.01 to 1.00 in steps of 0.01, as the Fairer
+        Coverage paper does; ``"all"`` tries every distinct score; and a list tries its values.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weight of each row. A heavy row is still one observation.
+    groups : array-like of shape (n_rows,), default=None
+        Marks related rows, such as one patient's. They count as one draw for `confidence`,
+        and tell ``"auto"`` less than independent rows. A plain search has no use for them.
+
+    Returns
+    -------
+    ndarray of shape (n_labels,)
+        In the order of the columns of `scores`. Two classes have one threshold. A label
+        that cannot be tuned gets 0.5, or 0 if any score is outside 0 to 1.
+
+    See Also
+    --------
+    PerLabelThresholdClassifier : Does this for an estimator, on out-of-fold scores.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfair_sampling import tune_thresholds
+    >>> rng = np.random.default_rng(0)
+    >>> scores = rng.beta(1, 4, size=1000)
+    >>> y = rng.random(1000) < scores
+    >>> tune_thresholds(y, scores).round(2)
+    array([0.22])
+    >>> tune_thresholds(y, scores, objective="recall", target=0.9).round(2)
+    array([0.09])
+
+    If a miss costs nine times as much as a false alarm, a chance of 0.1 is worth flagging:
+
+    >>> tune_thresholds(y, scores, objective=lambda tp, fp, fn, tn: -(9 * fn + fp)).round(1)
+    array([0.1])
+    """
+    check_objective(objective, target, confidence)
+    check_thresholds(thresholds)
+    n_rows = count_rows(y, "y")
+    if not n_rows:
+        raise InputError("y is empty. Pass at least one row.")
+    check_index_order(y=y, scores=scores, sample_weight=sample_weight, groups=groups)
+    labels, counted = _counted_labels(read_labels(y, unknown=True), pos_label)
+    read = read_scores(scores, labels, counted, ("y", "scores"))
+    as_given = np.argsort(read.positions)
+    columns = np.take(counted, as_given)
+    truth, known = labels.per_row().toarray()[:, columns], known_labels(labels)
+    weights = read_weights(sample_weight, n_rows, "y")
+    related = None if groups is None else read_related(groups, n_rows).codes
+    if pos_label is not None:
+        sample = Sample.of_all(n_rows, weights, related)
+        _check_direction(sample, truth[:, 0], read.values[0], pos_label)
+    return find_thresholds(
+        truth,
+        np.array([read.values[label] for label in as_given]).T,
+        [labels.names[column] for column in columns],
+        thresholds=thresholds,
+        weights=weights,
+        known=None if known is None else known[:, columns],
+        groups=related,
+        objective=objective,
+        target=target,
+        confidence=confidence,
+    )
+
+
+def _counted_labels(labels: Labels, pos_label: Any) -> tuple[Labels, list[int]]:
+    """Return the labels, with both classes of a 0/1 vector, and the positions of those to tune."""
+    classes = labels.names
+    if labels.is_matrix:
+        check_no_pos_label(pos_label)
+        return labels, list(range(len(classes)))
+    if len(classes) == 1 and is_plain_binary(classes):
+        classes = [0, 1] if classes == [1] else [*classes, 1]
+    if len(classes) == 1:
+        raise InputError(f"y holds only the class {listed(classes)}. Pass rows of both classes.")
+    if len(classes) > 2:
+        raise InputError(
+            f"y must be a vector of two classes, or a 0/1 matrix; it holds {listed(classes)}. "
+            "For one threshold a class, pass y one-hot."
+        )
+    positive = positive_class(classes, pos_label, "tune_thresholds")
+    return in_order_of(classes, labels, ("scores", "y"), kind="classes"), [classes.index(positive)]
+
+
+def _check_direction(sample: Sample, truth: BoolArray, scores: FloatArray, pos_label: Any) -> None:
+    """Refuse scores that are clearly those of the other class."""
+    auc = estimate_roc_auc(sample, truth, scores)
+    if np.any(ranks_worse_than_chance(auc)):
+        raise InputError(
+            f"The scores are lower for pos_label={pos_label!r} than for the other class, with a "
+            f"ROC AUC of {auc.value[0]:.2f}. Pass the scores of {pos_label!r}: both columns of "
+            "predict_proba, or 1 - scores, or -scores for logits."
+        )
+
+
 def check_objective(objective: Any, target: Any, confidence: Any) -> None:
     """Refuse an objective that is unknown, lacks its target, or has no use for one."""
-    check_choice("objective", objective, ("f1", "youden", *_TARGETED))
+    if not callable(objective):
+        check_choice("objective", objective, ("f1", "youden", *_TARGETED))
+    else:
+        try:
+            signature(objective).bind(0, 0, 0, 0)
+        except TypeError:
+            raise InputTypeError(
+                "A function as objective must take the counts (tp, fp, fn, tn); got "
+                f"{objective!r}. For F2, write lambda tp, fp, fn, tn: 5 * tp / (5 * tp + 4 * fn + "
+                "fp)."
+            ) from None
     if confidence is not None:
         check_number("confidence, unless None,", confidence, 0, 1, exclusive=True)
     if objective in _TARGETED:
@@ -76,7 +236,7 @@ def find_thresholds(
     groups: IntArray | None = None,
     learnt: BoolArray | None = None,
     probabilities: bool | None = None,
-    objective: str = "f1",
+    objective: Objective = "f1",
     target: float | None = None,
     confidence: float | None = None,
 ) -> FloatArray:
@@ -91,7 +251,7 @@ def find_thresholds(
     thresholds, objective, target, confidence
         As in `tune_thresholds`, and already checked.
     weights : ndarray of shape (n_rows,), default=None
-        Only their ratios matter. A row of weight 0 is left out.
+        A row of weight 0 is left out.
     known : ndarray of shape (n_rows, n_labels), default=None
         Where the outcome is known. A label is tuned on those rows.
     groups : ndarray of shape (n_rows,), default=None
@@ -106,7 +266,11 @@ def find_thresholds(
     -------
     ndarray of shape (n_labels,)
     """
-    weights = np.ones(len(truth)) if weights is None else weights / weights.max()
+    weights = np.ones(len(truth)) if weights is None else weights
+    heaviest = weights.max()
+    if callable(objective):  # it is owed the counts in the units of the weights as given
+        objective = partial(_in_units_of, heaviest, objective)
+    weights = weights / heaviest
     counted = np.broadcast_to(weights[:, None] > 0, truth.shape)
     weights = np.maximum(weights, _LEAST_WEIGHT)
     if known is not None:
@@ -136,9 +300,8 @@ def find_thresholds(
         found[tuned] = expected_best(map(rows_of, np.flatnonzero(tuned)), objective, has_logits)
     else:
         for label in np.flatnonzero(tuned):
-            found[label], choice = _search(
-                rows_of(label), candidates, objective, target, confidence
-            )
+            choice = search(rows_of(label), candidates, objective, target, confidence)
+            found[label] = choice.threshold
             if not choice.is_met:
                 missed.append((names[label], choice))
 
@@ -147,6 +310,10 @@ def find_thresholds(
     _warn_of_missed(missed, objective, target, confidence, "rows" if groups is None else "groups")
     _warn_of_all_flagged([names[label] for label in np.flatnonzero(found <= lowest)], objective)
     return np.where(untuned, default, found)
+
+
+def _in_units_of(weight: float, objective: Callable[..., Any], *counts: FloatArray) -> Any:
+    return objective(*(weight * count for count in counts))
 
 
 def _score_ranges(scores: FloatArray, counted: BoolArray) -> tuple[FloatArray, FloatArray]:
@@ -173,25 +340,6 @@ def _candidates(thresholds: Any, probabilities: bool) -> FloatArray | None:
     return GRID
 
 
-def _search(
-    rows: LabelRows,
-    candidates: FloatArray | None,
-    objective: str,
-    target: float | None,
-    confidence: float | None,
-) -> tuple[float, Choice]:
-    """Choose one label's threshold from its rows alone. The options are `find_thresholds`'s."""
-    tried, reached = place_rows(rows.scores, candidates)
-    curve = count_curve(rows, reached, len(tried))
-    if target is not None and confidence is not None:
-        choice = confident_choice(rows, reached, curve, objective, target, confidence)
-    else:
-        position = best_position(curve, objective, target)
-        is_met = target is None or getattr(curve, objective)[position] >= target - ROUNDING
-        choice = Choice(position, is_met)
-    return tried[choice.position], choice
-
-
 def _warn_of_untuned(names: list[Any], default: float) -> None:
     if names:
         warn(
@@ -204,7 +352,7 @@ def _warn_of_untuned(names: list[Any], default: float) -> None:
 
 def _warn_of_missed(
     missed: list[tuple[Any, Choice]],
-    objective: str,
+    objective: Objective,
     target: float | None,
     confidence: float | None,
     draws: str,
@@ -236,7 +384,7 @@ def _warn_of_missed(
         )
 
 
-def _warn_of_all_flagged(names: list[Any], objective: str) -> None:
+def _warn_of_all_flagged(names: list[Any], objective: Objective) -> None:
     if names:
         advice = {
             "f1": ', or take objective="youden" in tune_thresholds or PerLabelThresholdClassifier',
@@ -246,6 +394,6 @@ def _warn_of_all_flagged(names: list[Any], objective: str) -> None:
         warn(
             f"The threshold flags every row for {len(names)} of the labels: {listed(names)}. The "
             f"scores tell too little for this objective. Improve the model"
-            f"{advice.get(objective, '')}.",
+            f"{advice.get(str(objective), '')}.",
             UntunedThresholdWarning,
         )

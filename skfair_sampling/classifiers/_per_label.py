@@ -5,21 +5,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skfair_sampling._core.containers import check_target
+from skfair_sampling._core.estimators import final_estimator
 from skfair_sampling._core.labels import positive_class
 from skfair_sampling._core.parameters import make_rng
-from skfair_sampling._core.scores import gives_probabilities, scores_of
-from skfair_sampling.classifiers._thresholds.tuning import (
+from skfair_sampling._core.scores import check_has_scores, gives_probabilities, scores_of
+from skfair_sampling.classifiers._held_out import Tuner, read_target
+from skfair_sampling.classifiers._threshold_search import Objective
+from skfair_sampling.classifiers._thresholds import (
     check_no_pos_label,
     check_objective,
     check_thresholds,
     find_thresholds,
 )
-from skfair_sampling.classifiers._wrapping.held_out import read_target
-from skfair_sampling.classifiers._wrapping.tuner import ThresholdTuner
+from skfair_sampling.classifiers._wrapper import ScoresMixin
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.model_selection._inner import check_folds
 
 
-class PerLabelThresholdClassifier(ThresholdTuner):
+class PerLabelThresholdClassifier(ScoresMixin, Tuner):
     """Tune each label's decision threshold, by default for the best F1.
 
     A label is predicted where its score is at least its threshold. The scores are those
@@ -29,11 +32,12 @@ class PerLabelThresholdClassifier(ThresholdTuner):
     Parameters
     ----------
     estimator : classifier
-        A multi-label or binary classifier, or a pipeline that ends in one.
-    objective : {"f1", "youden", "recall", "precision"}, default="f1"
+        A classifier, or a pipeline that ends in one. One that takes no matrix of labels, such
+        as ``LogisticRegression``, is fitted for each label.
+    objective : {"f1", "youden", "recall", "precision"} or callable, default="f1"
         What to tune for, as in :func:`tune_thresholds`.
     target : float, default=None
-        The recall or precision to reach, with those two objectives.
+        The recall or precision to reach, with the objectives of those names.
     confidence : float or None, default=0.9
         The chance that a label meets `target` on new rows. None aims at the target itself,
         and so misses it about half the time.
@@ -87,7 +91,7 @@ class PerLabelThresholdClassifier(ThresholdTuner):
         self,
         estimator: Any,
         *,
-        objective: str = "f1",
+        objective: Objective = "f1",
         target: float | None = None,
         confidence: float | None = 0.9,
         pos_label: Any = None,
@@ -128,7 +132,15 @@ class PerLabelThresholdClassifier(ThresholdTuner):
         self
             The fitted classifier.
         """
+        check_has_scores(self.estimator)
+        check_folds(self.cv, share=True, prefit=True)
         self._check_tuner()
+        if hasattr(rule := final_estimator(self.estimator), "decision_margin"):
+            raise InputError(
+                f"New thresholds would undo the fair ones of the {type(rule).__name__} inside. "
+                f"Swap the two: {type(rule).__name__}({type(self).__name__}(model), ...) keeps the "
+                "share of rows that the tuned thresholds flag."
+            )
         check_objective(self.objective, self.target, self.confidence)
         check_thresholds(self.thresholds)
         params["sample_weight"] = sample_weight

@@ -1,1 +1,0 @@
-"""A decision threshold for each label."""
