@@ -30,7 +30,7 @@ def hpa(data):
 
 @pytest.fixture(scope="session")
 def imagenet():
-    from skfair_sampling.vision._network.weights import _download
+    from skfair_sampling.vision._weights import _download
 
     try:
         return _download()

@@ -19,7 +19,6 @@ from sklearn.base import clone
 
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._fitting import checkpoint_names
 
 # The wrapped scikit-learn models warn under any other version of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -94,11 +93,10 @@ def test_every_estimator_prints_and_clones_with_its_new_parameters(pickled, name
 
 
 def test_a_checkpoint_in_format_version_1_resumes_on_its_own_split(pickled, tmp_path, monkeypatch):
-    """The pickled model wrote it. Its name depends on the libraries, so it is given one here."""
+    """The pickled model wrote it. It is found by what it holds, under any name of its kind."""
     old = pickled["resnet"]
     assert old.label_names_ is None
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checkpoint_names, "version_1_name", lambda *_: "0" * 32)
     save_file(old.weights_, old.weights)
     Path(old.checkpoint).mkdir()
     shutil.copy(STORED / "checkpoint-v1.safetensors", Path(old.checkpoint, f"{0:032}.safetensors"))
@@ -109,6 +107,29 @@ def test_a_checkpoint_in_format_version_1_resumes_on_its_own_split(pickled, tmp_
     assert_array_equal(model.validation_indices_, old.validation_indices_)
     (written,) = Path(old.checkpoint).glob("?" * 40 + ".safetensors")
     assert load_file(written)["adam/0"] == 12  # ten steps before, and two more
+
+
+@pytest.mark.filterwarnings("ignore:The threshold flags every row")
+def test_a_checkpoint_in_format_version_1_is_left_to_its_own_fit(pickled, tmp_path, monkeypatch):
+    old, (images, y) = pickled["resnet"], colours()
+    monkeypatch.chdir(tmp_path)
+    save_file(old.weights_, old.weights)
+    first, second = (Path(old.checkpoint, f"{number:032}.safetensors") for number in (0, 1))
+    first.parent.mkdir()
+    shutil.copy(STORED / "checkpoint-v1.safetensors", first)
+    monkeypatch.setattr("skfair_sampling.vision._fitting.fine_tune", lambda *_: None)
+    for changes, X in [
+        ({"random_state": 1}, images),
+        ({"learning_rate": 0.5}, images),
+        ({"sampler__k": 10}, images),
+        ({}, images[::-1]),
+    ]:
+        assert clone(old).set_params(**changes).fit(X, y).history_["loss"] == []
+    with pytest.warns(UserWarning, match='starts afresh.*recipe="paper"'):
+        clone(old).set_params(recipe="auto").fit(images, y)
+    shutil.copy(first, second)
+    with pytest.raises(ValueError, match="Move all but the one"):
+        clone(old).fit(images, y)
 
 
 @pytest.fixture(scope="module")
@@ -231,7 +252,10 @@ def test_a_checkpoint_in_format_version_2_is_found_by_its_name(
     Path(old.checkpoint).mkdir()
     path = Path(old.checkpoint, expected_1_1["checkpoint"])
     shutil.copy(STORED / "checkpoint-v2.safetensors", path)
-    model = clone(old).set_params(epochs=6).fit(images, pd.DataFrame(y, columns=COLOURS))
+    y = pd.DataFrame(y, columns=COLOURS)
+    with pytest.raises(UserWarning, match='starts afresh.*recipe="paper"'):  # warnings are errors
+        clone(old).set_params(recipe="auto").fit(images, y)
+    model = clone(old).set_params(epochs=6).fit(images, y)
     assert list(path.parent.glob("*.safetensors")) == [path]
     assert {name: values[:5] for name, values in model.history_.items()} == old.history_
     assert_array_equal(model.train_indices_, old.train_indices_)

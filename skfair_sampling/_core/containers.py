@@ -74,7 +74,7 @@ def check_target(X: Any, y: Any, **per_row: Any) -> int:
 
 
 def take_rows(data: Any, rows: IntArray) -> Any:
-    """Return the given rows of `data`, in the kind of container it came in."""
+    """Return the given rows of `data`, in the kind of container it came in, or as a lazy view."""
     if sparse.issparse(data):
         if data.format in ("csr", "csc"):
             return data[rows]
@@ -97,8 +97,24 @@ def take_rows(data: Any, rows: IntArray) -> Any:
         return data[rows]
     if not hasattr(data, "__getitem__"):
         return np.asarray(data)[rows]
+    if not isinstance(data, list | tuple | range):
+        return LazyRows(data, rows)
     picked = [data[row] for row in rows.tolist()]
     return tuple(picked) if isinstance(data, tuple) else picked
+
+
+class LazyRows(Sequence[Any]):
+    """Some rows of a data set that loads an item when it is indexed, as PyTorch's data sets do."""
+
+    def __init__(self, dataset: Any, indices: IntArray) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, position: Any) -> Any:
+        rows = self.indices[position]
+        return LazyRows(self.dataset, rows) if np.ndim(rows) else self.dataset[int(rows)]
 
 
 def as_array(data: Any) -> NDArray[Any]:

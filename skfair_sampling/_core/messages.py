@@ -14,7 +14,7 @@ from skfair_sampling.exceptions import _unmarked
 
 # Pipelines and searches stand between the user's line and ours.
 _LIBRARIES = {"skfair_sampling", "sklearn", "imblearn", "joblib", "contextlib", "functools"}
-_VISION = ("huggingface_hub", "keras", "PIL", "safetensors", "tifffile", "tqdm")
+_VISION = ("huggingface_hub", "keras", "PIL", "psutil", "safetensors", "tifffile", "tqdm")
 _MODULES = {
     "plot": ("jinja2", "matplotlib", "pandas", "tqdm"),
     "cli": ("pyarrow", "python_calamine", "rich", "xlsxwriter"),

@@ -1,8 +1,8 @@
-"""A Keras ResNet50 that follows the Fairer Coverage paper. Needs `keras` or `vision`."""
+"""A Keras ResNet50 for labelled images. Needs the extra `keras` or `vision`."""
 
 from skfair_sampling._core.messages import require
 from skfair_sampling._core.stored import publish
-from skfair_sampling.vision._network.backend import installed_backends
+from skfair_sampling.vision._backend import installed_backends
 
 # Those who have a back end must not be told to install TensorFlow beside it.
 require("vision" if installed_backends() else "keras", "skfair_sampling.vision")

@@ -1,57 +1,70 @@
 """The ResNet50 estimator."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skfair_sampling._core.arrays import FloatArray, chunks
+from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
 from skfair_sampling._core.containers import check_target, read_weights
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.messages import warn
+from skfair_sampling._core.parameters import check_choice, check_number
 from skfair_sampling._core.predictions import in_order_of
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.classifiers._thresholds import find_thresholds
-from skfair_sampling.vision._fitting.data import FitArguments, as_targets, read_fit_data
-from skfair_sampling.vision._fitting.fine_tuned import fit_fine_tuned
-from skfair_sampling.vision._fitting.frozen import fit_frozen
-from skfair_sampling.vision._fitting.parameters import check_parameters, warn_of_unused
-from skfair_sampling.vision._fitting.pipelines import before_sampling
-from skfair_sampling.vision._fitting.sampling import check_arguments, requests_of
-from skfair_sampling.vision._fitting.split import find_relations
-from skfair_sampling.vision._last_layer.layer import apply_last_layer
-from skfair_sampling.vision._network.backbone import Backbone
-from skfair_sampling.vision._network.cache import memory_folder
-from skfair_sampling.vision._reading.images import Reader
-from skfair_sampling.vision._reading.stream import Images, all_images, check_bit_depth
-from skfair_sampling.vision._saving.model_file import read_model, write_model
-from skfair_sampling.vision._targets import probabilities
+from skfair_sampling.classifiers._thresholds import check_thresholds, find_thresholds
+from skfair_sampling.exceptions import InputError
+from skfair_sampling.vision._digests import changed_parameters
+from skfair_sampling.vision._features import Backbone, memory_folder
+from skfair_sampling.vision._fitting import fit_network
+from skfair_sampling.vision._images import Images, Reader, read_images
+from skfair_sampling.vision._last_layer import apply_last_layer, probabilities
+from skfair_sampling.vision._rows import (
+    FitData,
+    as_targets,
+    check_image_sampler,
+    needs_features,
+    read_fit_data,
+    requests_of,
+)
+from skfair_sampling.vision._saving import read_model, write_model
+from skfair_sampling.vision._weights import check_weights
 
 _IMAGES_AT_ONCE = 16_384  # whose features, at 8 kB each, are held while predicting
+_FOR_FINE_TUNING = (
+    *("recipe", "epochs", "learning_rate", "patience", "lr_patience"),
+    *("train_batch_norm", "validation_fraction"),
+)
 
 
 class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     """Classify images with a Keras ResNet50, and tune a threshold for each label.
 
-    The defaults are the protocol of the Fairer Coverage paper: sigmoid outputs, binary
-    cross-entropy and Adam, with early stopping and thresholds on validation rows. They
-    want a GPU; on a laptop, set ``fine_tune=False`` and a smaller `image_size`. For a
+    By default the whole network is fine-tuned, which wants a GPU, and is kept only if it beats
+    the frozen network. On a laptop, set ``fine_tune=False`` and a smaller `image_size`. For a
     class vector the outputs are a softmax, and the likeliest class is predicted.
 
     Parameters
     ----------
-    image_size : int, default=512
-        Every image is resized to a square of this many pixels a side.
+    image_size : int or tuple of two ints, default=512
+        Every image is resized to a square of this many pixels a side, or to (height, width).
     fine_tune : bool, default=True
         Whether to train the whole network. False computes each image's features once, and
         fits only a last layer, in closed form. It then trains on every image, and validates
         on scores that leave the image out. It has no epochs and makes no split, so it does
-        not use `epochs`, `learning_rate`, `patience`, `lr_patience`, `train_batch_norm` or
-        `validation_fraction`.
-    epochs : int, default=200
-        The most passes over the training rows. The best epoch's weights are kept.
+        not use `recipe`, `epochs`, `learning_rate`, `patience`, `lr_patience`,
+        `train_batch_norm` or `validation_fraction`.
+    recipe : {"auto", "paper"}, default="auto"
+        How to fine-tune. ``"auto"`` runs every epoch, on random crops of 75 to 100% of each side,
+        at a rate that warms up and then falls along a cosine. It then fits the frozen model's kind
+        of last layer. The frozen model is kept instead, unless the fine-tuned one has a clearly
+        higher mean average precision on the validation rows. ``"paper"`` is the schedule of the
+        Fairer Coverage paper: it stops early, and keeps the best epoch's weights.
+    epochs : int or "auto", default="auto"
+        The passes over the training rows. ``"auto"`` is 12, or at most 200 for the paper's recipe.
     sampler : sampler, default=None
         Chooses the training rows; the validation rows keep the data's own mix of labels. A
         sampler that looks at X, such as ``HerdingSampler``, gets the images' features under
@@ -78,11 +91,11 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     batch_size : int, default=16
         The number of images that go through the network at once.
     learning_rate : float or "auto", default="auto"
-        Adam's first rate. ``"auto"`` is the paper's 1e-5.
+        Adam's highest rate. ``"auto"`` is 3e-4, or 1e-5 for the paper's recipe.
     patience : int, default=20
-        Training stops after this many epochs with no lower validation loss.
+        The paper's recipe stops after this many epochs with no lower validation loss.
     lr_patience : int, default=10
-        The learning rate falls tenfold after this many.
+        Its learning rate falls tenfold after this many. The other recipe uses neither.
     train_batch_norm : bool, default=False
         Whether fine-tuning updates batch normalisation, whose statistics drift on small
         batches. It always does from random weights.
@@ -95,24 +108,27 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         paper, among every distinct score, or among a list.
     checkpoint : path, default=None
         A folder that gets a checkpoint after every epoch. A fit with the same data and
-        parameters resumes from it; `epochs` and `patience` may be raised. A frozen fit
-        keeps its features there, if there is no `memory`.
+        parameters resumes from it. Under the paper's recipe, `epochs` and `patience` may be
+        raised; under the other, `epochs` shapes the rate, so a change starts a new fit. A frozen
+        fit keeps its features there, if there is no `memory`.
     memory : path or joblib.Memory, default=None
         A folder that keeps each image's features under the starting `weights`, so that the
         fits and predictions of a search compute them once. :meth:`save` leaves it out.
-    verbose : bool, default=False
-        Whether to show a progress bar.
+    verbose : bool or "auto", default="auto"
+        Whether to show progress and the time left. ``"auto"`` does on a terminal, for long work.
     random_state : int, RandomState instance or None, default=None
-        Decides the split, the order of the rows and the flips. No global random state is
-        read or changed, even with None.
+        Decides the split, the order of the rows, the crops and the flips. No global random state
+        is read or changed, even with None.
 
     Attributes
     ----------
+    fine_tuned_ : bool
+        Whether the network that was kept is fine-tuned, and not frozen.
     thresholds_ : ndarray of shape (n_labels,) or None
         Each label's threshold. None for classes.
     history_ : dict of list
-        For each epoch, the ``loss``, ``val_loss`` and ``learning_rate``. A frozen fit has
-        one entry in each: its held-out losses, and a rate of 0.
+        For each epoch, the ``loss``, the ``val_loss`` and the first ``learning_rate``. With
+        ``fine_tune=False`` each has one entry: the held-out losses, and a rate of 0.
     classes_ : ndarray
         The classes, or the positions of the labels.
     label_names_ : list or None
@@ -141,8 +157,13 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
            [1, 0, 1]])
     """
 
-    # `_unchecked` names the checks on images that `predict` skips. Releases 1.x made neither.
-    _added_attributes: ClassVar = {"label_names_": None, "_unchecked": ["bands", "depth"]}
+    _added_attributes: ClassVar = {
+        "label_names_": None,
+        "_unchecked": ["bands", "depth"],  # the checks on images that `predict` skips
+        "_predates_3_0": True,  # and so drops transparency, and predicts in full precision
+        "_seen_images": np.empty(0, dtype=np.uint64),  # a hash of each image of X
+        "_seen_probabilities": np.empty((0, 0), dtype=np.float32),  # held out, or else NaN
+    }
     __metadata_request__fit: ClassVar = {"groups": True}
     # These tell the wrappers and samplers of this package what `fit` sees to by itself.
     _sees_rows_before_sampling = True
@@ -151,9 +172,10 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        image_size: int = 512,
+        image_size: int | tuple[int, int] = 512,
         fine_tune: bool = True,
-        epochs: int = 200,
+        recipe: str = "auto",
+        epochs: int | str = "auto",
         sampler: Any = None,
         weights: Any = "imagenet",
         channel: Any = None,
@@ -170,11 +192,12 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         thresholds: Any = "auto",
         checkpoint: PathLike | None = None,
         memory: Any = None,
-        verbose: bool = False,
+        verbose: bool | str = "auto",
         random_state: Any = None,
     ) -> None:
         self.image_size = image_size
         self.fine_tune = fine_tune
+        self.recipe = recipe
         self.epochs = epochs
         self.sampler = sampler
         self.weights = weights
@@ -214,8 +237,9 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : sequence of paths, or array of shape (n_images, height, width[, channels])
-            The images, of any sizes. Files are read batch by batch.
+        X : sequence of images, or array of shape (n_images, height, width[, channels])
+            The images, of any sizes: paths, encoded bytes, Hugging Face's dicts of ``bytes`` and
+            ``path``, Pillow images or arrays.
         y : array-like or sparse matrix of shape (n_images, n_labels) or (n_images,)
             A 0/1 matrix of labels, a column of label lists, or a vector of classes. NaN in
             a matrix means unknown, and each label uses its known rows.
@@ -239,51 +263,92 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         self
             The fitted classifier.
         """
-        check_parameters(self)
-        X, y, drawn = before_sampling(X, y)
-        images = self._images(X)
-        check_arguments(self.sampler, sampler_params, len(images))
-        arguments = FitArguments(
-            y, sample_weight, groups, X_val, y_val, sample_weight_val, sampler_params, drawn
-        )
-        data = read_fit_data(X, images, arguments)
-        warn_of_unused(self, data)
-        relations = find_relations(data)
-        outcome = (fit_fine_tuned if self.fine_tune else fit_frozen)(self, data, relations)
+        self._check_parameters()
+        arguments = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, sampler_params
+        data = read_fit_data(self._reader(), self.sampler, *arguments)
+        self._warn_of_unused(data)
+        outcome = fit_network(self, data)
 
-        names = data.labels.names
+        names, is_matrix = data.labels.names, data.labels.is_matrix
         self.thresholds_: Any = None
-        if data.labels.is_matrix:
+        if is_matrix:
+            _, validation = data.validation_rows(outcome.held_out)
             self.thresholds_ = find_thresholds(
-                outcome.validation.truth,
-                probabilities(outcome.logits, multi_label=True),
+                validation.truth,
+                probabilities(outcome.validation_logits, multi_label=True),
                 names,
                 thresholds=self.thresholds,
-                weights=outcome.validation.weights,
-                known=outcome.validation.known,
-                groups=relations.codes[outcome.held_out] if len(outcome.held_out) else None,
+                weights=validation.weights,
+                known=validation.known,
+                groups=data.related[outcome.held_out] if len(outcome.held_out) else None,
                 learnt=np.asarray(data.targets.truth[outcome.train].any(axis=0)),
                 probabilities=True,
             )
-        self.classes_ = np.array(range(len(names)) if data.labels.is_matrix else names)
+        self.classes_ = np.array(range(len(names)) if is_matrix else names)
         self.label_names_ = names if data.labels.is_named else None
-        self.weights_, self.history_ = outcome.weights, outcome.history
-        self.sampler_ = outcome.sampler
+        self.weights_, self.history_ = outcome.backbone.weights | outcome.layer, outcome.history
+        self.fine_tuned_, self.sampler_ = outcome.is_fine_tuned, outcome.sampler
         self.train_indices_, self.validation_indices_ = outcome.train, outcome.held_out
         self._unchecked = ["depth"] if outcome.depth_is_settled else []
-        self._networks = {self.image_size: outcome.backbone}
+        self._predates_3_0 = outcome.predates_3_0
+        held_out_scores = np.full(data.targets.truth.shape, np.nan, dtype=np.float32)
+        held_out_scores[outcome.scored] = probabilities(outcome.scored_logits, is_matrix)
+        seen = np.setdiff1d(data.images.rows, data.in_x_val)
+        self._seen_images = _short_hashes(data.images.take(seen))
+        self._seen_probabilities = held_out_scores[seen]
+        self._backbone = outcome.backbone
         return self
 
-    def _images(self, X: Any, *, drops_the_rest: bool = False) -> Images:
-        options = self.channel, self.bit_depth, self.value_range, self.channel_axis
-        return all_images(X, Reader(self.image_size, *options, drops_the_rest), self.batch_size)
+    def _check_parameters(self) -> None:
+        """Refuse a parameter that is wrong. `Reader` checks those that it takes."""
+        check_choice("recipe", self.recipe, ("auto", "paper"))
+        for name in ("batch_size", "patience", "lr_patience"):
+            check_number(name, getattr(self, name), 1, integer=True)
+        for name in ("fine_tune", "flips", "train_batch_norm"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} must be True or False; got {getattr(self, name)!r}.")
+        check_number("validation_fraction", self.validation_fraction, 0, 1, exclusive=True)
+        if self.epochs != "auto":
+            check_number('epochs, unless "auto",', self.epochs, 1, integer=True)
+        if self.learning_rate != "auto":
+            check_number('learning_rate, unless "auto",', self.learning_rate, 0)
+        check_thresholds(self.thresholds)
+        check_weights(self.weights)
+        check_image_sampler(self.sampler)
+        memory_folder(self.memory)
+        memory_folder(self.checkpoint, "checkpoint")
+
+    def _warn_of_unused(self, data: FitData) -> None:
+        """Name each parameter that is set and has no effect. A grid may hold it: no error."""
+        reasons = {}
+        if data.validation is not None:
+            reasons["validation_fraction"] = "X_val is given. Leave it out"
+        if not self.fine_tune:
+            reason = "fine_tune=False has no epochs and no split. Leave it out"
+            reasons = dict.fromkeys(_FOR_FINE_TUNING, reason)
+        elif self.recipe == "auto":
+            reason = 'recipe="auto" runs every epoch. Leave it out, or set recipe="paper"'
+            reasons |= dict.fromkeys(("patience", "lr_patience"), reason)
+        elif self.weights is None and not needs_features(self.sampler, data.sampler_params):
+            reasons["memory"] = "training from random weights has no fixed features. Leave it out"
+        if not data.labels.is_matrix:
+            reasons["thresholds"] = "y is a vector of classes. Leave it out"
+        for name in changed_parameters(self):
+            if name in reasons:
+                warn(f"{name} has no effect, since {reasons[name]}.", UserWarning)
+
+    def _reader(self, *, as_fitted: bool = False) -> Reader:
+        options = self.image_size, self.channel, self.bit_depth, self.value_range, self.channel_axis
+        if as_fitted:
+            return Reader(*options, "bands" in self._unchecked, self._predates_3_0)
+        return Reader(*options)
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Estimate the probability of each label or class.
 
         Parameters
         ----------
-        X : sequence of paths, or array of shape (n_images, height, width[, channels])
+        X : sequence of images, or array of shape (n_images, height, width[, channels])
             The images.
 
         Returns
@@ -292,27 +357,54 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             For a class vector, each row sums to 1.
         """
         check_is_fitted(self, "weights_")
-        images = self._images(X, drops_the_rest="bands" in self._unchecked)
+        return self._probabilities(read_images(X, self._reader(as_fitted=True)))
+
+    def _probabilities(self, images: Images) -> FloatArray:
+        check_number("batch_size", self.batch_size, 1, integer=True)
         if "depth" not in self._unchecked:
-            check_bit_depth(images)
-        memory = None if self.fine_tune else memory_folder(self.memory)
-        if memory is not None and not memory.exists():  # a pickle has moved to another machine
-            memory = None
-        if self.image_size not in self._networks:
-            self._networks = {self.image_size: Backbone(self.weights_, self.image_size)}
+            images.check_bit_depth()
+        folder = None if self.fine_tuned_ else memory_folder(self.memory)
+        if folder is not None and not folder.exists():  # a pickle has moved to another machine
+            folder = None
+        if not hasattr(self, "_backbone"):
+            self._backbone = Backbone(self.weights_)
+        options, may_mix = (self.batch_size, folder, self.verbose), not self._predates_3_0
         logits = np.empty((len(images), len(self.classes_)))
         for part in chunks(len(images), _IMAGES_AT_ONCE):
-            some = replace(images, rows=images.rows[part])
-            features = self._networks[self.image_size].features(some, memory, verbose=self.verbose)
+            features = self._backbone.features(images.take(part), *options, may_mix=may_mix)
             logits[part] = apply_last_layer(self.weights_, features)
         return probabilities(logits, multi_label=self.thresholds_ is not None)
+
+    def _held_out_scores(self, X: Any) -> tuple[IntArray, FloatArray]:
+        """Return the rows of X that thresholds can be tuned on, and their probabilities.
+
+        The wrappers call this for a fitted model. An image that `fit` was given has its held-out
+        probabilities, or is left out if it has none, as where it was fine-tuned on.
+        """
+        check_is_fitted(self, "weights_")
+        images = read_images(X, self._reader(as_fitted=True))
+        seen = {key: row for row, key in enumerate(self._seen_images.tolist())}
+        rows = np.array([seen.get(key, -1) for key in _short_hashes(images).tolist()])
+        scores, is_new = np.empty((len(images), len(self.classes_))), rows < 0
+        if is_new.any():
+            scores[is_new] = self._probabilities(images.take(np.flatnonzero(is_new)))
+        if not is_new.all():
+            scores[~is_new] = self._seen_probabilities[rows[~is_new]]
+        usable = np.flatnonzero(~np.isnan(scores[:, 0]))
+        if not len(usable):
+            raise InputError(
+                "The fitted ResNet50Classifier was trained on these rows. It scores them better "
+                "than it will new ones, so what is tuned on them would not hold. Pass other rows, "
+                "or an unfitted estimator with cv set to a number of folds."
+            )
+        return usable, scores[usable]
 
     def predict(self, X: Any) -> Any:
         """Predict the labels that reach their thresholds, or the likeliest class.
 
         Parameters
         ----------
-        X : sequence of paths, or array of shape (n_images, height, width[, channels])
+        X : sequence of images, or array of shape (n_images, height, width[, channels])
             The images.
 
         Returns
@@ -320,7 +412,9 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         ndarray of shape (n_images, n_labels) or (n_images,)
             A 0/1 matrix of labels, or classes.
         """
-        scores = self.predict_proba(X)
+        return self._decide(self.predict_proba(X))
+
+    def _decide(self, scores: FloatArray) -> Any:
         if self.thresholds_ is None:
             return self.classes_[scores.argmax(axis=1)]
         return (scores >= self.thresholds_).astype(int)
@@ -376,9 +470,26 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         ResNet50Classifier
             The fitted classifier.
         """
-        model = read_model(cls, path)
-        model._networks = {}
-        return model
+        return read_model(cls, path)
+
+    def to_keras(self) -> Any:
+        """Return the fitted network as a Keras model, to serve, export or explain it.
+
+        It has only Keras's own layers and operations, in float32, so it saves and loads without
+        this package. Its layer ``"feature_map"`` is the last convolutional stage, and the layer
+        ``"features"`` is that stage's mean.
+
+        Returns
+        -------
+        keras.Model
+            From RGB pixels of 0 to 255, of shape (n_images, height, width, 3) at `image_size`, to
+            the numbers of :meth:`predict_proba`. It picks `channel` itself; if that holds numbers,
+            it takes all of an image's bands. Resizing and `value_range` are left to the caller.
+        """
+        from skfair_sampling.vision._network import export
+
+        check_is_fitted(self, "weights_")
+        return export(self.weights_, self._reader(), multi_label=self.thresholds_ is not None)
 
     def get_metadata_routing(self) -> Any:
         """Return the routing: `fit` also asks for whatever its sampler asks for.
@@ -395,8 +506,22 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         # The graph is rebuilt from `weights_`, so a pickle moves between back ends.
-        state = dict(super().__getstate__())
-        return state | {"_networks": {}} if "_networks" in state else state
+        return {name: v for name, v in super().__getstate__().items() if name != "_backbone"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(self._migrated(state))
+
+    @staticmethod
+    def _migrated(state: dict[str, Any]) -> dict[str, Any]:
+        """Give the attributes of a model from before 3.0 the recipe that it had."""
+        if "recipe" in state:
+            return state
+        gained: dict[str, Any] = {"recipe": "paper" if state["fine_tune"] else "auto"}
+        if state["epochs"] == 200:  # which was the default
+            gained["epochs"] = "auto"
+        if any(name.endswith("_") for name in state):
+            gained["fine_tuned_"] = bool(state["fine_tune"])
+        return state | gained
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -404,3 +529,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = tags.input_tags.string = True
         return tags
+
+
+def _short_hashes(images: Images) -> NDArray[np.uint64]:
+    return np.array([int(digest[:16], 16) for digest in images.digests()], dtype=np.uint64)

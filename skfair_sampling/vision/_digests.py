@@ -1,4 +1,7 @@
-"""Hashes of content, which stay the same whichever versions of the libraries are installed."""
+"""Hashes of content, which stay the same whichever versions of the libraries are installed.
+
+Checkpoints are named by these hashes, so any change to them would lose the stored ones.
+"""
 
 import hashlib
 import inspect
@@ -13,13 +16,9 @@ from typing import Any
 import joblib
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from scipy import sparse
 
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.vision._reading.decode import decode, is_path
-from skfair_sampling.vision._reading.images import naming_the_image
-from skfair_sampling.vision._reading.stream import Images
 
 _HEX_DIGITS = 40
 _REMEMBERED_FILES = 2**17
@@ -28,29 +27,17 @@ _CLOCK_TICK = 2.0  # seconds; on the coarsest file systems, two writes this clos
 
 def digest(value: Any) -> str:
     """Hash nested lists and dicts of plain values, arrays, frames and estimators."""
-    text = json.dumps(_plain(value), sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:_HEX_DIGITS]
+    return bytes_digest(json.dumps(_plain(value), sort_keys=True).encode())
 
 
 def array_digest(array: NDArray[Any]) -> str:
     """Hash an array by its type, shape and bytes."""
-    hashed = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
-    hashed.update(np.ascontiguousarray(array).tobytes())
-    return hashed.hexdigest()[:_HEX_DIGITS]
+    return bytes_digest(f"{array.dtype.str}{array.shape}".encode() + array.tobytes())
 
 
-def image_digest(images: Images, row: int) -> str:
-    """Hash what a row of X holds, be it a path, a Pillow image or an array."""
-    item = images.items[row]
-    if is_path(item):
-        return file_digest(item)
-    if isinstance(item, Image.Image):
-        with naming_the_image(item, row):
-            picture = decode(item, all_bands=True, channel_axis=images.reader.channel_axis)
-        # Checkpoints are named by this list, so its entries must stay as they are.
-        about = [np.empty(0), picture.bits, picture.white_is_zero, picture.no_data, None]
-        return digest([array_digest(picture.pixels), about])
-    return array_digest(np.asarray(item))
+def bytes_digest(content: bytes) -> str:
+    """Hash bytes as `file_digest` hashes a file that holds them."""
+    return hashlib.sha256(content).hexdigest()[:_HEX_DIGITS]
 
 
 def file_digest(path: Any) -> str:

@@ -6,8 +6,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from skfair_sampling.vision import ResNet50Classifier
-from skfair_sampling.vision._fitting import fine_tuned
-from skfair_sampling.vision._network.weights import random_weights
+from skfair_sampling.vision._weights import random_weights
 
 
 @pytest.fixture(scope="session")
@@ -21,29 +20,29 @@ def small(tmp_path_factory):
 @pytest.fixture(scope="session")
 def frozen(small, tmp_path_factory):
     """Make frozen classifiers that share their features, and so seldom need a graph."""
-    return partial(small, fine_tune=False, epochs=200, memory=tmp_path_factory.mktemp("features"))
+    return partial(
+        small, fine_tune=False, epochs="auto", memory=tmp_path_factory.mktemp("features")
+    )
 
 
 class BiasTuner:
     """Stands in for the Keras network, which takes seconds to compile. It learns only a bias."""
 
-    def __init__(self, weights, *options):
+    def __init__(self, weights, shape, policy, **options):
         self.weights, self.n_steps = dict(weights), 0
 
-    def learn(self, batches, rate):
-        for _, targets, _ in batches:
+    def learn(self, batch_at, n_steps, rate, after_step):
+        rate = 0.01 if rate is None else rate
+        for _, targets, _ in map(batch_at, range(n_steps)):
             self.weights["fc.bias"] = self.weights["fc.bias"] + rate * (targets.mean(axis=0) - 0.5)
             self.n_steps += 1
-        return 1 / self.n_steps
+        return 1 / self.n_steps, rate
 
-    def predict(self, batches, n_rows):
-        return np.concatenate([b.mean(axis=(1, 2)) for b in batches]) + self.weights["fc.bias"]
+    def predict(self, pixels, batch_size):
+        return pixels.mean(axis=(1, 2)) / 255 + self.weights["fc.bias"]
 
     def dump(self):
         return dict(self.weights)
-
-    def load(self, weights):
-        self.weights = dict(weights)
 
     def dump_optimiser(self):
         return [np.array(self.n_steps)]
@@ -54,9 +53,9 @@ class BiasTuner:
 
 @pytest.fixture
 def quick(small, frozen, monkeypatch):
-    """Make classifiers of three labels that go through the whole protocol of fine-tuning."""
-    monkeypatch.setattr(fine_tuned, "FineTuner", BiasTuner)
-    return partial(small, memory=frozen().memory, thresholds="all")
+    """Make classifiers of three labels that go through the paper's protocol of fine-tuning."""
+    monkeypatch.setattr("skfair_sampling.vision._network.FineTuner", BiasTuner)
+    return partial(small, recipe="paper", memory=frozen().memory, thresholds="all")
 
 
 @pytest.fixture

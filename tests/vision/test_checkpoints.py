@@ -6,20 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import scipy
 from numpy.testing import assert_array_equal
 
 from skfair_sampling import DEMVSampler, FairerCoverageSampler, herding
-from skfair_sampling.vision import ResNet50Classifier, _classifier
-from skfair_sampling.vision._fine_tuning import epochs as _epochs
-from skfair_sampling.vision._fine_tuning.tuner import FineTuner
-from skfair_sampling.vision._fitting import checkpoint_names
-from skfair_sampling.vision._fitting import fine_tuned as _fine_tuned
-from skfair_sampling.vision._fitting import steps as _steps
-from skfair_sampling.vision._network.backend import import_keras
-from skfair_sampling.vision._network.weights import random_weights
-from skfair_sampling.vision._reading.images import Reader
-from skfair_sampling.vision._saving.checkpoints import Checkpoint, Progress, Start
+from skfair_sampling.vision import ResNet50Classifier, _fine_tuning, _fitting, _rows
+from skfair_sampling.vision._backend import import_keras
+from skfair_sampling.vision._images import Reader
+from skfair_sampling.vision._network import FineTuner
+from skfair_sampling.vision._saving import Checkpoint, read_checkpoint, write_checkpoint
+from skfair_sampling.vision._weights import random_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
@@ -27,8 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 @pytest.fixture
 def epochs(monkeypatch):
     """Gains an entry for each epoch that is run."""
-    seen, run = [], _epochs.run_epoch
-    monkeypatch.setattr(_epochs, "run_epoch", lambda *call: seen.append(1) or run(*call))
+    seen, run = [], _fine_tuning._run_epoch
+    monkeypatch.setattr(_fine_tuning, "_run_epoch", lambda *call: seen.append(1) or run(*call))
     return seen
 
 
@@ -55,6 +50,8 @@ def test_fits_that_differ_do_not_share_a_checkpoint(quick, colours, tmp_path):
         ({"random_state": 1}, {}),
         ({"random_state": np.random.RandomState(2)}, {}),
         ({"learning_rate": 0.1}, {}),
+        ({"recipe": "auto"}, {}),
+        ({"recipe": "auto", "epochs": 2}, {}),
         ({}, {"y": y[::-1]}),
         ({}, {"sample_weight": np.arange(80)}),
         ({}, {"groups": np.arange(80) // 2}),
@@ -67,7 +64,7 @@ def test_fits_that_differ_do_not_share_a_checkpoint(quick, colours, tmp_path):
         ({"sampler": FairerCoverageSampler(30)}, {"priority": range(80)}),
     ]
     for parameters, arguments in fits:
-        quick(checkpoint=tmp_path, epochs=1, **parameters).fit(X, **{"y": y} | arguments)
+        quick(checkpoint=tmp_path, **{"epochs": 1} | parameters).fit(X, **{"y": y} | arguments)
     assert len(list(tmp_path.iterdir())) == len(fits)
     with pytest.raises(ValueError, match="no lasting name"):
         quick(checkpoint=tmp_path, sampler=FairerCoverageSampler(priority=lambda X, y: 0)).fit(X, y)
@@ -78,8 +75,8 @@ def test_the_stored_rows_win_when_an_upgrade_would_draw_others(
 ):
     options = {"sampler": FairerCoverageSampler(30), "checkpoint": tmp_path}
     first = quick(epochs=2, **options).fit(*colours)
-    monkeypatch.setattr(_fine_tuned, "inner_splits", pytest.fail)
-    monkeypatch.setattr(_steps, "resample", lambda sampler, given, part, *_: (sampler, part[:30]))
+    monkeypatch.setattr(_rows, "inner_splits", pytest.fail)
+    monkeypatch.setattr(_rows, "_resample", lambda *_: np.arange(30))
     second = quick(epochs=3, **options).fit(*colours)
     assert_array_equal(second.validation_indices_, first.validation_indices_)
     assert_array_equal(second.train_indices_, first.train_indices_)
@@ -90,28 +87,33 @@ def test_mixed_precision_resumes_and_so_does_a_change_of_precision(tmp_path):
     config, rng = import_keras().config, np.random.default_rng(0)
     weights = random_weights(rng, (1,), 2)
     weights |= {"fc.weight": np.ones((2, 8), "f4"), "fc.bias": np.zeros(2, "f4")}
-    batch = [a.astype("f4") for a in (rng.random((2, 8, 8, 3)), np.eye(2), np.full(2, 0.01))]
+    inputs = (
+        rng.integers(256, size=(2, 8, 8, 3), dtype="u1"),
+        np.tile(np.float32([0, 1]), (2, 2, 1)),
+    )
+    batch = inputs, np.eye(2, dtype="f4"), np.full(2, 0.01, "f4")
 
-    def tuner(policy):
+    def tuner(policy, state):
         config.set_dtype_policy(policy)
         try:
-            made = FineTuner(weights, 8, True)
+            made = FineTuner(state.last, (8, 8), policy, multi_label=True)
         finally:
             config.set_dtype_policy("float32")
-        made.model.run_eagerly = True  # compiling would take longer than these few steps
+        made.trainer.run_eagerly = True  # compiling would take longer than these few steps
+        if state.optimiser:
+            made.load_optimiser(state.optimiser)
         return made
 
-    unbroken, resumed, plain = map(tuner, ["mixed_float16", "mixed_float16", "float32"])
-    unbroken.learn([batch], 0.01)
-    checkpoint = Checkpoint(tmp_path / "a", tmp_path / "a", Start(0, 2, ROW, ROW))
-    history = {"loss": [1], "val_loss": [1], "learning_rate": [0.01]}
-    checkpoint.write(Progress(history, unbroken.dump(), weights, unbroken.dump_optimiser()))
-    for learner in (resumed, plain):
-        checkpoint.restore(learner)
+    unbroken = tuner("mixed_float16", Checkpoint(0, last=weights))
+    unbroken.learn(lambda _: batch, 1, 0.01, int)
+    state = Checkpoint(0, 3, ROW, ROW, last=unbroken.dump(), optimiser=unbroken.dump_optimiser())
+    write_checkpoint(tmp_path / "a", state)
+    state = read_checkpoint(tmp_path / "a")
+    resumed, plain = tuner("mixed_float16", state), tuner("float32", state)
     np.testing.assert_equal(plain.dump_optimiser(), unbroken.dump_optimiser()[4:])
     assert plain.dump_optimiser()[0] == 1  # the step was taken, and not skipped as an overflow
     for learner in (unbroken, resumed):
-        learner.learn([batch], 0.01)
+        learner.learn(lambda _: batch, 1, 0.01, int)
     np.testing.assert_equal(resumed.dump(), unbroken.dump())
     np.testing.assert_equal(resumed.dump_optimiser(), unbroken.dump_optimiser())
 
@@ -153,42 +155,17 @@ FITS = {
     ),
     "validation": ({"flips": True}, {"X": FILES, "y": LABELS, "X_val": IMAGES, "y_val": LABELS}),
 }
-# What release 1.0.0 named them, which depends on the versions of NumPy and SciPy.
-VERSION_1_NAMES = {
-    ("1.26", "1.13"): ["3dee8660e9b3", "2b2a90f78d8b", "aa70c7af1586", "f26a1c4229fd"],
-    ("2.4", "1.17"): ["3dee8660e9b3", "9e81d31ad7f1", "aa70c7af1586", "f26a1c4229fd"],
-}
-VERSION_2_NAMES = ["166647ddba34", "b16fb940ac77", "a52c81e1d3b6", "a9843f7daaf1"]
+NAMES_SINCE_1_1 = ["166647ddba34", "b16fb940ac77", "a52c81e1d3b6", "a9843f7daaf1"]
 
 
-@pytest.fixture
-def names(tmp_path, monkeypatch):
-    """The names of FITS in versions 1 and 2."""
+def test_names_are_the_same_under_every_release_and_version_of_the_libraries(tmp_path, monkeypatch):
+    def stop_with_the_name(model, data):
+        raise InterruptedError(_fitting._name(model, data, "paper"))
 
-    def stop_with_names(model, data, seed):
-        raise InterruptedError(
-            checkpoint_names.version_1_name(model, data), checkpoint_names._name(model, data)
-        )
-
-    monkeypatch.setattr(_fine_tuned, "find_checkpoint", stop_with_names)
-    monkeypatch.setattr(_classifier, "fit_frozen", _fine_tuned.fit_fine_tuned)
+    monkeypatch.setattr("skfair_sampling.vision._classifier.fit_network", stop_with_the_name)
     monkeypatch.chdir(tmp_path)
     for name in FILES:
         Path(name).write_text(name)
-    found = []
-    for parameters, arguments in FITS.values():
-        with pytest.raises(InterruptedError) as stopped:
+    for (parameters, arguments), name in zip(FITS.values(), NAMES_SINCE_1_1, strict=True):
+        with pytest.raises(InterruptedError, match=f"^{name}"):
             ResNet50Classifier(checkpoint="folder", **parameters).fit(**arguments)
-        found.append([name[:12] for name in stopped.value.args])
-    return np.transpose(found).tolist()
-
-
-def test_version_1_names_are_those_of_the_release(names):
-    versions = tuple(".".join(library.__version__.split(".")[:2]) for library in (np, scipy))
-    if versions not in VERSION_1_NAMES:
-        pytest.skip("no names are recorded for these versions; tox -e lowest has some")
-    assert names[0] == VERSION_1_NAMES[versions]
-
-
-def test_version_2_names_are_the_same_under_every_version_of_the_libraries(names):
-    assert names[1] == VERSION_2_NAMES

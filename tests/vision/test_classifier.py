@@ -1,5 +1,6 @@
 import pickle
 import random
+import sys
 from functools import partial
 
 import numpy as np
@@ -15,13 +16,11 @@ from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
 from skfair_sampling.metrics import macro_f1, make_fairness_scorer
-from skfair_sampling.vision import ResNet50Classifier, resnet50_features
-from skfair_sampling.vision._fine_tuning import epochs as _epochs
-from skfair_sampling.vision._fine_tuning.tuner import UNKNOWN, FineTuner
-from skfair_sampling.vision._fitting import fine_tuned as _fine_tuned
-from skfair_sampling.vision._network.backend import import_keras
-from skfair_sampling.vision._network.weights import random_weights
-from skfair_sampling.vision._targets import Targets
+from skfair_sampling.vision import ResNet50Classifier, _fine_tuning, _network, resnet50_features
+from skfair_sampling.vision._backend import import_keras
+from skfair_sampling.vision._last_layer import Targets
+from skfair_sampling.vision._network import UNKNOWN, FineTuner
+from skfair_sampling.vision._weights import random_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
@@ -29,13 +28,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 @pytest.fixture(scope="module")
 def fitted(small, colours):
     sampler = FairerCoverageSampler(40, objective="proportional")
-    return small(sampler=sampler, flips=True, learning_rate=1e-3, epochs=6).fit(*colours)
+    return small(sampler=sampler, recipe="paper", flips=True, learning_rate=1e-3, epochs=6).fit(
+        *colours
+    )
 
 
-def test_the_defaults_are_the_papers():
-    model = ResNet50Classifier()
-    assert (model.image_size, model.epochs, model.patience, model.lr_patience) == (512, 200, 20, 10)
-    assert _fine_tuned.make_schedule(model, 0, None).learning_rate == 1e-5
+def test_the_papers_recipe_has_the_papers_numbers():
+    model = ResNet50Classifier(recipe="paper")
+    assert (model.image_size, model.patience, model.lr_patience) == (512, 20, 10)
+    assert (_fine_tuning.epochs_of(model), _fine_tuning.learning_rate_of(model)) == (200, 1e-5)
 
 
 def test_fine_tuning_moves_convolutions_and_not_batch_norm(fitted):
@@ -69,13 +70,14 @@ def test_saved_and_pickled_models_predict_the_same(fitted, colours, tmp_path):
 
 def global_random_state():
     seeds = import_keras().src.random.seed_generator.global_seed_generator().state.numpy()
-    return pickle.dumps((random.getstate(), np.random.get_state(), seeds))  # noqa: NPY002
+    torch = sys.modules["torch"].get_rng_state().numpy() if "torch" in sys.modules else None
+    return pickle.dumps((random.getstate(), np.random.get_state(), seeds, torch))  # noqa: NPY002
 
 
 def test_a_seed_repeats_the_fit_from_files_across_a_break_and_touches_no_global_state(
     fitted, colours, paths, tmp_path, monkeypatch
 ):
-    epochs, real = [], _epochs.run_epoch
+    epochs, real = [], _fine_tuning._run_epoch
 
     def epoch(*arguments):
         epochs.append(1)
@@ -83,7 +85,7 @@ def test_a_seed_repeats_the_fit_from_files_across_a_break_and_touches_no_global_
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(_epochs, "run_epoch", epoch)
+    monkeypatch.setattr(_fine_tuning, "_run_epoch", epoch)
     before, X = global_random_state(), pd.Series(paths)
     model = ResNet50Classifier(**fitted.get_params(deep=False) | {"checkpoint": tmp_path})
     with pytest.raises(KeyboardInterrupt):
@@ -140,7 +142,7 @@ def test_in_a_search(frozen, colours):
 
 
 def test_bad_files_are_named_before_training(small, frozen, colours, paths, monkeypatch):
-    monkeypatch.setattr(_fine_tuned, "FineTuner", pytest.fail)
+    monkeypatch.setattr(_network, "FineTuner", pytest.fail)
     paths[7].write_bytes(paths[7].read_bytes()[:200])
     for make in (small, frozen):
         with pytest.raises(ValueError, match=r"7\.png.*truncated"):
@@ -180,7 +182,11 @@ def test_bad_arguments_are_named(small, colours):
     [
         ("channel", "G"),
         ("epochs", 0),
+        ("epochs", "many"),
+        ("recipe", "short"),
+        ("batch_size", 0),
         ("image_size", 1.5),
+        ("image_size", (8, 8, 3)),
         ("weights", "none"),
         ("fine_tune", "no"),
         ("thresholds", "best"),
@@ -198,7 +204,10 @@ def test_a_bad_parameter_is_named_before_any_file_is_sought(small, colours, name
 def test_what_can_have_no_effect_is_named(small, frozen, colours, tmp_path):
     X, y = colours
     for model, arguments, name in [
-        (small(memory=tmp_path, weights=None), {"y": y}, "memory"),
+        (small(memory=tmp_path, weights=None, recipe="paper"), {"y": y}, "memory"),
+        (small(patience=5), {"y": y}, "patience"),
+        (small(lr_patience=5), {"y": y}, "lr_patience"),
+        (frozen(recipe="paper"), {"y": y}, "recipe"),
         (frozen(train_batch_norm=True), {"y": y}, "train_batch_norm"),
         (frozen(thresholds=[0.5]), {"y": y[:, 0]}, "thresholds"),
         (frozen(epochs=5), {"y": y}, "epochs"),
@@ -256,15 +265,16 @@ def test_columns_in_another_order_of_index_are_refused(frozen, colours, paths):
 def test_the_networks_loss_passes_over_unknown_labels():
     rng = np.random.default_rng(0)
     layer = {"fc.weight": rng.normal(size=(3, 8)).astype("f4"), "fc.bias": np.zeros(3, "f4")}
-    tuner = FineTuner(random_weights(rng, (1,), 2) | layer, 8, multi_label=True)
-    tuner.model.run_eagerly = True  # compiling would take longer than one step
-    images, truth = rng.random((4, 8, 8, 3)).astype("f4"), np.eye(4, 3, dtype=bool)
+    tuner = FineTuner(random_weights(rng, (1,), 2) | layer, (8, 8), "float32", multi_label=True)
+    tuner.trainer.run_eagerly = True  # compiling would take longer than one step
+    images, truth = rng.uniform(0, 255, (4, 8, 8, 3)).astype("f4"), np.eye(4, 3, dtype=bool)
     known = np.array([[1, 1, 0], [0, 1, 0], [1, 1, 0], [1, 0, 0]], dtype=bool)
-    logits = tuner.predict([images], 4).astype(float)
+    logits = tuner.predict(images, 4).astype(float)
     expected = log_loss(truth[known], 1 / (1 + np.exp(-logits[known]))) * known.mean()
     assert Targets(truth & known, known, np.ones(4), True).loss(logits) == pytest.approx(expected)
-    batch = images, np.where(known, truth, UNKNOWN).astype("f4"), np.ones(4, "f4")
-    assert tuner.learn([batch], 0.1) == pytest.approx(expected, rel=1e-4)
+    whole = np.tile(np.float32([0, 1]), (4, 2, 1))
+    batch = (images, whole), np.where(known, truth, UNKNOWN).astype("f4"), np.ones(4, "f4")
+    assert tuner.learn(lambda _: batch, 1, 0.1, int)[0] == pytest.approx(expected, rel=1e-4)
     assert (tuner.dump()["fc.bias"] != 0).tolist() == [True, True, False]
 
 

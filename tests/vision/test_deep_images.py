@@ -10,8 +10,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
-from skfair_sampling.vision._reading.images import Reader
-from skfair_sampling.vision._reading.stream import Images, in_order
+from skfair_sampling.vision._images import Images, Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 SIDE = 40
@@ -22,7 +21,9 @@ WHITE = {"uint8": 255, "uint16": 65535, "float32": 1, "float64": 1}
 
 
 def read(item, size=SIDE, **options):
-    return next(in_order(Images([item], np.arange(1), Reader(size, **options), 1)))[0]
+    """Return what the network is shown, as RGB from 0 to 1."""
+    (pixels,) = Images([item], np.arange(1), Reader(size, **options)).stream()
+    return np.broadcast_to(pixels / 255, (*pixels.shape[:2], 3))
 
 
 def assert_shows(image, expected, atol=1e-6):
@@ -125,11 +126,14 @@ def test_extra_bands_must_be_chosen_among(write, interleave, n_bands):
 
 @pytest.mark.parametrize("driver", ["GTiff", "PNG"])
 @pytest.mark.parametrize("n_bands", [2, 4])
-def test_16_bit_alpha_is_ignored(write, driver, n_bands):
+def test_16_bit_alpha_is_laid_over_a_ground(write, driver, n_bands):
     options = {"alpha": "yes", "photometric": "rgb" if n_bands == 4 else "minisblack"}
     pixels = np.dstack([BANDS[..., : n_bands - 1], CUT_OUT])
     path = write(whole(pixels), driver, **(options if driver == "GTiff" else {}))
-    assert_shows(read(path), BANDS[..., : n_bands - 1], 1e-5)
+    colours, ground = BANDS[..., : n_bands - 1], read(path)[CUT_OUT[..., 0] == 0].mean()
+    assert ground in (0, 1)
+    assert_shows(read(path), CUT_OUT * colours + (1 - CUT_OUT) * ground, 1e-4)
+    assert_shows(read(path, drops_transparency=True), colours, 1e-5)
 
 
 def test_a_fourth_stain_is_not_taken_for_alpha(tmp_path):
@@ -149,7 +153,7 @@ def test_an_arrays_fourth_channel_is_dropped_only_if_it_holds_nothing():
         read(np.dstack([RGB, CUT_OUT]))
 
 
-def test_premultiplied_alpha_is_ignored_too(write):
+def test_premultiplied_alpha_is_undone(write):
     pixels = whole(np.dstack([RGB / 2, 0 * GREY + 0.5]))
     assert_shows(read(write(pixels, photometric="rgb", alpha="premultiplied")), RGB, 1e-4)
 

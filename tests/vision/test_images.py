@@ -6,16 +6,16 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from skfair_sampling.vision._reading.images import Reader
-from skfair_sampling.vision._reading.stream import Images, in_order
+from skfair_sampling.vision._images import Images, Reader
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
 GREY = Image.fromarray(np.rint(255 * RAMP).astype(np.uint8))
 
 
 def read(item, size=8, **options):
-    images = Images([item], np.arange(1), Reader(size, **options), 1)
-    return next(in_order(images))[0]
+    """Return what the network is shown, as RGB from 0 to 1."""
+    (pixels,) = Images([item], np.arange(1), Reader(size, **options)).stream()
+    return np.broadcast_to(pixels / 255, (*pixels.shape[:2], 3))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_only_a_few_batches_are_read_ahead():
             seen.append(row)
             return RAMP
 
-    batches = in_order(Images(Endless(), np.arange(100_000), Reader(8, None, None), 2))
-    next(batches)
-    batches.close()
-    assert 2 <= len(seen) < 40
+    stream = Images(Endless(), np.arange(100_000), Reader(8)).stream(ahead=32)
+    next(stream)
+    stream.close()
+    assert 2 <= len(seen) < 200

@@ -10,7 +10,7 @@ import pytest
 
 from skfair_sampling import vision
 from skfair_sampling._core import messages
-from skfair_sampling.vision._network import backend
+from skfair_sampling.vision import _backend as backend
 
 
 @pytest.fixture

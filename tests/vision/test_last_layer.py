@@ -9,10 +9,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneGroupOut
 
-from skfair_sampling.vision._last_layer import fitting, ridge
-from skfair_sampling.vision._last_layer.calibration import fit_scaling
-from skfair_sampling.vision._last_layer.layer import directions, linear_outputs
-from skfair_sampling.vision._targets import Targets
+from skfair_sampling.vision import _last_layer
+from skfair_sampling.vision._last_layer import Targets, directions, fit_scaling, linear_outputs
 
 
 def all_known(truth, multi_label=True):
@@ -21,14 +19,14 @@ def all_known(truth, multi_label=True):
 
 @pytest.mark.parametrize("n_groups", [40, 15, 3])  # the last have more rows than there are inputs
 def test_held_out_scores_are_those_of_fits_to_the_other_known_rows(n_groups, monkeypatch):
-    monkeypatch.setattr(ridge, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(_last_layer, "_ROWS_AT_ONCE", 7)
     rng = np.random.default_rng(n_groups)
     X = rng.normal(size=(40, 6))
     known = np.column_stack([np.ones(40, bool), rng.random((40, 2)) < 0.8])
     truth = (X[:, :3] + rng.normal(size=(40, 3)) > 0) & known
     weights, groups = rng.integers(4, size=40).astype(float), rng.permutation(40) % n_groups
     targets = Targets(truth, known, weights, True)
-    fit = ridge.fit_ridge(X, np.eye(6), targets, groups)
+    fit = _last_layer.fit_ridge(X, np.eye(6), targets, groups)
     for label in range(3):
         y, counted = truth[:, label], targets.unit_weights() * known[:, label]
         peer = Ridge(fit.penalty).fit(X, y, counted)
@@ -44,18 +42,18 @@ def test_the_penalty_has_the_least_held_out_error(noise):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 20)) / 20
     truth = 20 * X[:, :2] + noise * rng.normal(size=(60, 2)) > 0
-    regression = ridge._Regression(X, np.eye(20), truth, np.ones(60), np.arange(60))
-    errors = [np.sum((regression.fit(p).held_out - truth) ** 2) for p in ridge._PENALTIES]
-    assert regression.best_fit().penalty == ridge._PENALTIES[np.argmin(errors)]
+    regression = _last_layer._Regression(X, np.eye(20), truth, np.ones(60), np.arange(60))
+    errors = [np.sum((regression.fit(p).held_out - truth) ** 2) for p in _last_layer._PENALTIES]
+    assert regression.best_fit().penalty == _last_layer._PENALTIES[np.argmin(errors)]
 
 
 def test_the_kernel_layer_is_kernel_ridge_regression(monkeypatch):
-    monkeypatch.setattr(ridge, "_PENALTIES", np.full(4, 0.5))
+    monkeypatch.setattr(_last_layer, "_PENALTIES", np.full(4, 0.5))
     rng = np.random.default_rng(0)
     features = rng.random((70, 30)).astype("f4")
     truth = features[:50, :2] > 0.5
-    rows = fitting.FeatureRows(features[:50], all_known(truth), np.arange(50))
-    layer, _ = fitting.fit_kernel_layer(rows, rng)
+    rows = features[:50], all_known(truth), np.arange(50)
+    layer, _ = _last_layer.fit_kernel_layer(*rows, rng)
     X = directions(features, np.sqrt(features[:50]).mean(axis=0))
     peer = KernelRidge(0.5, kernel="rbf", gamma=0.75).fit(X[:50], truth - layer["fc.bias"])
     expected = peer.predict(X[50:]) + layer["fc.bias"]
@@ -63,15 +61,17 @@ def test_the_kernel_layer_is_kernel_ridge_regression(monkeypatch):
 
 
 def test_of_too_many_rows_those_of_rare_labels_become_landmarks(monkeypatch):
-    monkeypatch.setattr(fitting, "_MOST_LANDMARKS", 60)
+    monkeypatch.setattr(_last_layer, "_MOST_LANDMARKS", 60)
     rng = np.random.default_rng(0)
     features = rng.random((600, 5)).astype("f4")
     truth = features[:, :2] > [0.5, 0.97]
-    rows = fitting.FeatureRows(features, all_known(truth), np.arange(600))
-    layer, held_out = fitting.fit_kernel_layer(rows, rng)
+    rows = features, all_known(truth), np.arange(600)
+    layer, held_out = _last_layer.fit_kernel_layer(*rows, rng)
     assert layer["fc.landmarks"].shape == (60, 5)
     assert roc_auc_score(truth, held_out) > 0.93
-    assert truth[fitting._choose_landmarks(rows.targets, rng), 1].sum() > truth[:, 1].sum() / 2
+    assert (
+        truth[_last_layer._choose_landmarks(all_known(truth), rng), 1].sum() > truth[:, 1].sum() / 2
+    )
 
 
 @pytest.mark.parametrize("multi_label", [True, False])

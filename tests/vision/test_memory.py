@@ -13,11 +13,9 @@ from safetensors.numpy import load_file, save_file
 from sklearn.model_selection import GridSearchCV
 
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling.vision import _digests, resnet50_features
-from skfair_sampling.vision._network import backbone
-from skfair_sampling.vision._network.backend import import_keras
-from skfair_sampling.vision._network.cache import Cache
-from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision import _digests, _features, resnet50_features
+from skfair_sampling.vision._backend import import_keras
+from skfair_sampling.vision._images import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
@@ -35,14 +33,14 @@ def features(small, tmp_path, monkeypatch):
     """Compute features through a new folder, with a network that needs no graph."""
 
     class Mean:
-        def __init__(self, weights, image_size):
+        def __init__(self, weights, shape, policy):
             pass
 
-        def predict(self, batches, n_rows, report):
-            return np.concatenate(list(batches)).mean(axis=(1, 2, 3))[:, None].repeat(32, axis=1)
+        def predict(self, pixels, batch_size):
+            return (pixels.mean(axis=(1, 2, 3))[:, None] / 255).astype("f4").repeat(32, axis=1)
 
-    monkeypatch.setattr(backbone, "Network", Mean)
-    monkeypatch.setattr(backbone.Backbone, "_shared", {})
+    monkeypatch.setattr("skfair_sampling.vision._network.Network", Mean)
+    monkeypatch.setattr(_features.Backbone, "_latest", {})
     fixed = {"image_size": 16, "weights": small().weights, "memory": tmp_path / "features"}
     return lambda X, **options: resnet50_features(X, **fixed | options)
 
@@ -135,24 +133,24 @@ def test_a_folder_that_cannot_be_written_warns_once(features, colours, tmp_path)
 
 
 def test_workers_take_the_same_rounds_in_orders_of_their_own(monkeypatch):
-    alone = backbone._rounds(np.arange(1000), 16)
+    alone = _features._rounds(np.arange(1000), 16)
     assert_array_equal(np.concatenate(alone), np.arange(1000))
     monkeypatch.setattr("multiprocessing.parent_process", object)
     orders = []
     for pid in (1, 2):
         with monkeypatch.context() as patch:
             patch.setattr(os, "getpid", lambda pid=pid: pid)
-            orders.append([part.tolist() for part in backbone._rounds(np.arange(1000), 16)])
+            orders.append([part.tolist() for part in _features._rounds(np.arange(1000), 16)])
     assert orders[0] != orders[1]
     assert sorted(orders[0]) == sorted(orders[1]) == [part.tolist() for part in alone]
 
 
 def test_readers_and_writers_at_once_see_whole_entries(tmp_path):
     def work(_):
-        cache, out = Cache(tmp_path, "recipe"), np.empty(2048, np.float32)
+        out = np.empty(2048, np.float32)
         for key in range(100, 140):
-            cache.write(str(key), np.full(2048, key))
-            assert cache.read(str(key), out)
+            _features._write_entry(tmp_path / str(key), np.full(2048, key))
+            assert _features._read_entry(tmp_path / str(key), out)
             assert (out == key).all()
 
     with ThreadPoolExecutor(4) as pool:

@@ -18,7 +18,7 @@ from skfair_sampling import (
     herding,
 )
 from skfair_sampling.vision import ResNet50Classifier, resnet50_features
-from skfair_sampling.vision._reading.images import Reader
+from skfair_sampling.vision._images import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 PATIENT = np.arange(80) // 4

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from skfair_sampling import FairerCoverageSampler, herding
 from skfair_sampling.vision import ResNet50Classifier, resnet50_features
-from skfair_sampling.vision._network.weights import backbone_weights, random_weights
+from skfair_sampling.vision._weights import backbone_weights, random_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:The threshold flags every row")
 
@@ -74,7 +74,7 @@ def test_a_damaged_file_is_named(saved, damage):
     [
         ({"format": "pt"}, {}, None, "pass it as weights"),
         ({"format": "skfair_sampling.checkpoint"}, {}, None, "It is a checkpoint"),
-        ({"version": "4"}, {}, None, "version 4.*Upgrade"),
+        ({"version": "5"}, {}, None, "version 5.*Upgrade"),
         ({"version": "new"}, {}, None, "damaged"),
         ({"about": "{"}, {}, None, "damaged"),
         ({}, {"params": {"module": "pathlib", "class": "Path", "params": {}}}, None, "no sampler"),

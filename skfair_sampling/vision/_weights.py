@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from skfair_sampling.exceptions import InputError, InputTypeError
-from skfair_sampling.vision._reading.decode import is_path
+from skfair_sampling.vision._decoding import is_path
 
 Weights = dict[str, NDArray[Any]]
 

@@ -1,1 +1,0 @@
-"""Train every layer with Keras, epoch by epoch."""

@@ -1,1 +1,0 @@
-"""The steps of ``fit``: read its arguments, choose the rows, and train in either mode."""

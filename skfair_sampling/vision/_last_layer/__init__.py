@@ -1,1 +1,0 @@
-"""The last layer: what it computes, and its fit in closed form to fixed features."""

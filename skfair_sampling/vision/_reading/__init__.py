@@ -1,1 +1,0 @@
-"""Turn files and arrays into batches of pixels."""

@@ -1,1 +1,0 @@
-"""Saved models and checkpoints. docs/formats.md describes both."""
