@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
+from skfair_sampling._core.chains import check_groups_arrived
 from skfair_sampling._core.containers import check_target, read_weights
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.labels import read_labels
@@ -264,6 +265,8 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             The fitted classifier.
         """
         self._check_parameters()
+        if X_val is None:
+            check_groups_arrived(self, groups)
         arguments = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, sampler_params
         data = read_fit_data(self._reader(), self.sampler, *arguments)
         self._warn_of_unused(data)

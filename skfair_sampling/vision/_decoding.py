@@ -52,7 +52,9 @@ class Picture:
     left_out: str | None = None  # words for an error, if the file holds more than these pixels
 
 
-def decode(item: Any, *, all_bands: bool, channel_axis: int | None = None) -> Picture:
+def decode(
+    item: Any, *, all_bands: bool, channel_axis: int | None = None, prefers_tiff: bool = False
+) -> Picture:
     """Return the pixels of one image.
 
     Parameters
@@ -63,12 +65,17 @@ def decode(item: Any, *, all_bands: bool, channel_axis: int | None = None) -> Pi
         Whether the caller picks bands by number, so that a TIFF's pages count as bands.
     channel_axis : {0, -1} or None
         Where an array, or a TIFF that does not say, has its bands. None tells from the shape.
+    prefers_tiff : bool
+        Whether to read a DICOM file that also has a TIFF header as TIFF, as 2.0 did.
     """
-    if is_path(item):
-        with Path(item).open("rb") as file:
+    if is_path(item) or isinstance(item, bytes):
+        with Path(item).open("rb") if is_path(item) else io.BytesIO(item) as file:
+            start = file.read(_DICOM_PREAMBLE + 4)
+            file.seek(0)
+            as_tiff = prefers_tiff and start.startswith(_TIFF_SIGNATURES)
+            if start[_DICOM_PREAMBLE:] == b"DICM" and not as_tiff:
+                return _dicom(file)
             return _from_file(file, None, all_bands, channel_axis)
-    if isinstance(item, bytes):
-        return _from_file(io.BytesIO(item), None, all_bands, channel_axis)
     if not isinstance(item, Image.Image):
         if not np.ndim(item) and is_missing(item):
             raise InputError(f"it is {item}, a missing value")
@@ -123,12 +130,10 @@ def _from_file(
     file: IO[bytes], page: int | None, all_bands: bool, channel_axis: int | None
 ) -> Picture:
     """Decode one page of a file, or with None its main image. The content decides the format."""
-    start = file.read(_DICOM_PREAMBLE + 4)
+    is_tiff = file.read(4) in _TIFF_SIGNATURES
     file.seek(0)
-    if start.startswith(_TIFF_SIGNATURES):
+    if is_tiff:
         return _tiff(file, page, all_bands, channel_axis)
-    if start[_DICOM_PREAMBLE:] == b"DICM":
-        return _dicom(file)
     with Image.open(file) as image:
         n_frames = getattr(image, "n_frames", 1) if image.format in _ANIMATED else 1
         image.seek(page or 0)

@@ -182,7 +182,7 @@ def _fit_fine_tuned(model: Any, data: FitData, seed: int) -> Outcome:
     path, state = _find_checkpoint(model, data, seed)
     resumes, predates_3_0 = bool(state.last), state.first_version < 3
     if predates_3_0:
-        data = _without_transparency(data)
+        data = _as_before_3_0(data)
     depth_is_settled = _check_bit_depth(data, resumes=resumes)
     start = _Start(model, data, np.random.default_rng(state.seed))
 
@@ -287,9 +287,9 @@ def _ranks_better(logits: FloatArray, rivals: FloatArray, targets: Targets) -> b
     return bool(gains) and bool(np.mean(gains) > np.std(gains) / math.sqrt(len(gains)))
 
 
-def _without_transparency(data: FitData) -> FitData:
+def _as_before_3_0(data: FitData) -> FitData:
     """Return the data with its images read as they were before release 3.0."""
-    reader = replace(data.images.reader, drops_transparency=True)
+    reader = replace(data.images.reader, predates_3_0=True)
     (images, _), *others = [(replace(part, reader=reader), wanted) for part, wanted in data.parts]
     return replace(data, images=images, validation=others[0] if others else None)
 
@@ -347,7 +347,7 @@ def _from_version_1(model: Any, data: FitData, seed: int, paths: list[Path]) -> 
     for path in paths:
         state = read_checkpoint(path)
         has_seed = state.seed == seed or not is_int(model.random_state)
-        if has_seed and _repeats_version_1(model, _without_transparency(data), state):
+        if has_seed and _repeats_version_1(model, _as_before_3_0(data), state):
             found[path.name] = state
     if len(found) > 1:
         raise InputError(

@@ -253,7 +253,7 @@ class Reader:
     channel_axis: int | None = None
     # A stored model goes on reading images as it was trained to.
     drops_the_rest: bool = False  # of the bands and pages, as releases 1.x did
-    drops_transparency: bool = False  # as releases before 3.0 did
+    predates_3_0: bool = False  # and so drops transparency
 
     def __post_init__(self) -> None:
         for side in self.shape:
@@ -286,10 +286,10 @@ class Reader:
 
     def read(self, item: Any) -> Pixels:
         """Decode an image, choose its bands, scale them, fill what is transparent, and resize."""
-        picture = decode(item, all_bands=self.picks_bands, channel_axis=self.channel_axis)
+        picture = self._decode(item)
         values, alpha = self._bands_and_alpha(picture)
         pixels = self._scaled(values, picture)
-        if alpha is not None and not self.drops_transparency:
+        if alpha is not None and not self.predates_3_0:
             pixels = _on_a_ground(pixels, alpha)
         if pixels.shape[:2] != self.shape:
             planes = (Image.fromarray(plane) for plane in np.moveaxis(pixels, 2, 0))
@@ -299,7 +299,7 @@ class Reader:
 
     def brightest_of_16_bits(self, item: Any) -> int:
         """Return the highest value of an image that is scaled from 16 bits, and else 0."""
-        picture = decode(item, all_bands=self.picks_bands, channel_axis=self.channel_axis)
+        picture = self._decode(item)
         values, _ = self._bands_and_alpha(picture)
         if self._white(values.dtype, picture.bits) != 65535:
             return 0
@@ -307,6 +307,14 @@ class Reader:
         if values.min(initial=0, where=measured) < 0:  # which `read` refuses, with better advice
             return 0
         return int(np.ceil(values.max(initial=0, where=measured)))
+
+    def _decode(self, item: Any) -> Picture:
+        return decode(
+            item,
+            all_bands=self.picks_bands,
+            channel_axis=self.channel_axis,
+            prefers_tiff=self.predates_3_0,
+        )
 
     def _bands_and_alpha(self, picture: Picture) -> tuple[NDArray[Any], NDArray[Any] | None]:
         """Return the bands to use, as (height, width, 1 or 3), and any transparency.

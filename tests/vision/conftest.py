@@ -39,7 +39,8 @@ class BiasTuner:
         return 1 / self.n_steps, rate
 
     def predict(self, pixels, batch_size):
-        return pixels.mean(axis=(1, 2)) / 255 + self.weights["fc.bias"]
+        bias = self.weights["fc.bias"]
+        return pixels.mean(axis=(1, 2))[:, : len(bias)] / 255 + bias
 
     def dump(self):
         return dict(self.weights)
@@ -53,7 +54,7 @@ class BiasTuner:
 
 @pytest.fixture
 def quick(small, frozen, monkeypatch):
-    """Make classifiers of three labels that go through the paper's protocol of fine-tuning."""
+    """Make classifiers of up to three labels that go through the paper's protocol of fine-tuning."""
     monkeypatch.setattr("skfair_sampling.vision._network.FineTuner", BiasTuner)
     return partial(small, recipe="paper", memory=frozen().memory, thresholds="all")
 

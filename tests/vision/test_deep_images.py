@@ -133,7 +133,7 @@ def test_16_bit_alpha_is_laid_over_a_ground(write, driver, n_bands):
     colours, ground = BANDS[..., : n_bands - 1], read(path)[CUT_OUT[..., 0] == 0].mean()
     assert ground in (0, 1)
     assert_shows(read(path), CUT_OUT * colours + (1 - CUT_OUT) * ground, 1e-4)
-    assert_shows(read(path, drops_transparency=True), colours, 1e-5)
+    assert_shows(read(path, predates_3_0=True), colours, 1e-5)
 
 
 def test_a_fourth_stain_is_not_taken_for_alpha(tmp_path):

@@ -1,11 +1,16 @@
+import io
 import struct
 import zlib
 
+import datasets
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from skfair_sampling import FairerCoverageSampler
+from skfair_sampling.vision import ResNet50Classifier
 from skfair_sampling.vision._images import Images, Reader
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
@@ -100,3 +105,88 @@ def test_only_a_few_batches_are_read_ahead():
     next(stream)
     stream.close()
     assert 2 <= len(seen) < 200
+
+
+def test_a_rectangle_is_height_by_width():
+    expected = np.asarray(GREY.resize((6, 4), Image.Resampling.BILINEAR)) / 255
+    assert_allclose(read(GREY, (4, 6))[..., 0], expected)
+
+
+def drawings(ink, mode="RGBA"):
+    """Squares and circles on a clear ground of the ink's own colour, as encoded files."""
+    for number in range(20):
+        alpha, file = Image.new("L", (48, 48)), io.BytesIO()
+        pen = ImageDraw.Draw(alpha)
+        shape = pen.ellipse if number % 2 else pen.rectangle
+        shape((number // 2, 4, 36, 40), outline=255, width=3)
+        image = Image.new("RGB", alpha.size, ink)
+        image.putalpha(alpha)
+        image.convert(mode).save(file, "png")
+        yield file.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize(("ink", "ground"), [("black", 1), ("grey", 1), ("white", 0)])
+def test_any_ink_stays_visible_on_a_clear_ground(ink, ground, mode):
+    content = next(drawings(ink, mode))
+    with Image.open(io.BytesIO(content)) as image:
+        below = Image.new("RGBA", image.size, "white" if ground else "black")
+        expected = np.asarray(Image.alpha_composite(below, image.convert("RGBA")))[..., :3] / 255
+    assert np.ptp(expected) > 0.45
+    for channel in (None, "first", "green"):
+        assert_allclose(read(content, 48, channel=channel), expected)
+
+
+def test_black_and_white_ink_together_get_a_grey_ground():
+    pixels = np.zeros((8, 8, 2), np.uint8)
+    pixels[0], pixels[1] = (0, 255), (255, 255)
+    assert_allclose(255 * read(Image.fromarray(pixels))[:3, 0, 0], [0, 255, 128])
+
+
+def test_soft_strokes_of_one_ink_are_transparency_and_no_stain():
+    pixels = np.dstack([np.zeros((8, 8, 3), np.uint8), GREY])
+    assert_allclose(read(Image.fromarray(pixels))[..., 0], 1 - RAMP, atol=0.01)
+
+
+def test_drawings_on_a_clear_ground_are_told_apart(imagenet):
+    X, y = list(drawings("black")), np.arange(20) % 2
+    model = ResNet50Classifier(image_size=32, fine_tune=False, random_state=0)
+    assert model.fit(X[:14], y[:14]).score(X, y) >= 0.9
+
+
+def test_bytes_and_hugging_faces_images_read_as_their_files(frozen, colours, paths):
+    files, contents = list(map(str, paths)), [path.read_bytes() for path in paths]
+    dataset = datasets.Dataset.from_dict({"image": files}).cast_column("image", datasets.Image())
+    model = frozen().fit(files, colours[1])
+    expected = model.predict_proba(files)
+    for X in (
+        contents,
+        list(map(bytearray, contents)),
+        pd.Series(contents),
+        [{"bytes": content, "path": "gone.png"} for content in contents],
+        [{"bytes": None, "path": file} for file in files],
+        dataset,
+        dataset["image"],
+    ):
+        assert_allclose(model.predict_proba(X), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="in row 1: cannot identify"):
+        model.predict([contents[0], b"no image"])
+    with pytest.raises(FileNotFoundError, match="gone.png"):
+        model.predict([{"bytes": None, "path": "gone.png"}])
+
+
+def test_a_sampler_returns_a_lazy_view_of_a_lazy_data_set(frozen, colours):
+    class Photos:
+        def __len__(self):
+            return 80
+
+        def __getitem__(self, row):
+            reads.append(row)
+            return colours[0][row]
+
+    reads, sampler = [], FairerCoverageSampler(50, random_state=0)
+    chosen, y = sampler.fit_resample(Photos(), colours[1])
+    assert (len(chosen), len(chosen[10:30]), reads) == (50, 20, [])
+    assert_allclose(list(chosen), colours[0][sampler.sample_indices_])
+    assert {type(row) for row in reads} == {int}
+    assert frozen().fit(chosen, y).score(Photos(), colours[1]) > 0.9

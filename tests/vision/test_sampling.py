@@ -2,18 +2,21 @@
 
 import numpy as np
 import pytest
+import sklearn
 from imblearn import FunctionSampler
 from imblearn.over_sampling import SMOTE, RandomOverSampler
 from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import NearMiss
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.metrics import log_loss, recall_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.preprocessing import FunctionTransformer
 
 from skfair_sampling import (
     DEMVSampler,
     FairerCoverageSampler,
     HerdingSampler,
+    PerLabelThresholdClassifier,
     ResampledClassifier,
     herding,
 )
@@ -231,3 +234,45 @@ def test_weights_leave_the_probabilities_of_labels_at_the_true_mix(frozen):
     model = frozen().fit(X[:300], y[:300], sample_weight=1 + 30 * y[:300, 1])
     assert model.predict_proba(X[300:])[:, 1].mean() == pytest.approx(y[:300, 1].mean(), abs=0.03)
     assert model.predict(X[300:])[:, 1].mean() < 0.3
+
+
+def test_groups_that_a_search_keeps_to_itself_are_refused_with_a_way_out(frozen, colours):
+    search = GridSearchCV(frozen(), {"flips": [False]}, cv=GroupKFold(2), error_score="raise")
+    with pytest.raises(ValueError, match="ResNet50Classifier inside.*enable_metadata_routing"):
+        search.fit(*colours, groups=PATIENT)
+    options = {"cv": GroupKFold(2), "error_score": "raise"}
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        cross_val_score(frozen(), *colours, groups=PATIENT, **options)
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert search.fit(*colours, groups=PATIENT).best_score_ > 0.8
+        assert (
+            cross_val_score(frozen(), *colours, params={"groups": PATIENT}, **options).min() > 0.8
+        )
+
+
+def test_thresholds_on_the_networks_own_rows_come_from_held_out_scores(frozen, tmp_path):
+    rng = np.random.default_rng(0)
+    y = (rng.random((600, 2)) < 0.4).astype(int)
+    X = (12 * y[:, None, None, [0, 1, 1]] + rng.integers(200, size=(600, 4, 4, 3))).astype("u1")
+    network = frozen().fit(X[:300], y[:300])
+    network.save(tmp_path / "model")
+    for model in (network, ResNet50Classifier.load(tmp_path / "model")):
+        rows, scores = model._held_out_scores(X[::-1])
+        assert len(rows) == 600
+        assert_allclose(scores[:300], model.predict_proba(X[:299:-1]), atol=1e-5)
+        assert log_loss(y[299::-1].ravel(), scores[300:].ravel()) == pytest.approx(
+            network.history_["val_loss"][0], rel=1e-4
+        )
+        tuner = PerLabelThresholdClassifier(model, cv="prefit", objective="recall", target=0.8)
+        predicted = tuner.fit(X[:300], y[:300]).predict(X[300:])
+        assert recall_score(y[300:], predicted, average="macro") > 0.78
+
+
+def test_rows_that_were_fine_tuned_on_never_tune_thresholds(quick, colours):
+    X, y = colours
+    model = quick().fit(X[:60], y[:60])
+    assert_array_equal(model._held_out_scores(X)[0], [*model.validation_indices_, *range(60, 80)])
+    tuner, trained = PerLabelThresholdClassifier(model, cv="prefit"), model.train_indices_
+    with pytest.raises(ValueError, match="trained on these rows.*Pass other rows"):
+        tuner.fit(X[trained], y[trained])
+    assert tuner.fit(X[60:], y[60:]).score(X, y) > 0.8
