@@ -1,11 +1,13 @@
 """Measure ResNet50Classifier's scores and speed: python -m benchmarks.images DATA."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import warnings
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 import joblib
@@ -18,20 +20,17 @@ from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import normalize
 
-from benchmarks import datasets, harness
+from benchmarks import datasets, harness, image_speed
 from skfair_sampling import FairerCoverageSampler, tune_thresholds
 from skfair_sampling.metrics import make_fairness_scorer
 from skfair_sampling.vision import ResNet50Classifier, resnet50_features
-from skfair_sampling.vision._fine_tuning.epochs import run_epoch
-from skfair_sampling.vision._fine_tuning.tuner import FineTuner
-from skfair_sampling.vision._fitting.fine_tuned import make_schedule
-from skfair_sampling.vision._last_layer import fitting
-from skfair_sampling.vision._last_layer.layer import apply_link
-from skfair_sampling.vision._network.backend import import_keras
-from skfair_sampling.vision._network.weights import backbone_weights
-from skfair_sampling.vision._reading.images import Reader
-from skfair_sampling.vision._reading.stream import all_images, in_order
-from skfair_sampling.vision._targets import Targets, probabilities
+from skfair_sampling.vision._last_layer import (
+    Targets,
+    apply_link,
+    fit_kernel_layer,
+    fit_link,
+    probabilities,
+)
 
 BATCH = 16
 PENALTIES = (0.01, 0.03, 0.1, 0.3)  # of the logistic regression: 1 / C
@@ -57,7 +56,7 @@ class Setting:
 
     def __init__(self, arguments, scratch):
         self.arguments, self.scratch, self.quick = arguments, Path(scratch), arguments.quick
-        self.size = 32 if self.quick else 96
+        self.size = 32 if self.quick else arguments.image_size
         self.reading = {
             "image_size": self.size,
             "memory": str(arguments.out.resolve() / "features"),
@@ -196,12 +195,39 @@ def pipeline(setting):
         _show(f"Frozen on UC Merced, with k={k} and max_copies={max_copies}", splits, outputs)
 
 
-def fine_tuned(setting):
-    splits = setting.splits(*setting.uc_merced)
-    model = ResNet50Classifier(epochs=1 if setting.quick else 4, random_state=0, **setting.reading)
-    outputs, seconds = harness.cpu_timed(_outputs, model, splits)
-    title = f"Fine-tuned on UC Merced, in {seconds / len(splits):.0f} CPU seconds a split"
-    _show(title, splits, {f"{model.epochs} epochs": outputs})
+def recipes(setting):
+    """Score both recipes and the frozen model. With --train-size, all other images are tested on."""
+    arguments = setting.arguments
+    models = {
+        "frozen": {"fine_tune": False},
+        'recipe="auto"': {"epochs": 1 if setting.quick else "auto"},
+        'recipe="paper"': {
+            "recipe": "paper",
+            "patience": 1 if setting.quick else arguments.patience,
+        },
+    }
+    for name, (X, y) in {"UC Merced": setting.uc_merced, "Corel-5k": setting.corel}.items():
+        rows = []
+        for seed in range(1 if setting.quick else arguments.splits):
+            split = train_test_split(
+                X, y, train_size=arguments.train_size or 0.8, random_state=seed
+            )
+            for title, options in models.items():
+                model = ResNet50Classifier(
+                    batch_size=32, random_state=seed, **setting.reading | options
+                )
+                _, seconds = harness.cpu_timed(model.fit, split[0], split[2])
+                chances = model.predict_proba(split[1])
+                scores = _scores(split[3], chances >= model.thresholds_, chances)
+                n_epochs = len(model.history_["loss"]) if model.fine_tune else 0
+                course = {
+                    "epochs": n_epochs,
+                    "kept fine-tuned": model.fine_tuned_,
+                    "CPU s": seconds,
+                }
+                rows.append({"model": title, **scores, **course})
+        means = pd.DataFrame(rows).groupby("model", sort=False).mean().reset_index()
+        harness.show(f"{name} at {setting.size} px, trained on {len(split[0]):,} images", means)
 
 
 def fine_tuned_pipeline(setting):
@@ -216,10 +242,10 @@ def last_layer(setting):
     (paths, y), rng = setting.corel, np.random.default_rng(0)
     features, per_image = resnet50_features(paths, **setting.reading), setting.seconds_per_image()
 
-    def fit(rows):
-        layer, scores = fitting.fit_kernel_layer(rows, rng)
-        logits = apply_link(layer | fitting.fit_link(scores, rows.targets), scores)
-        tune_thresholds(rows.targets.truth, probabilities(logits, multi_label=True))
+    def fit(features, targets, related):
+        layer, scores = fit_kernel_layer(features, targets, related, rng)
+        logits = apply_link(layer | fit_link(scores, targets), scores)
+        tune_thresholds(targets.truth, probabilities(logits, multi_label=True))
 
     results = []
     for n_images in (500, 1000) if setting.quick else (5000, 50_000):
@@ -227,9 +253,7 @@ def last_layer(setting):
         noise = rng.uniform(0.5, 1.5, (n_images, features.shape[1])).astype(np.float32)
         truth = y[sources].astype(bool)
         targets = Targets(truth, np.ones_like(truth), np.ones(n_images), True)
-        seconds = harness.cpu_seconds(
-            fit, fitting.FeatureRows(features[sources] * noise, targets, sources)
-        )
+        seconds = harness.cpu_seconds(fit, features[sources] * noise, targets, sources)
         times = {"last layer": f"{seconds:.0f}", "features": f"{per_image * n_images:.0f}"}
         results.append({"images": n_images, **times, "ratio": seconds / (per_image * n_images)})
     harness.show("CPU seconds", results)
@@ -239,9 +263,10 @@ def search(setting):
     """Time a 3 x 3 grid with three folds and a refit, on features that are in `memory`."""
     paths, y = setting.uc_merced
     resnet50_features(paths, **setting.reading)
+    shares = [0.25, 0.5, 0.75]
     grid = GridSearchCV(
-        ResNet50Classifier(sampler=FairerCoverageSampler(), **setting.frozen),
-        {"sampler__k": [0.25, 0.5, 0.75], "sampler__s": [0.25, 0.5, 0.75]},
+        make_pipeline(FairerCoverageSampler(random_state=0), ResNet50Classifier(**setting.frozen)),
+        {"fairercoveragesampler__k": shares, "fairercoveragesampler__s": shares},
         scoring=make_fairness_scorer("macro_f1"),
         cv=KFold(3, shuffle=True, random_state=0),
         error_score="raise",
@@ -251,73 +276,76 @@ def search(setting):
         "the features, once": setting.seconds_per_image() * len(y),
     }
     harness.show("CPU seconds of a search on UC Merced", [seconds])
+    scores = grid.cv_results_["mean_test_score"].reshape(3, 3)
+    table = pd.DataFrame(scores, shares, [f"s = {share}" for share in shares])
+    harness.show("Its macro F1", table.reset_index(names="k"))
 
 
 def hpa_samples(setting):
     folder = Path(setting.arguments.data, "images", "hpa_samples")
     table = pd.read_csv(folder / "labels.csv", dtype=str)
     size = 32 if setting.quick else 512
-    model = ResNet50Classifier(image_size=size, epochs=3, channel="green", random_state=0)
+    model = ResNet50Classifier(
+        image_size=size, recipe="paper", epochs=3, channel="green", random_state=0
+    )
     model.fit(
         [folder / Path(name).name for name in table["file"]], table["Label"].str.get_dummies("|")
     )
     losses = pd.DataFrame({name: model.history_[name] for name in ("loss", "val_loss")})
     harness.show(
-        "Three steps with the defaults on the six HPA samples", losses.map("{:.4f}".format)
+        "Three steps of the paper's recipe on the six HPA samples", losses.map("{:.4f}".format)
     )
 
 
-def throughput(setting):
-    (paths, y), n_images = setting.uc_merced, 32 if setting.quick else 320
-    harness.show("Images a second; best of 3", race(paths[:n_images], y[:n_images], setting.size))
+def speed(setting):
+    """Race each installed back end, the release and timm: at 512 px on a GPU, and else at 128."""
+    size, n_images = (512, 2000) if image_speed.HAS_GPU else (32 if setting.quick else 128, 32)
+    folder, rng = setting.scratch / "grey", np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(
+        BATCH + n_images
+    ):  # grainy grey, which decodes as slowly as microscopy does
+        pixels = rng.integers(32, size=(size, size), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
 
+    def measure(library, checkout=Path(__file__).parents[1], backend=""):
+        environment = os.environ | {"PYTHONPATH": str(checkout.resolve()), "KERAS_BACKEND": backend}
+        command = [sys.executable, "-W", "ignore", image_speed.__file__, library, folder, str(size)]
+        printed = subprocess.check_output(command, env=environment, text=True)
+        return np.array(json.loads(printed.splitlines()[-1]))
 
-def full_size(setting):
-    """Race at the paper's size, for a GPU. Generated files and weights need no data."""
-    size, n_images = (32, 32) if setting.quick else (512, 960)
-    paths, rng = [setting.scratch / f"{i}.png" for i in range(n_images)], np.random.default_rng(0)
-    for path in paths:  # grainy grey, which decodes as slowly as microscopy does
-        Image.fromarray(rng.integers(32, size=(size, size), dtype=np.uint8)).save(path)
-    results = race(paths, rng.random((n_images, 18)) < 0.1, size, weights=None)
-    harness.show(f"Images a second on {import_keras().backend.backend()}; best of 3", results)
-
-
-def race(paths, y, size, weights="imagenet"):
-    """Time the estimator's own loops on files, and Keras's on the same graph and arrays."""
-    images = all_images(paths, Reader(size), BATCH)
-    targets = Targets(y.astype(bool), np.ones(y.shape, dtype=bool), np.ones(len(y)), True)
-    schedule = make_schedule(ResNet50Classifier(), 0, None)
-    backbone = backbone_weights(weights, np.random.default_rng(0))
-    network = FineTuner(backbone | fitting.blank_layer(2048, targets), size, True)
-    model, pixels = network.model, np.concatenate(list(in_order(images)))
-    calls = {
-        "training": (
-            lambda: run_epoch(network, (images, targets), {"loss": []}, schedule, 1e-5),
-            lambda: model.fit(pixels, y.astype(np.float32), batch_size=BATCH, verbose=0),
-        ),
-        "prediction": (
-            lambda: network.predict(in_order(images), len(images)),
-            lambda: model.predict(pixels, batch_size=BATCH, verbose=0),
-        ),
-    }
-    results = []
-    for name, pair in calls.items():
-        # The first round compiles, and so is never the best.
-        seconds = [[harness.timed(call)[1] for call in pair] for _ in range(4)]
-        ours, bare = len(y) / np.min(seconds, axis=0)
-        speeds = {"from files": f"{ours:.1f}", "bare Keras": f"{bare:.1f}"}
-        results.append({"work": name, "px": size, **speeds, "ratio": f"{ours / bare:.2f}"})
-    return results
+    peers = ["timm", *["timm, compiled"] * image_speed.HAS_GPU] if find_spec("timm") else []
+    speeds, rows = {peer: measure(peer) for peer in peers}, []
+    for backend in filter(find_spec, ("jax", "tensorflow", "torch")):
+        others = {peer: speeds[peer] for peer in peers}
+        speeds[backend] = measure("ours", backend=backend)
+        if setting.arguments.release:
+            others["the release"] = measure("ours", setting.arguments.release, backend)
+            speeds[f"the release, {backend}"] = others["the release"]
+        for other, theirs in others.items():
+            training, prediction = speeds[backend] / theirs
+            rows.append(
+                {"ours on": backend, "over": other, "training": training, "prediction": prediction}
+            )
+    harness.show(
+        f"Images a second, from {n_images:,} files of {size} px",
+        [
+            {"library": name, "training": own[0], "prediction": own[1]}
+            for name, own in speeds.items()
+        ],
+    )
+    harness.show("Ratios of speed", rows)
 
 
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--release", type=Path, help="a checkout of a release, to compare with")
     parser.add_argument("--splits", type=int, default=5, help="how many (default: 5)")
-    usual = (frozen, pipeline, last_layer, search, hpa_samples, throughput)
-    arguments, parts = harness.choose(
-        parser, (*usual, fine_tuned, fine_tuned_pipeline, full_size), usual
-    )
+    parser.add_argument("--image-size", type=int, default=96, help="for the scores (default: 96)")
+    parser.add_argument("--train-size", type=int, help="images for the recipes (default: 80%%)")
+    parser.add_argument("--patience", type=int, default=20, help="of the paper's recipe")
+    usual = (frozen, pipeline, last_layer, search, hpa_samples, speed)
+    arguments, parts = harness.choose(parser, (*usual, recipes, fine_tuned_pipeline), usual)
     warnings.simplefilter("ignore", UserWarning)  # rare labels may have no validation row
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(arguments, scratch)

@@ -93,7 +93,12 @@ def trial(experiment, out, epochs, k, method, seed):
     sampler = FairerCoverageSampler(k, random_share=float(method != "fair"), random_state=seed)
     X, mode = experiment.paths, {"fine_tune": False}
     if epochs:
-        mode = {"epochs": epochs, "checkpoint": out / "checkpoints", "verbose": True}
+        mode = {
+            "recipe": "paper",
+            "epochs": epochs,
+            "checkpoint": out / "checkpoints",
+            "verbose": True,
+        }
     model = ResNet50Classifier(
         sampler=sampler,
         thresholds="paper",
