@@ -1,4 +1,4 @@
-"""Time both samplers on many rows, and start-up: python -m benchmarks.speed DATA."""
+"""Time every call, the samplers on many rows, and start-up: python -m benchmarks.speed DATA."""
 
 import subprocess
 import sys
@@ -9,6 +9,7 @@ import pandas as pd
 from imblearn.under_sampling import RandomUnderSampler
 
 from benchmarks import datasets, harness
+from benchmarks.calls import every_call
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
 
 
@@ -58,7 +59,7 @@ def start_up(folder, quick):
 
 
 def main():
-    arguments, parts = harness.choose(harness.parser(__doc__), [many_rows, start_up])
+    arguments, parts = harness.choose(harness.parser(__doc__), [every_call, many_rows, start_up])
     for part in parts:
         part(arguments.data, arguments.quick)
 
