@@ -14,7 +14,7 @@ from benchmarks import datasets, demv_models, harness
 from benchmarks import decision_peers as peers
 from benchmarks.decision_peers import Setting
 from skfair_sampling import DEMVClassifierCV, FairThresholdClassifier
-from skfair_sampling.evaluation._comparing.intervals import interval
+from skfair_sampling.evaluation._comparison import interval
 from skfair_sampling.exceptions import ParityWarning
 from skfair_sampling.metrics import equal_opportunity, equalized_odds, statistical_parity
 

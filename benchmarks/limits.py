@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks import datasets, harness, peers, subset_models
 from skfair_sampling import FairerCoverageSampler, PerLabelThresholdClassifier
-from skfair_sampling.evaluation._comparing.intervals import interval
+from skfair_sampling.evaluation._comparison import interval
 
 SEED = 4000  # the first of the seeds; no constant was chosen on them
 

@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from benchmarks import datasets, demv_models, harness
 from skfair_sampling import DEMVClassifierCV
 from skfair_sampling.evaluation import compare
-from skfair_sampling.evaluation._comparing.intervals import interval
+from skfair_sampling.evaluation._comparison import interval
 from skfair_sampling.metrics import make_fairness_scorer
 
 SEEDS = range(100, 110)  # none of these was used to design the search

@@ -8,7 +8,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks import datasets, harness, subset_models
 from skfair_sampling import FairerCoverageSampler, HerdingSampler, herding
-from skfair_sampling.evaluation._comparing.intervals import interval
+from skfair_sampling.evaluation._comparison import interval
 
 # HerdingSampler's constants were chosen on GoEmotions, tmc2007, yeast, UC Merced, part of
 # delicious and a long-tailed tmc2007, with seeds 0 to 5. This seed, bibtex, enron and the

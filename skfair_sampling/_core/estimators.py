@@ -43,20 +43,25 @@ def final_estimator(estimator: Any) -> Any:
     return getattr(estimator, "best_estimator_", estimator)  # another library's search
 
 
-def unwrap(fitted: Any) -> tuple[list[Any], Any]:
+def unwrap(fitted: Any, *, wrappers: bool = True) -> tuple[list[Any], Any]:
     """Return the fitted transformers that new rows pass through, and the model that scores them.
 
-    Unlike `final_estimator`, it looks through this package's wrappers too.
+    With `wrappers`, and unlike `final_estimator`, it looks through this package's wrappers too.
     """
+    transformers = []
     if isinstance(fitted, FrozenEstimator):
-        return unwrap(fitted.estimator)
-    if hasattr(fitted, "steps"):
-        first = [step for _, step in fitted.steps[:-1] if hasattr(step, "transform")]
-        later, model = unwrap(fitted.steps[-1][1])
-        return first + later, model
-    if hasattr(fitted, "best_estimator_"):
-        return unwrap(fitted.best_estimator_)
-    return unwrap(fitted.estimator_) if getattr(fitted, "_passes_rows_on", False) else ([], fitted)
+        inner = fitted.estimator
+    elif hasattr(fitted, "steps"):
+        transformers = [step for _, step in fitted.steps[:-1] if hasattr(step, "transform")]
+        inner = fitted.steps[-1][1]
+    elif hasattr(fitted, "best_estimator_"):
+        inner = fitted.best_estimator_
+    elif wrappers and getattr(fitted, "_passes_rows_on", False):
+        inner = fitted.estimator_
+    else:
+        return [], fitted
+    later, model = unwrap(inner, wrappers=wrappers)
+    return transformers + later, model
 
 
 def transformed(X: Any, transformers: list[Any]) -> Any:

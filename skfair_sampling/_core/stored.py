@@ -55,7 +55,7 @@ def publish(package: str, *parts: type, formerly: Iterable[str] = ()) -> None:
         name. They find the same names in the package.
     """
     home = sys.modules[package]
-    for item in [*(getattr(home, name) for name in home.__all__), *parts]:
+    for item in [*(vars(home)[name] for name in home.__all__ if name in vars(home)), *parts]:
         if not item.__module__.startswith("skfair_sampling"):
             continue  # another library's
         if isinstance(item, type):

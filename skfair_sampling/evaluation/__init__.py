@@ -1,5 +1,7 @@
 """Audit decisions, evaluate scores, compare estimators. Plots and frames need the extra `plot`."""
 
+from typing import TYPE_CHECKING
+
 from skfair_sampling._core.stored import publish
 from skfair_sampling._report.cells_display import CellsDisplay
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
@@ -11,14 +13,19 @@ from skfair_sampling.evaluation._audit.measurements import Division, Measurement
 from skfair_sampling.evaluation._audit.result import Audit
 from skfair_sampling.evaluation._audit.strata import Strata
 from skfair_sampling.evaluation._audit.verdict import Verdict
-from skfair_sampling.evaluation._comparing.function import compare
-from skfair_sampling.evaluation._comparing.refit import FairestWithin, fairest_within
-from skfair_sampling.evaluation._comparing.result import Comparison
-from skfair_sampling.evaluation._displays.groups import SelectionRateDisplay
-from skfair_sampling.evaluation._displays.labels import AccumulatedF1Display
-from skfair_sampling.evaluation._displays.searches import GridDisplay, TradeOffDisplay
+from skfair_sampling.evaluation._comparison import Comparison
+from skfair_sampling.evaluation._displays import AccumulatedF1Display, SelectionRateDisplay
 from skfair_sampling.evaluation._evaluating.function import evaluate
 from skfair_sampling.evaluation._evaluating.result import Evaluation
+from skfair_sampling.evaluation._searches import (
+    FairestWithin,
+    GridDisplay,
+    TradeOffDisplay,
+    fairest_within,
+)
+
+if TYPE_CHECKING:
+    from skfair_sampling.evaluation._compare import compare
 
 __all__ = [
     "AccumulatedF1Display",
@@ -49,8 +56,6 @@ publish(
     formerly=[
         "_audit._function",
         "_audit._result",
-        "_compare",
-        "_comparison",
         "_group_displays",
         "_label_displays",
         "_refit",
@@ -58,3 +63,12 @@ publish(
         "_split_display",
     ],
 )
+
+
+def __getattr__(name: str) -> object:
+    # Only `compare` fits models. The rest starts sooner without it, and without imbalanced-learn.
+    if name != "compare":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from skfair_sampling.evaluation._compare import compare
+
+    return compare

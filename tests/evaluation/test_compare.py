@@ -13,7 +13,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris, make_multilabel_classification
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, precision_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -23,8 +23,11 @@ from sklearn.model_selection import (
     cross_val_score,
     cross_validate,
 )
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 from skfair_sampling import (
     DEMVSampler,
@@ -33,8 +36,7 @@ from skfair_sampling import (
     PerLabelThresholdClassifier,
 )
 from skfair_sampling.evaluation import compare, fairest_within
-from skfair_sampling.evaluation._comparing import function
-from skfair_sampling.evaluation._comparing.intervals import interval
+from skfair_sampling.evaluation._comparison import interval
 from skfair_sampling.exceptions import InputError, UntunedThresholdWarning
 from skfair_sampling.metrics import fairness_scorers, make_fairness_scorer
 
@@ -47,7 +49,9 @@ def models(columns=0):
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_scores_are_those_of_cross_val_score(hiring, n_jobs):
     scoring = fairness_scorers(0) | {"auc": "roc_auc"}
-    scores = compare(models(), *hiring, scoring=scoring, cv=4, n_jobs=n_jobs).scores
+    scores = compare(
+        models(), *hiring, scoring=scoring, cv=StratifiedKFold(4), n_jobs=n_jobs
+    ).scores
     assert list(scores) == ["estimator", "split", "metric", "value"]
     assert len(scores) == 2 * 4 * 7
     for (name, metric), values in scores.groupby(["estimator", "metric"])["value"]:
@@ -98,7 +102,8 @@ def test_undefined_folds_are_counted_out():
 def test_group_metrics_are_pooled(hiring, columns):
     X, y = hiring
     params = {"sensitive_features": X[:, 0]} if columns is None else None
-    result = compare(models(columns), X, y, scoring=fairness_scorers(columns), params=params)
+    options = {"scoring": fairness_scorers(columns), "params": params, "cv": StratifiedKFold()}
+    result = compare(models(columns), X, y, **options)
     predicted = cross_val_predict(models()["fair"], X, y)
     pooled = result.pooled.set_index(["estimator", "metric"])["value"]
     expected = demographic_parity_difference(y, predicted, sensitive_features=X[:, 0])
@@ -109,7 +114,7 @@ def test_group_metrics_are_pooled(hiring, columns):
 
 def test_labels_are_reported_rarest_first(tags):
     model = make_pipeline(FairerCoverageSampler(random_state=0), KNeighborsClassifier())
-    result = pickle.loads(pickle.dumps(compare({"fair": model}, *tags)))
+    result = pickle.loads(pickle.dumps(compare({"fair": model}, *tags, cv=KFold())))
     assert_allclose(
         result.by_label["f1"],
         f1_score(tags[1], cross_val_predict(model, *tags), average=None)[::-1],
@@ -129,10 +134,10 @@ def test_a_failure_is_reported_by_name(hiring):
 
 
 def test_only_long_runs_show_progress(hiring, capsys, monkeypatch):
-    monkeypatch.setattr(function, "_QUIET_SECONDS", 1e9)
+    monkeypatch.setattr("skfair_sampling.evaluation._compare._QUIET_SECONDS", 1e9)
     compare(models(), *hiring)
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(function, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("skfair_sampling.evaluation._compare._QUIET_SECONDS", 0)
     compare(models(), *hiring)
     assert "10/10" in capsys.readouterr().err
 
@@ -222,7 +227,7 @@ def test_our_scorers_are_explained_under_any_name(hiring, tmp_path):
     compare({"a": LogisticRegression()}, *hiring, scoring=scoring, cv=2).to_html(tmp_path / "r")
     page = (tmp_path / "r").read_text("utf-8")
     assert "<dt>gap</dt>\n<dd>How much more often one group" in page
-    assert "<dt>accuracy</dt>\n<dd>The chance that a row with the label" in page
+    assert "<dt>accuracy</dt>\n<dd>The chance that a row with the outcome" in page
 
 
 @pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.UntunedThresholdWarning")
@@ -230,7 +235,7 @@ def test_lists_of_labels_are_compared_though_a_fold_never_learns_one():
     X = np.tile(np.eye(2), (30, 1))
     y = pd.Series([["elm"], ["oak"]] * 29 + [["ash", "elm"], ["oak"]])
     model = PerLabelThresholdClassifier(KNeighborsClassifier())
-    result = compare({"m": model}, X, y, scoring=make_fairness_scorer("macro_f1"), cv=3)
+    result = compare({"m": model}, X, y, scoring=make_fairness_scorer("macro_f1"), cv=KFold(3))
     assert result.scores["value"].iloc[-1] == pytest.approx(2 / 3)
     f1 = result.by_label.set_index("label")["f1"]
     assert f1.to_dict() == {"ash": 0, "elm": 1, "oak": 1}
@@ -239,7 +244,11 @@ def test_lists_of_labels_are_compared_though_a_fold_never_learns_one():
 def test_a_pipeline_that_decides_by_routed_groups_gets_every_score(hiring):
     X, y = hiring
     fair = FairThresholdClassifier(LogisticRegression(), random_state=0)
-    options = {"scoring": fairness_scorers(), "params": {"sensitive_features": X[:, 0]}, "cv": 2}
+    options = {
+        "scoring": fairness_scorers(),
+        "params": {"sensitive_features": X[:, 0]},
+        "cv": KFold(2),
+    }
     with config_context(enable_metadata_routing=True):
         alone = cross_validate(fair, X, y, error_score="raise", **options)
         piped = cross_validate(make_pipeline(fair), X, y, error_score="raise", **options)
@@ -255,7 +264,14 @@ def test_weights_reach_the_fit_and_with_routing_the_scores(hiring, routed):
     with config_context(enable_metadata_routing=routed):
         model = LogisticRegression()
         model = model.set_fit_request(sample_weight=True) if routed else model
-        result = compare({"a": model}, X, y, scoring=scoring, params={"sample_weight": weights})
+        result = compare(
+            {"a": model},
+            X,
+            y,
+            scoring=scoring,
+            params={"sample_weight": weights},
+            cv=StratifiedKFold(),
+        )
     predicted = cross_val_predict(LogisticRegression(), X, y, params={"sample_weight": weights})
     weights = weights if routed else np.ones(600)
     gap = demographic_parity_difference(
@@ -302,7 +318,9 @@ def test_the_findings_lead_with_the_pooled_disparities(hiring):
 def test_intervals_stay_in_their_range():
     X, y = load_iris(return_X_y=True)
     scoring = ["accuracy", "neg_log_loss", "f1_macro"]
-    summary = compare({"a": KNeighborsClassifier(1)}, X, y, scoring=scoring, cv=4).summary
+    summary = compare(
+        {"a": KNeighborsClassifier(1)}, X, y, scoring=scoring, cv=StratifiedKFold(4)
+    ).summary
     assert summary["high"].tolist() == [1, 0, 1]
 
 
@@ -312,9 +330,10 @@ def test_pooled_intervals_hold_the_gap_of_new_rows():
         return np.column_stack([sex, skill]), (skill + sex + rng.normal(size=n) > 0.5).astype(int)
 
     rng, scorer, held = np.random.default_rng(0), fairness_scorers(0)["neg_statistical_parity"], 0
-    truth = scorer(GaussianNB().fit(*people(rng, 50_000)), *people(rng, 50_000))
+    new_rows = people(rng, 50_000)
     for _ in range(20):
         X, y = people(rng, 1000)
+        truth = scorer(GaussianNB().fit(X, y), *new_rows)
         (low, high), *_ = compare({"a": GaussianNB()}, X, y, scoring=scorer).pooled.values[:, 3:]
         held += low <= truth <= high
         assert high - low < 0.35
@@ -326,3 +345,55 @@ def test_regressors_are_compared(hiring):
     result = compare({"mean": Ridge(1e9), "line": Ridge()}, X, y, groups=np.arange(600) // 3)
     assert result.pooled.empty
     assert result.findings[0].startswith("line is better than mean in R²")
+
+
+def tagged(n, shares):
+    rng = np.random.default_rng(0)
+    y = (rng.random((n, len(shares))) < shares).astype(int)
+    mix = np.random.default_rng(99).normal(size=(len(shares), 10))
+    return y @ mix + 1.5 * rng.normal(size=(n, 10)), y
+
+
+def test_sorted_rows_score_as_shuffled_ones_do():
+    X, y = tagged(1000, (0.5, 0.2, 0.1, 0.05))
+    plain = {"plain": OneVsRestClassifier(LogisticRegression())}
+    shuffled, in_order = (
+        compare(plain, X[order], y[order], scoring="f1_macro").summary["mean"].item()
+        for order in (np.arange(1000), np.lexsort(y.T))
+    )
+    assert in_order == pytest.approx(shuffled, abs=0.04)
+
+
+def test_sorted_rows_of_a_regression_are_shuffled_too(hiring):
+    X = hiring[0][np.argsort(hiring[0][:, 1]), 1:2]
+    y = X[:, 0] + np.random.default_rng(0).normal(size=600)
+    assert compare({"line": Ridge()}, X, y).summary["mean"].item() > 0.4
+
+
+def test_a_matrix_of_labels_is_scored_by_macro_f1():
+    plain = OneVsRestClassifier(LogisticRegression())
+    tuned = PerLabelThresholdClassifier(plain, cv=3, random_state=0)
+    result = compare({"plain": plain, "tuned": tuned}, *tagged(1000, (0.1,) * 12))
+    assert result.findings[0].startswith("tuned is better than plain in macro F1")
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), LinearSVC()])
+def test_a_fair_classifier_ranks_as_its_model_does(hiring, model):
+    X, y = hiring
+    fair = FairThresholdClassifier(model, random_state=0)
+    both = {
+        "plain": make_pipeline(StandardScaler(), model),
+        "fair": make_pipeline(StandardScaler(), fair),
+    }
+    options = {"scoring": ["roc_auc", "accuracy"], "params": {"sensitive_features": X[:, 0]}}
+    lead = compare(both, X, y, cv=2, **options).differences.set_index("metric")["mean"]
+    assert lead["roc_auc"] == 0 > lead["accuracy"]
+
+
+def test_a_scorer_of_your_own_metric_is_pooled_and_reported(hiring):
+    scorer = make_fairness_scorer(precision_score, 0)
+    result = compare(models(), *hiring, scoring=scorer, cv=KFold(3))
+    (X, y), predicted = hiring, cross_val_predict(LogisticRegression(), *hiring, cv=KFold(3))
+    first, second = (precision_score(y[X[:, 0] == s], predicted[X[:, 0] == s]) for s in (0, 1))
+    assert result.pooled["value"][0] == pytest.approx(-abs(first - second))
+    assert "precision score difference" in result.findings[0]

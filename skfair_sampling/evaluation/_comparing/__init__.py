@@ -1,1 +1,0 @@
-"""Cross-validate several estimators on the same folds, and choose among a search's candidates."""

@@ -1,1 +1,0 @@
-"""Plots, each of which holds its numbers and draws them on request."""
