@@ -328,14 +328,15 @@ def _as_booleans(values: NDArray[Any], name: str) -> BoolArray:
         fault = f"A {name} of several columns must hold only 0 and 1; found {value!r}."
         if isinstance(value, float) and not value.is_integer():
             raise ScoresError(f"{fault} If those are scores, apply a threshold first.", value)
-        if value == -1:
+        if isinstance(value, int | float) and value < 0:
             raise InputError(
-                f'{fault} Where -1 means "not known", replace it with NaN. Where it means "no", '
-                "replace it with 0."
+                f'{fault} Where {value:g} means "not known", replace it with NaN. Where it means '
+                '"no", replace it with 0.'
             )
         raise InputError(
-            f"{fault} Convert it with ({name} > 0), or pass one column of classes. If each row "
-            f"lists its labels, pass [set(row) for row in {name}]."
+            f'{fault} Where that means "not known", replace it with NaN. If the cells are counts, '
+            f"convert them with ({name} > 0). If each row lists its labels, pass [set(row) for row "
+            f"in {name}]. Otherwise pass one column of classes."
         )
     return ones
 

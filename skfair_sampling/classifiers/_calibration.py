@@ -6,14 +6,18 @@ features of the score. Each label adds an intercept and a slope, which have norm
 The priors' variances are estimated too, by expectation maximisation: labels that turn out to
 differ share less.
 
-Every array has a row for each label and a column for each bin of similar scores, in rising order.
+`calibrate` serves the choice of thresholds, and `platt_scaling` the image classifier. Inside both,
+an array has a row for each label and a column for each bin of similar scores, in rising order.
 Bins of size 0 pad the rows to one length.
 """
 
-import numpy as np
-from scipy.special import expit, logit, ndtri
+from typing import Any
 
-from skfair_sampling._core.arrays import FloatArray
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_softmax, logit, ndtri
+
+from skfair_sampling._core.arrays import BoolArray, FloatArray, sum_by
 
 # These were chosen on yeast, bibtex and tmc2007. A factor of two in any of them matters little.
 _PROBABILITY_MARGIN = 1e-4  # keeps the logits of 0 and 1 finite
@@ -23,6 +27,12 @@ _SHARED_VARIANCE = 1.0  # of the prior on the shared coefficients
 _FIRST_VARIANCE = 1 / 8  # the first guess at the variance of the labels' intercepts and slopes
 _FIRST_VARIANCE_LABELS = 4  # that guess counts as much as this many labels
 _PIVOT_ROWS = 3  # average rows that join the positive ones in placing a slope's pivot
+
+# For Platt scaling, whose priors are centred on each label's own share and on a usual slope.
+_USUAL_SLOPE = 7.4
+_LEAST_SLOPE = 1e-3  # as a share of that
+_FREEDOM = np.array([2.0, 1.0])  # widens the first guess at the spread of intercepts and slopes
+_N_BINS = 128
 
 _INTERCEPT_VARIANCE = 1e3  # leaves the shared intercept free
 _MAX_STEPS = 50
@@ -55,6 +65,65 @@ def calibrate(
     slope = standard - _mean(standard, pivot / pivot.sum(axis=1, keepdims=True))
     per_label = np.stack([np.ones_like(slope), slope], axis=2)
     return expit(_fit_log_odds(shared, per_label, sizes, positives))
+
+
+def platt_scaling(
+    scores: FloatArray,
+    truth: BoolArray,
+    known: BoolArray,
+    weights: FloatArray,
+    *,
+    multi_label: bool,
+) -> tuple[FloatArray, FloatArray]:
+    """Return the slopes and intercepts that make ``slopes * scores + intercepts`` logits.
+
+    This is the model with the score as its only feature, so that it can be a network's last
+    layer. The slopes are positive, which keeps the order of each label's scores.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (n_rows, n_labels)
+        Held-out scores of a regression on `truth`: near 1 where a row has the label, else near 0.
+    truth, known : ndarray of shape (n_rows, n_labels)
+        Which rows have each label, and for which rows that is known.
+    weights : ndarray of shape (n_rows,)
+        Only their ratios matter.
+    multi_label : bool
+        Whether the logits go into a sigmoid for each label, or into one softmax.
+    """
+    weights, n_labels = weights / weights[weights > 0].mean(), truth.shape[1]
+    centres = np.average(scores, axis=0, weights=weights)
+    rises = _USUAL_SLOPE * (scores - centres)
+    # Bins are of equal width. The first two stay empty: the line is read off there, at 0 and 1.
+    places = (rises - rises.min(axis=0)) / (np.ptp(rises, axis=0) + 1e-9)
+    bins = 2 + (places * (_N_BINS - 3)).astype(np.intp) + _N_BINS * np.arange(n_labels)
+    sizes, positives, sums = (
+        sum_by(bins.ravel(), (weights[:, None] * own).ravel(), n_labels * _N_BINS).reshape(
+            -1, _N_BINS
+        )
+        for own in (known, truth, known * rises)
+    )
+    means = sums / np.where(sizes > 0, sizes, 1)
+    means[:, 1] = 1
+    features = np.stack([np.ones_like(means), means], axis=2)
+    base = logit((positives.sum(axis=1) + 0.5) / (sizes.sum(axis=1) + 1))
+    usual = base[:, None] + means
+    at_0, at_1 = _fit_log_odds(features, features * _FREEDOM, sizes, positives, usual)[:, :2].T
+    slopes = _USUAL_SLOPE * np.maximum(at_1 - at_0, _LEAST_SLOPE)
+    intercepts = at_0 - slopes * centres
+    if multi_label:
+        return slopes, intercepts
+
+    # Each class was fitted against the rest, so a softmax counts the evidence more than once:
+    # twice, for two classes. One factor on all logits makes up for that.
+    logits, usual_factor = slopes * scores + intercepts, max(1 - 1 / n_labels, 0.5)
+
+    def loss(factor: float) -> float:
+        misfit = -weights @ (truth * log_softmax(factor * logits, axis=1)).sum(axis=1)
+        return misfit + np.log(factor / usual_factor) ** 2 / (2 * _FIRST_VARIANCE)
+
+    factor = minimize_scalar(loss, bounds=(0.1, 4), method="bounded").x
+    return factor * slopes, factor * intercepts
 
 
 def _features(
@@ -112,7 +181,11 @@ def _standardise(values: FloatArray, shares: FloatArray) -> tuple[FloatArray, Fl
 
 
 def _fit_log_odds(
-    shared: FloatArray, per_label: FloatArray, sizes: FloatArray, positives: FloatArray
+    shared: FloatArray,
+    per_label: FloatArray,
+    sizes: FloatArray,
+    positives: FloatArray,
+    usual: Any = 0.0,
 ) -> FloatArray:
     """Fit the model by Newton's method, and return each bin's log-odds.
 
@@ -124,14 +197,17 @@ def _fit_log_odds(
         The features whose coefficients, the *effects*, belong to one label.
     sizes, positives : ndarray of shape (n_labels, n_bins)
         As in `calibrate`.
+    usual : float or ndarray of shape (n_labels, n_bins)
+        The log-odds where all coefficients are 0.
     """
     n_labels, _, n_shared = shared.shape
     flat = shared.reshape(-1, n_shared)
     shared_variances = np.append(_INTERCEPT_VARIANCE, np.full(n_shared - 1, _SHARED_VARIANCE))
     variances = np.full(per_label.shape[2], _FIRST_VARIANCE)
     coefficients, effects = np.zeros(n_shared), np.zeros((n_labels, len(variances)))
-    coefficients[0] = logit((positives.sum() + 0.5) / (sizes.sum() + 1))
-    log_odds = np.full(sizes.shape, coefficients[0])
+    share, usual_share = (positives.sum() + 0.5) / (sizes.sum() + 1), np.sum(sizes * expit(usual))
+    coefficients[0] = logit(share) - logit((usual_share + 0.5) / (sizes.sum() + 1))
+    log_odds = usual + np.full(sizes.shape, coefficients[0])
 
     def loss(log_odds: FloatArray, coefficients: FloatArray, effects: FloatArray) -> float:
         misfit = np.sum(sizes * np.logaddexp(0, log_odds) - positives * log_odds)

@@ -128,7 +128,8 @@ def _ignores_groups(estimator: Any) -> bool:
 
 def _check_candidates_get_groups(search: Any) -> None:
     """Refuse a search whose grid swaps in a tuner. It routes only what its own estimator asks."""
-    for candidate in parts_of(getattr(search, "param_grid", None) or search.param_distributions):
+    grids = [getattr(search, name, None) for name in ("param_grid", "param_distributions")]
+    for candidate in parts_of(grids):
         is_tuned = _is_ours(candidate) and requests(candidate, "groups")
         if is_tuned and not requests(search.estimator, "groups"):
             raise InputError(

@@ -17,7 +17,7 @@ from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_choice, check_number
 from skfair_sampling._core.predictions import in_order_of
 from skfair_sampling._core.related import read_related
-from skfair_sampling._core.scores import check_finite, read_scores
+from skfair_sampling._core.scores import check_finite, read_scores, score_names, with_scored_labels
 from skfair_sampling._core.statistics import Sample, estimate_roc_auc, ranks_worse_than_chance
 from skfair_sampling.classifiers._held_out import known_labels
 from skfair_sampling.classifiers._threshold_search import (
@@ -41,6 +41,7 @@ def tune_thresholds(
     y: Any,
     scores: Any,
     *,
+    labels: Any = None,
     objective: Objective = "f1",
     target: float | None = None,
     confidence: float | None = 0.9,
@@ -58,12 +59,16 @@ def tune_thresholds(
     Parameters
     ----------
     y : array-like or sparse matrix of shape (n_rows, n_labels) or (n_rows,)
-        A 0/1 matrix of labels, or a vector of two classes. Use rows that the model did
-        not learn from. In a matrix, NaN means that the label is not known for that row.
+        A 0/1 matrix of labels, a list of labels for each row, or a vector of two classes. Use
+        rows that the model did not learn from. In a matrix, NaN means that the label is not
+        known for that row.
     scores : array-like of shape (n_rows, n_labels) or (n_rows,)
         Probabilities, logits or any numbers that rise with the label's likelihood, or
         whatever ``predict_proba`` returned. A vector holds the scores of `pos_label`. Named
         columns are matched to those of y by name.
+    labels : sequence, default=None
+        The names of the columns of `scores`, in order. They are required if y lists each row's
+        labels by name, and `scores` has no names of its own.
     objective : {"f1", "youden", "recall", "precision"} or callable, default="f1"
         ``"f1"`` takes the best F1, and ``"youden"`` the largest true minus false positive
         rate. ``"recall"`` flags the fewest rows that reach a recall of `target`.
@@ -123,11 +128,14 @@ def tune_thresholds(
     if not n_rows:
         raise InputError("y is empty. Pass at least one row.")
     check_index_order(y=y, scores=scores, sample_weight=sample_weight, groups=groups)
-    labels, counted = _counted_labels(read_labels(y, unknown=True), pos_label)
-    read = read_scores(scores, labels, counted, ("y", "scores"))
+    outcomes = with_scored_labels(
+        read_labels(y, unknown=True), score_names(scores, labels, "scores")
+    )
+    outcomes, counted = _counted_labels(outcomes, pos_label)
+    read = read_scores(scores, outcomes, counted, ("y", "scores"), labels)
     as_given = np.argsort(read.positions)
     columns = np.take(counted, as_given)
-    truth, known = labels.per_row().toarray()[:, columns], known_labels(labels)
+    truth, known = outcomes.per_row().toarray()[:, columns], known_labels(outcomes)
     weights = read_weights(sample_weight, n_rows, "y")
     related = None if groups is None else read_related(groups, n_rows).codes
     if pos_label is not None:
@@ -136,7 +144,7 @@ def tune_thresholds(
     return find_thresholds(
         truth,
         np.array([read.values[label] for label in as_given]).T,
-        [labels.names[column] for column in columns],
+        [outcomes.names[column] for column in columns],
         thresholds=thresholds,
         weights=weights,
         known=None if known is None else known[:, columns],

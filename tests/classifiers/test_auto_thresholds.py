@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from skfair_sampling.classifiers._calibration import _features, _fit_log_odds
+from skfair_sampling.classifiers._calibration import _features, _fit_log_odds, platt_scaling
 from skfair_sampling.classifiers._threshold_search import between
 from skfair_sampling.classifiers._thresholds import find_thresholds
 from skfair_sampling.exceptions import UntunedThresholdWarning
@@ -165,3 +165,27 @@ def test_adjacent_scores_stay_apart_in_their_own_precision(dtype, method):
         y = scores > low
         assert_array_equal(scores >= find(y, scores, thresholds=method).astype(dtype), y)
         assert dtype(between(scores.astype(float))[1]) > low
+
+
+def test_platt_scaling_recovers_each_labels_line_from_its_known_weighted_rows():
+    rng = np.random.default_rng(0)
+    slopes, intercepts = np.array([3.0, 8, 12]), np.array([-2.0, -4, -8])
+    scores = rng.random((60_000, 3))
+    y = rng.random(scores.shape) < expit(slopes * scores + intercepts)
+    kept = y[:, 0] | (rng.random(60_000) < 0.5)
+    y, scores = y[kept], scores[kept]
+    known = rng.random(y.shape) < 0.7
+    found = platt_scaling(scores, y & known, known, np.where(y[:, 0], 1.0, 2), multi_label=True)
+    assert_allclose(found, [slopes, intercepts], rtol=0.06)
+
+
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_platt_scaling_of_classes_is_as_sure_as_it_is_right(n_classes):
+    rng = np.random.default_rng(0)
+    y = np.eye(n_classes, dtype=bool)[rng.integers(n_classes, size=5000)]
+    scores = 0.5 * y + 0.3 * rng.normal(size=y.shape)
+    slopes, intercepts = platt_scaling(scores, y, np.ones_like(y), np.ones(5000), multi_label=False)
+    chances = softmax(slopes * scores + intercepts, axis=1)
+    right = chances.argmax(axis=1) == y.argmax(axis=1)
+    assert chances.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.015)
+    assert platt_scaling(-scores, y, np.ones_like(y), np.ones(5000), multi_label=True)[0].min() > 0

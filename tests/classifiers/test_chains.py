@@ -9,6 +9,7 @@ from imblearn.over_sampling import SMOTE, RandomOverSampler
 from imblearn.pipeline import make_pipeline
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -17,11 +18,13 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     VotingClassifier,
 )
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, GroupKFold, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
@@ -36,6 +39,7 @@ from skfair_sampling import (
     ResampledClassifier,
 )
 from skfair_sampling.exceptions import InputError
+from skfair_sampling.metrics import make_fairness_scorer
 
 TUNERS = {
     "fair": lambda model: FairThresholdClassifier(model, 0, random_state=0),
@@ -220,3 +224,79 @@ def test_an_index_in_another_order_is_refused(hiring, tuner, argument):
 def test_pay_is_no_class(hiring, name):
     with pytest.raises(InputError, match="class"):
         TUNERS[name](LogisticRegression()).fit(hiring[0], 30_000 + np.arange(600))
+
+
+def test_a_search_picks_debiasing_before_boosting_that_stops_early():
+    trees = HistGradientBoostingClassifier(max_iter=10, learning_rate=0.3, random_state=0)
+    sampler = DEMVSampler(0, random_state=0)
+    parity = make_fairness_scorer("neg_statistical_parity", sensitive_columns=0)
+    search = GridSearchCV(make_pipeline(sampler, trees), {"demvsampler": ["passthrough", sampler]})
+    search.set_params(scoring=parity, cv=3, error_score="raise").fit(*people(16_000, 0, 1.5, 1.2))
+    assert search.best_index_ == 1
+    assert search.best_estimator_[-1].do_early_stopping_
+    assert search.best_estimator_.score(*people(4000, 1, 1.5, 1.2)) > 0.74
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # of LogisticRegressionCV's defaults
+@pytest.mark.parametrize("join", [make_pipeline, ResampledClassifier])
+@pytest.mark.parametrize(
+    "model",
+    [
+        MLPClassifier((32,), early_stopping=True, learning_rate_init=0.01, random_state=0),
+        OneVsRestClassifier(LogisticRegressionCV(Cs=3)),
+        CalibratedClassifierCV(LogisticRegression()),
+        TunedThresholdClassifierCV(LogisticRegression(), cv=2, thresholds=20),
+        RFECV(LogisticRegression(), cv=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_model_that_holds_rows_out_may_follow_copies(model, join):
+    chain = join(DEMVSampler(0, random_state=0), sklearn.clone(model))
+    assert chain.fit(*people(1500, 0, 1.5, 1.2)).score(*people(4000, 1, 1.5, 1.2)) > 0.71
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("is_matrix", [False, True])
+def test_a_model_that_stops_early_gets_counts_as_weights(tags, is_matrix, piped, routed, weighted):
+    X, y = tags[0], tags[1][:, 1:3] if is_matrix else tags[1][:, 2]
+    weights = 1 + np.arange(400) % 3 if weighted else np.ones(400)
+    trees = HistGradientBoostingClassifier(max_iter=3, early_stopping=True, random_state=0)
+    with sklearn.config_context(enable_metadata_routing=routed):
+        inner = sklearn.clone(trees)
+        inner = inner.set_fit_request(sample_weight=True) if routed and weighted else inner
+        sampler = FairerCoverageSampler(1.3, max_copies=3, random_state=0)
+        wrapper = ResampledClassifier(sampler, make_pipeline(inner) if piped else inner)
+        wrapper.fit(X, y, sample_weight=weights if weighted else None)
+    rows, counts = np.unique(wrapper.sampler_.sample_indices_, return_counts=True)
+    trees.fit(X[rows], tags[1][rows, 2], counts * weights[rows])
+    assert_allclose(wrapper.predict_proba(X)[:, -1], trees.predict_proba(X)[:, 1])
+
+
+def test_a_last_step_may_fit_a_tuner_on_rows_that_were_not_resampled():
+    class Model(ClassifierMixin, BaseEstimator):
+        def __init__(self, tunes_on_new_rows):
+            self.tunes_on_new_rows = tunes_on_new_rows
+
+        def fit(self, X, y):
+            rule = FairThresholdClassifier(LogisticRegression().fit(X, y), 0, cv="prefit")
+            self.rule_ = rule.fit(*people(2000, 2)) if self.tunes_on_new_rows else rule.fit(X, y)
+            return self
+
+    sampler = RandomOverSampler(random_state=0)
+    rule = make_pipeline(sampler, Model(True)).fit(*people(2000, 0))[-1].rule_
+    assert gap(rule, people(20_000, 1)[0]) < 0.05
+    with pytest.raises(InputError, match="RandomOverSampler has resampled"):
+        make_pipeline(sampler, Model(False)).fit(*people(2000, 0))
+
+
+@pytest.mark.parametrize("model", BY_HEART.values(), ids=BY_HEART)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_few_distinct_rows_are_not_mistaken_for_the_training_rows(model):
+    def answers(seed):
+        X, y = people(600, seed)
+        return (X > 0.3).astype(float), y
+
+    tuner = TUNERS["thresholds"](FrozenEstimator(sklearn.clone(model).fit(*answers(0))))
+    assert all(tuner.fit(*answers(seed)).thresholds_ < 1 for seed in range(1, 6))

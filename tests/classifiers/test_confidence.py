@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
 from skfair_sampling import PerLabelThresholdClassifier, tune_thresholds
+from skfair_sampling.evaluation import audit
 from skfair_sampling.exceptions import UntunedThresholdWarning
 
 RECALL = {"objective": "recall", "target": 0.9}
@@ -133,3 +134,15 @@ def test_a_list_of_thresholds_is_rounded_to_the_safe_side(goal):
     assert listed == (np.floor if goal is RECALL else np.ceil)(2 * free) / 2
     with pytest.warns(UntunedThresholdWarning, match="No threshold reaches"):
         assert tune_thresholds(y, scores, thresholds=[99], **goal) == 99
+
+
+def test_an_audit_of_the_same_rows_bounds_the_recall_at_the_target():
+    rng, patient = np.random.default_rng(0), np.arange(2000) // 4
+    y = (rng.random(500) < 0.5)[patient]
+    scores = y + rng.normal(size=2000)
+    rows = {"groups": patient, "sample_weight": rng.lognormal(size=2000)}
+    cut = tune_thresholds(y, scores, objective="recall", target=0.8, confidence=0.95, **rows).item()
+    everyone = {"sensitive_features": ["all"] * 2000, "confidence": 0.9}  # two-sided
+    rates = audit(y, y_score=scores, threshold=cut, **everyone, **rows).rates
+    low = rates.query("metric == 'true_positive_rate'")["low"].item()
+    assert low == pytest.approx(0.8, abs=0.002)

@@ -3,12 +3,18 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_recall_curve, precision_score, recall_score, roc_curve
+from sklearn.metrics import (
+    fbeta_score,
+    precision_recall_curve,
+    precision_score,
+    recall_score,
+    roc_curve,
+)
 from sklearn.multioutput import MultiOutputClassifier
 
 from skfair_sampling import PerLabelThresholdClassifier, tune_thresholds
 from skfair_sampling.evaluation import audit
-from skfair_sampling.exceptions import UntunedThresholdWarning
+from skfair_sampling.exceptions import InputError, InputTypeError, UntunedThresholdWarning
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -123,3 +129,83 @@ def test_a_threshold_that_is_of_no_use_warns():
 def test_bad_input_is_named(y, scores, options, message):
     with pytest.raises(ValueError, match=message):
         tune_thresholds(y, scores, **options)
+
+
+def f2(tp, fp, fn, tn):
+    return 5 * tp / (5 * tp + 4 * fn + fp)
+
+
+def calibrated(n, seed=0):
+    rng = np.random.default_rng(seed)
+    chances = rng.beta(1, 4, size=n)
+    return rng.random(n) < chances, chances
+
+
+def test_a_function_finds_the_best_f2_of_scikit_learn():
+    y, chances = calibrated(200)
+    scores, weights = chances.round(2), 1 + np.arange(200) % 5
+    found = tune_thresholds(y, scores, objective=f2, thresholds="all", sample_weight=weights)
+    each = [
+        fbeta_score(y, scores >= t, beta=2, sample_weight=weights) for t in (*found, *set(scores))
+    ]
+    assert each[0] == pytest.approx(max(each))
+
+
+@pytest.mark.parametrize("cost", [1, 3, 9])
+def test_costs_come_near_the_least_that_decision_theory_allows(cost):
+    found = tune_thresholds(*calibrated(50_000), objective=lambda tp, fp, fn, tn: -cost * fn - fp)
+    chances = calibrated(50_000, seed=1)[1]
+    reached, least = (
+        np.where(chances >= threshold, 1 - chances, cost * chances).mean()
+        for threshold in (found, 1 / (1 + cost))
+    )
+    assert reached < 1.01 * least
+
+
+@pytest.mark.parametrize("method", ["auto", "all"])
+def test_a_function_gets_counts_in_the_units_of_the_weights_and_may_flag_nothing(method):
+    y, scores = calibrated(500)
+    weights, totals = 1000.0 + np.arange(500), []
+
+    def fewest_flags(tp, fp, fn, tn):
+        totals.extend(tp + fp + fn + tn)
+        return -(tp + fp)
+
+    options = {"thresholds": method, "sample_weight": weights, "groups": np.arange(500) // 3}
+    assert tune_thresholds(y, scores, objective=fewest_flags, **options) > scores.max()
+    assert_allclose(totals, weights.sum())
+
+
+def test_the_classifier_takes_a_function_and_passes_over_its_nan(tags):
+    def g_mean(tp, fp, fn, tn):  # 0 / 0 where no row is flagged
+        return np.sqrt(tp / (tp + fp) * tp / (tp + fn))
+
+    model = PerLabelThresholdClassifier(LogisticRegression(), cv=2, random_state=0)
+    by_f1, by_g_mean, by_f2 = (
+        model.set_params(objective=objective).fit(*tags).thresholds_
+        for objective in ("f1", g_mean, f2)
+    )
+    assert_allclose(by_g_mean, by_f1, atol=0.15)
+    assert np.all(by_f2 < by_f1)
+
+
+def test_a_function_of_the_wrong_kind_is_refused():
+    with pytest.raises(InputTypeError, match=r"must take the counts \(tp, fp, fn, tn\)"):
+        tune_thresholds(*calibrated(99), objective=recall_score)
+    with pytest.raises(InputError, match="a number for each"):
+        tune_thresholds(*calibrated(99), objective=lambda tp, fp, fn, tn: tp.sum())
+    with pytest.raises(InputError, match="takes no target"):
+        tune_thresholds(*calibrated(99), objective=f2, target=0.9)
+
+
+def test_lists_of_names_need_the_names_of_the_score_columns():
+    rng, names = np.random.default_rng(0), np.array(["oak", "elm", "ash", "yew"])
+    y = rng.random((500, 4)) < [0.4, 0.2, 0.1, 0]
+    lists, scores = [names[row].tolist() for row in y], y + 0.7 * rng.normal(size=y.shape)
+    with pytest.raises(InputError, match="Pass them in order as labels"):
+        tune_thresholds(lists, scores[:, :3])
+    expected = tune_thresholds(y[:, :3], scores[:, :3])
+    assert_allclose(tune_thresholds(lists, scores[:, :3], labels=names[:3]), expected)
+    with pytest.warns(UntunedThresholdWarning, match="'yew'"):
+        found = tune_thresholds(lists, scores, labels=names, thresholds="all")
+    assert_allclose(found[:3], tune_thresholds(y[:, :3], scores[:, :3], thresholds="all"))

@@ -8,8 +8,10 @@ import pytest
 from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.preprocessing import StandardScaler
@@ -141,3 +143,39 @@ def test_a_chain_is_refused(tags):
         PerLabelThresholdClassifier(ClassifierChain(LogisticRegression())).fit(
             tags[0], hide(tags[1])
         )
+
+
+@pytest.mark.parametrize("mask", [-1, -100, 255])
+def test_masked_labels_are_told_to_become_nan(tags, mask):
+    X, y = tags[0], np.nan_to_num(hide(tags[1]), nan=mask).astype(int)
+    model = PerLabelThresholdClassifier(LogisticRegression(), cv=2)
+    with pytest.raises(ValueError, match='means "not known", replace it with NaN'):
+        model.fit(X, y)
+    assert np.mean(model.fit(X, np.where(y == mask, np.nan, y)).predict(X) == tags[1]) > 0.85
+
+
+def test_a_binary_model_is_fitted_for_each_label_as_one_vs_rest_does(tags):
+    plain, by_hand = (
+        PerLabelThresholdClassifier(
+            make_pipeline(StandardScaler(), model), cv=2, random_state=0
+        ).fit(*tags)
+        for model in (LogisticRegression(), OneVsRestClassifier(LogisticRegression()))
+    )
+    assert_allclose(plain.thresholds_, by_hand.thresholds_)
+    assert isinstance(by_hand.estimator_[-1], OneVsRestClassifier)
+
+
+def test_each_labels_model_keeps_its_own_decisions(tags):
+    X, y = tags
+    strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
+    predicted = ResampledClassifier(None, strict).fit(X, y).predict(X)
+    assert_array_equal(predicted[:, 1], strict.fit(X, y[:, 1]).predict(X))
+
+
+def test_a_model_of_the_users_own_gets_the_whole_matrix(tags):
+    class Own(ClassifierMixin, BaseEstimator):
+        def fit(self, X, y):
+            self.shape_ = y.shape
+            return self
+
+    assert ResampledClassifier(None, Own()).fit(*tags).estimator_.shape_ == (400, 5)
