@@ -13,8 +13,7 @@ from skfair_sampling._core.messages import listed
 from skfair_sampling._core.parameters import check_number, is_int, is_real, make_rng
 from skfair_sampling._core.related import read_related
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.model_selection._sizes import as_fraction
-from skfair_sampling.model_selection._split import split_labels
+from skfair_sampling.model_selection._split import as_fraction, split_labels
 
 Split = tuple[IntArray, IntArray]  # the positions of the training rows and of the test rows
 _DEFAULT_FOLDS = 5  # what cv=None means in scikit-learn

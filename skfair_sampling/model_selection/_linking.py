@@ -22,13 +22,18 @@ from skfair_sampling._core.containers import (
 )
 from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.messages import warn
-from skfair_sampling._core.related import loose_ids
+from skfair_sampling._core.related import same_ids
 from skfair_sampling.exceptions import InputError, SplitWarning
-from skfair_sampling.model_selection._shortfalls import no_repeats
 
 # Chains get a warning if they join more than this share of the rows, and this many rows.
 LARGE_SHARE = 0.1
 LARGE_ROWS = 10
+# Ids that relate no rows are probably the wrong column.
+NO_REPEATS = (
+    "No value of `groups` repeats, so no rows are kept together. If the id is part of a longer "
+    "value, such as a path, take it out first: with pandas' str.extract, or on the command line "
+    "with --group-pattern."
+)
 
 
 def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
@@ -87,7 +92,7 @@ def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
     sizes = np.bincount(component)
     largest = sizes.max()
     if largest == 1:
-        warn(no_repeats(), SplitWarning)
+        warn(NO_REPEATS, SplitWarning)
     elif largest > max(LARGE_SHARE * n_rows, LARGE_ROWS) and all(
         np.bincount(column).max() < largest for column in codes
     ):
@@ -95,7 +100,7 @@ def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
             f"Chains of related rows join {largest:,} rows, or {largest / n_rows:.0%} of all, "
             f"beginning with `row {first_row[sizes.argmax()]}`. A split must keep them in one "
             "part. Look for an id that stands for 'unknown' and blank it, or leave a loose "
-            f"link out of `ids`.",
+            "link out of `ids`.",
             SplitWarning,
         )
     return first_row[component]
@@ -138,11 +143,7 @@ def _codes(column: Any) -> IntArray:
     """Give a number to each id. Every row whose id is missing gets a new one."""
     codes, values = _distinct(column)
     if values.dtype.kind not in "biufmM":
-        texts = loose_ids(values.tolist())
-        if "" in texts or len(set(texts)) < len(texts):
-            first = {"": -1}
-            same_as = [first.setdefault(text, code) for code, text in enumerate(texts)]
-            codes = np.array([*same_as, -1])[codes]
+        codes = np.append(same_ids(values.tolist()), -1)[codes]
     missing = np.flatnonzero(codes < 0)
     codes[missing] = len(values) + np.arange(len(missing))
     return codes
@@ -156,7 +157,7 @@ def _distinct(column: Any) -> tuple[IntArray, Any]:
             codes, values = pandas.factorize(column if is_pandas(column) else as_array(column))
             return codes, np.asarray(values)
     codes, found = factorize(column)
-    return codes.astype(np.intp), np.fromiter(("" if v is None else v for v in found), object)
+    return codes.astype(np.intp), np.fromiter(found, object)
 
 
 def _components(codes: list[IntArray], pairs: IntArray) -> IntArray:
@@ -166,6 +167,8 @@ def _components(codes: list[IntArray], pairs: IntArray) -> IntArray:
     row joins its id in the first column to each of its others. A pair joins two of the first.
     """
     main, *others = codes
+    if not others and not len(pairs):
+        return main
     n_main = n_nodes = int(main.max()) + 1
     starts, ends = [main[pairs[:, 0]]], [main[pairs[:, 1]]]
     for other in others:

@@ -1,6 +1,6 @@
-"""The record of a split."""
+"""The result of a split, as it prints and as a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,11 +9,28 @@ import numpy as np
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._report.page import Settings
-from skfair_sampling.model_selection._report import write_split
+from skfair_sampling._report.page import Figure, Section, Settings, write_report
+from skfair_sampling._report.split_display import SplitDisplay
+from skfair_sampling._report.text import column_text, joined, plural, text_of
+from skfair_sampling.exceptions import InputError
 
 _LABELS_PRINTED = 20
 _LONGEST_NAME = 32
+_METHOD = (
+    "The aims come in this order. Fixed rows stay where they are, and related rows stay together. "
+    "Each label reaches every part if it can, the largest parts first. Sizes and label counts are "
+    "exact.",
+    "A search settles how many rows, or sets of related rows, of each kind go to each part. Which "
+    "ones go is left to chance, and a seed repeats it.",
+    "The split knows only the columns that it was given. It does not find duplicates, nor keep "
+    "earlier rows apart from later ones.",
+)
+_MEANINGS = {
+    "exact": "A count is exact if it is the part's share of that label, rounded up or down.",
+    "deviation": "By how much counts are not exact, summed over all parts and labels, and over "
+    "the pairs of a label and a sensitive group.",
+    "status": '"optimal" only if it is proven that no split is better.',
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -33,13 +50,13 @@ class SplitResult(Stored):
         The rows of each label in each part, or its objects if y counts them.
     deviation : int
         The sum, over parts and labels, of the rows by which a count is not exact. With
-        sensitive groups, the sum is over the (label, sensitive group) pairs too, and with
-        unknown labels, over each label's known rows, of which equal sets count once.
+        sensitive groups, the sum is over the (label, sensitive group) pairs too.
     status : {"optimal", "feasible"}
         ``"optimal"`` only when it is proven that no split with the same fixed rows
         is better.
     labels : tuple
-        The labels or classes, in the order of the counts.
+        The labels, classes or bands, in the order of the counts. Those of several columns
+        are named as in ``"grade=a"``.
     shares : tuple of float
         The share of the rows that each part was to get.
     sizes : tuple of int
@@ -108,7 +125,90 @@ class SplitResult(Stored):
         settings : sequence of (str, str), default=()
             More lines for the end of the page, such as ``[("Data", "loans.csv")]``.
         """
-        write_split(self, path, "Split" if title is None else title, names, settings)
+        n_parts = len(self.sizes)
+        given = range(n_parts) if names is None else names
+        names = [text_of(name) if isinstance(name, str) else f"part {name}" for name in given]
+        if not len(set(names) - {"label", "total"}) == len(names) == n_parts:
+            raise InputError(
+                f"names must be {n_parts} different names, other than 'label' and 'total'; got "
+                f"{names}."
+            )
+        noun = "row" if self.label_rows is None else "object"
+        plot = SplitDisplay(self.labels, self.label_counts, self.shares, names)
+        parts = {"part": names, "share": [f"{s:.1%}" for s in self.shares], "rows": self.sizes}
+        if self.n_groups is not None:
+            parts["sets of related rows"] = self.n_groups
+        order = np.argsort(-self.label_counts.sum(axis=0), kind="stable")
+
+        def by_label(counts: Any) -> dict[str, Any]:
+            table = {"label": [self.labels[c] for c in order], "total": counts.sum(axis=0)[order]}
+            return table | dict(zip(names, counts[:, order], strict=True))
+
+        sections = [
+            Section("Findings", "", points=list(self._findings(names, noun))),
+            Section(
+                "Labels by part",
+                "A line is the share that a part was to get, and a point what it got of one label.",
+                figures=[Figure(f"Share of each label's {noun}s", [plot])],
+            ),
+            Section(
+                "Tables", f"The deviation is {self.deviation:,}, and the status {self.status}."
+            ),
+            Section("Parts", "", parts, level=3),
+            Section(f"{noun.title()}s of each label", "", by_label(self.label_counts), level=3),
+        ]
+        if self.label_rows is not None:
+            sections.append(Section("Rows of each label", "", by_label(self.label_rows), level=3))
+        sections.append(Section("Method and limits", "", points=_METHOD))
+        write_report(path, title or "Split", sections, _MEANINGS, settings)
+
+    def _findings(self, names: list[str], noun: str) -> Iterator[str]:
+        """Say what the split achieved. `names` are the parts', and a label counts `noun`s."""
+        n_rows = sum(self.sizes)
+        sizes = [
+            f"{name} ({size:,}, or {size / n_rows:.1%})"
+            for name, size in zip(names, self.sizes, strict=True)
+        ]
+        yield f"The {n_rows:,} rows are divided into {joined(sizes)}."
+        if self.n_fixed:
+            yield (
+                f"The parts of {plural(self.n_fixed, 'row')} were fixed, for themselves or for a "
+                f"related row. That left {n_rows - self.n_fixed:,} to place."
+            )
+        yield from self._exactness(names, noun)
+        yield from self.shortfalls
+        if self.n_groups is None:
+            yield (
+                "Rows are taken to be unrelated. If several come from one person or source, say "
+                "which with groups, or a model will be tested on what it has seen."
+            )
+        elif sum(self.n_groups) < n_rows:
+            yield f"Each of the {sum(self.n_groups):,} sets of related rows is in one part only."
+
+    def _exactness(self, names: list[str], noun: str) -> Iterator[str]:
+        within = ""
+        if None in self.sensitive_names:
+            within = ", also within each sensitive group"
+        elif self.sensitive_names:
+            columns = joined([column_text(name) for name in self.sensitive_names])
+            within = f", also within each group of {columns}"
+        if not self.deviation:
+            yield f"Each part has its share of every label, to the {noun}{within}."
+            return
+        proof = "No split does better" if self.status == "optimal" else "A better split may exist"
+        yield (
+            f"The label counts are {plural(self.deviation, noun)} away from their shares in "
+            f"all{within}. {proof}."
+        )
+        ideal = np.outer(self.shares, self.label_counts.sum(axis=0))
+        distance = np.abs(self.label_counts - ideal)
+        part, label = np.unravel_index(distance.argmax(), distance.shape)
+        if distance[part, label] >= 1:
+            got = plural(int(self.label_counts[part, label]), noun)
+            yield (
+                f"The furthest is the label {text_of(self.labels[label], 60)} in {names[part]}, "
+                f"with {got} for a share of {ideal[part, label]:,.1f}."
+            )
 
     def __repr__(self) -> str:
         table: list[tuple[str, Any]] = [("part", range(len(self.sizes))), ("rows", self.sizes)]
@@ -126,7 +226,7 @@ class SplitResult(Stored):
             *(name.ljust(left) + "".join(f"{n:{width},}" for n in row) for name, row in table),
         ]
         if self.label_rows is not None:
-            lines.append("The labels count objects, of which a row may have several.")
+            lines.append("The labels count objects. If they are classes, make them categorical.")
         if len(rarest) < len(self.labels):
             lines.append(f"These are the {len(rarest)} rarest of {len(self.labels):,} labels.")
         return "\n".join([*lines, *self.shortfalls])

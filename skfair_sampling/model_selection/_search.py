@@ -33,6 +33,7 @@ OVERLAP = 0.5  # the part of a unit's own cost that a good partner is expected t
 JITTER = 0.3  # noise in that guess, so that shortlists vary
 ANY_PARTNER = 0.2  # the chance that a round trades with a random part, not the likeliest
 GROWTH = 0.2  # of a typical wrong count's weight, in a round that gains nothing
+FADING = 0.5  # what such a round leaves of the weights of unknown labels, while they wait
 SIZE_WEIGHT = 1e5  # for single rows, sizes come before counts, whose weights start below 1
 TOLERANCE = 1e-13  # relative: smaller changes in cost are rounding
 
@@ -40,11 +41,15 @@ Move = tuple[int, int, int, int]  # a kind, the part it leaves, the part it join
 
 
 def improve(
-    problem: SplitProblem, quotas: IntArray, rng: np.random.Generator, effort: float = 1.0
+    problem: SplitProblem,
+    quotas: IntArray,
+    rng: np.random.Generator,
+    effort: float,
+    enough: tuple[float, ...] = (),
 ) -> IntArray:
     """Return the best plan found from `quotas`, of shape (n_kinds, n_parts).
 
-    `effort` scales the limits on rounds.
+    `effort` scales the limits on rounds. The search also ends when its faults are down to `enough`.
     """
     search = _Search(problem, quotas, rng)
     best, best_round = tuple(problem.faults(search.counts)), 0
@@ -55,7 +60,7 @@ def improve(
     if search.extends:
         n_rounds += problem.outside(search.counts)[wrong].sum() / WRONG_ROWS_PER_ROUND
     for this_round in range(int(n_rounds)):
-        if not wrong.any() or this_round - best_round > PATIENCE_PER_PART * paid:
+        if not wrong.any() or best <= enough or this_round - best_round > PATIENCE_PER_PART * paid:
             break
         moves, gained = search.trade(*search.aim(wrong))
         if moves:
@@ -116,13 +121,19 @@ class _Search:
         self.importance[:, ROWS] = np.sign(problem.importance) * (1 + self.importance.sum())
 
     def wrong_counts(self) -> BoolArray:
-        """Mark the counts that are wrong and that a better plan might put right."""
+        """Mark the counts that are wrong and that a better plan might put right.
+
+        Counts of unknown labels wait until the sizes and the stratified counts are right.
+        """
         outside = self.problem.outside(self.counts)
         absent = self.importance * (self.counts == 0)
         inexact = (outside > 0) & (outside.sum(axis=0) > self.problem.least_outside)
         if self.extends:  # what is fixed cannot be given away
             inexact &= self.counts != np.maximum(self.problem.fixed, self.problem.exact[0])
-        return inexact | ((absent > 0) & (absent.sum(axis=0) > self.least_absent))
+        wrong = inexact | ((absent > 0) & (absent.sum(axis=0) > self.least_absent))
+        if wrong[:, : self.problem.stratified.stop].any():
+            wrong[:, self.problem.unknown] = False
+        return wrong
 
     def aim(self, wrong: BoolArray) -> tuple[int, int, int]:
         """Pick a wrong count. Return its column, a part to give of it and one to take."""
@@ -137,8 +148,10 @@ class _Search:
         return (column, part, partner) if gives else (column, partner, part)
 
     def stress(self, wrong: BoolArray) -> None:
-        """Raise the weights of the `wrong` counts."""
+        """Raise the weights of the `wrong` counts. Counts that are waiting make way for them."""
         self.weights += self.growth * wrong
+        if wrong[:, : self.problem.stratified.stop].any():
+            self.weights[:, self.problem.unknown] *= FADING
 
     def trade(self, column: int, giver: int, taker: int) -> tuple[list[Move], bool]:
         """Make trades between two parts, where they cost nothing or less.

@@ -1,5 +1,6 @@
 """The stratified split as scikit-learn's cross-validators."""
 
+import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
@@ -11,22 +12,31 @@ from sklearn.model_selection import BaseCrossValidator
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import check_index_order, check_rows
 from skfair_sampling._core.messages import warn
-from skfair_sampling._core.parameters import check_number, make_rng
+from skfair_sampling._core.parameters import check_number, is_int, is_real, make_rng
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
-from skfair_sampling.model_selection._objects import read_objects
 from skfair_sampling.model_selection._result import SplitResult
-from skfair_sampling.model_selection._sizes import check_size, train_and_test_rows
-from skfair_sampling.model_selection._split import ranks_by_size, rows_in_memory, split_labels
+from skfair_sampling.model_selection._split import (
+    as_fraction,
+    ranks_by_size,
+    rows_in_memory,
+    split_labels,
+)
+from skfair_sampling.model_selection._targets import read_target
 
 Splits = Iterator[tuple[IntArray, IntArray]]
 Split = Callable[..., SplitResult]  # `split_labels`, with the data filled in
 
 _UNSHUFFLED_SEED = 0
+_DEFAULT_TEST_SHARE = 0.1  # as in scikit-learn's StratifiedShuffleSplit
 
 
 class _Splitter(Stored, BaseCrossValidator):
+    """Reads the data for a splitter. A subclass gives `_splits`."""
+
     n_splits: int
+    bins: Any
+    _needs_groups = False
 
     __metadata_request__split: ClassVar = {"groups": True}
 
@@ -62,24 +72,33 @@ class _Splitter(Stored, BaseCrossValidator):
         iterator of (train, test)
             Two arrays of ascending positions.
         """
-        self._check_groups(groups)
+        if self._needs_groups and groups is None:
+            raise InputError(
+                f"{type(self).__name__} needs groups, and got None. Pass groups= to fit or "
+                "cross_validate; with metadata routing on, cross_validate takes "
+                'params={"groups": ...}. For unrelated rows, use MultilabelStratifiedKFold.'
+            )
         n_rows = rows_in_memory(y, groups=groups)
         if X is not None:
             check_rows(X, "X", n_rows, "y")
             check_index_order(X=X, y=y)
-        labels, objects = read_objects(y)
+        labels, objects = read_target(y, self.bins)
         return self._splits(partial(split_labels, labels, groups=groups, objects=objects), n_rows)
-
-    def _check_groups(self, groups: Any) -> None:
-        """Refuse the absence of `groups`, if this splitter needs them."""
 
     def _splits(self, split: Split, n_rows: int) -> Splits:
         raise NotImplementedError
 
 
 class _Folds(_Splitter):
+    """Makes the parts of one split, of equal sizes, the test rows in turn."""
+
     def __init__(
-        self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None
+        self,
+        n_splits: int = 5,
+        *,
+        shuffle: bool = False,
+        random_state: Any = None,
+        bins: Any = None,
     ) -> None:
         check_number("n_splits", n_splits, 2, integer=True)
         if not isinstance(shuffle, bool | np.bool_):
@@ -92,6 +111,7 @@ class _Folds(_Splitter):
         self.n_splits = n_splits
         self.shuffle = shuffle
         self.random_state = random_state
+        self.bins = bins
 
     def _splits(self, split: Split, n_rows: int) -> Splits:
         rng = make_rng(self.random_state if self.shuffle else _UNSHUFFLED_SEED)
@@ -118,6 +138,9 @@ class MultilabelStratifiedKFold(_Folds):
         same folds. They are still a fair sample, and not runs of neighbouring rows.
     random_state : int, RandomState instance or None, default=None
         With ``shuffle=True``, an int repeats the folds.
+    bins : int, sequence of numbers or dict, default=None
+        Cuts a y of numbers, such as a regression target, into bands that are shared out. See
+        :func:`stratified_split`.
 
     Examples
     --------
@@ -144,6 +167,9 @@ class MultilabelStratifiedGroupKFold(_Folds):
         give the same folds.
     random_state : int, RandomState instance or None, default=None
         With ``shuffle=True``, an int repeats the folds.
+    bins : int, sequence of numbers or dict, default=None
+        Cuts a y of numbers, such as a regression target, into bands that are shared out. See
+        :func:`stratified_split`.
 
     Examples
     --------
@@ -156,13 +182,7 @@ class MultilabelStratifiedGroupKFold(_Folds):
     [[1, 1, 2, 2], [3, 3, 4, 4]]
     """
 
-    def _check_groups(self, groups: Any) -> None:
-        if groups is None:
-            raise InputError(
-                "MultilabelStratifiedGroupKFold needs groups, and got None. Pass groups= "
-                "to fit or cross_validate; with metadata routing on, cross_validate takes "
-                'params={"groups": ...}. For unrelated rows, use MultilabelStratifiedKFold.'
-            )
+    _needs_groups = True
 
 
 class MultilabelStratifiedShuffleSplit(_Splitter):
@@ -180,6 +200,9 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
         None, a tenth is for testing. Rows that neither takes are left out.
     random_state : int, RandomState instance or None, default=None
         An int repeats the splits.
+    bins : int, sequence of numbers or dict, default=None
+        Cuts a y of numbers, such as a regression target, into bands that are shared out. See
+        :func:`stratified_split`.
 
     Examples
     --------
@@ -198,17 +221,25 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
         test_size: float | None = None,
         train_size: float | None = None,
         random_state: Any = None,
+        bins: Any = None,
     ) -> None:
         check_number("n_splits", n_splits, 1, integer=True)
-        check_size("test_size", test_size)
-        check_size("train_size", train_size)
+        for name, size in (("test_size", test_size), ("train_size", train_size)):
+            if not (
+                size is None or (size >= 1 if is_int(size) else is_real(size) and 0 < size < 1)
+            ):
+                raise InputError(
+                    f"{name} must be a number of rows (an int of at least 1), a share of them (a "
+                    f"float between 0 and 1) or None; got {size!r}."
+                )
         self.n_splits = n_splits
         self.test_size = test_size
         self.train_size = train_size
         self.random_state = random_state
+        self.bins = bins
 
     def _splits(self, split: Split, n_rows: int) -> Splits:
-        sizes = list(train_and_test_rows(self.train_size, self.test_size, n_rows))
+        sizes = self._train_and_test_rows(n_rows)
         ranks = ranks_by_size(sizes)
         if sum(sizes) < n_rows:
             sizes.append(n_rows - sum(sizes))
@@ -232,3 +263,25 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
                     said.add(shortfall)
                     warn(shortfall, SplitWarning)
             yield train, test
+
+    def _train_and_test_rows(self, n_rows: int) -> list[int]:
+        """Return the rows to train and to test on, rounded as scikit-learn rounds them."""
+        train: Any = self.train_size
+        test: Any = (
+            _DEFAULT_TEST_SHARE if train is None and self.test_size is None else self.test_size
+        )
+        if train is not None and train < 1:
+            train = math.floor(as_fraction(train) * n_rows)
+        if test is not None and test < 1:
+            test = math.ceil(as_fraction(test) * n_rows)
+        sizes = [
+            n_rows - test if train is None else train,
+            n_rows - train if test is None else test,
+        ]
+        if min(sizes) < 1 or sum(sizes) > n_rows:
+            raise InputError(
+                f"train_size={self.train_size!r} and test_size={self.test_size!r} do not fit the "
+                f"{n_rows:,} rows: each part needs at least one, and the two can have no more "
+                "than there are. Change the sizes, or leave one of them as None."
+            )
+        return list(map(int, sizes))

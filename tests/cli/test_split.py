@@ -183,12 +183,11 @@ def test_cut_samples_are_named_by_their_lines_and_ids(run):
     assert "with each image as one row" in Path("a.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("flags", ["patient --case merge", "patient family"])
+@pytest.mark.parametrize("flags", ["patient", "patient --case merge", "patient family"])
 def test_no_patient_is_cut_by_the_spelling_of_its_id(run, flags):
     forms = ["ann lee {}", "Ann_Lee_{}", "ann  lee {}.", "'ann lee {}'"]
     patient = [form.format(number) for number in range(10) for form in forms]
     pd.DataFrame({"patient": patient, "family": "", "y": [0, 1] * 20}).to_csv("a.csv")
     line = "split a.csv --labels y --folds 2 -o out.csv --group"
-    assert "--case merge" in run(f"{line} patient", 2).err
     run(f"{line} {flags}")
     assert (read("out.csv").groupby(np.arange(40) // 4)["split"].nunique() == 1).all()

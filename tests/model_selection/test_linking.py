@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
+from skfair_sampling._core.related import same_ids
 from skfair_sampling.exceptions import SplitWarning
 from skfair_sampling.model_selection import _linking, related_rows
 
@@ -31,6 +34,27 @@ def test_spellings_link_and_blanks_do_not():
     for column in (ids, pd.Series(ids), pd.Series(ids, dtype="category")):
         assert related_rows(column).tolist() == [0, 0, 0, 0, 4, 4, 6, 7, 8, 9, 10, 11]
     assert ids == before
+
+
+def plainest(text):
+    """The rule for ids, for one at a time. It knows the characters of the test below."""
+    words = " ".join(re.split(r"[\s_\0]+", text.lower().replace("\u200b", "")))
+    core = words.strip(" '").rstrip(". ") or words.strip()
+    number = re.fullmatch(r"\+?(\d+)(\.0*)?", core)
+    return str(int(number[1])) if number else core
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_ids_are_compared_all_at_once_as_they_would_be_one_by_one(seed):
+    rng = np.random.default_rng(seed)
+    letters = rng.choice([*"aAB007.+ _'\t\0\u200b\u00e9\u00c9", "x" * 70], 6).tolist()
+    letters += ["\0"] * (seed % 10 == 0)  # NumPy drops it
+    drawn = [
+        "".join(letters[i] for i in rng.integers(len(letters), size=n % 6)) for n in range(400)
+    ]
+    ids = list(dict.fromkeys(drawn))
+    keys = list(map(plainest, ids))
+    assert same_ids(ids).tolist() == [keys.index(key) if key else -1 for key in keys]
 
 
 def test_accents_are_the_same_however_they_are_stored():

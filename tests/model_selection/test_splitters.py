@@ -54,7 +54,7 @@ def test_folds_repeat_unless_shuffled_with_another_seed(tags):
     assert sorted(np.concatenate(rows_tested(plain, y))) == list(range(400))
     one, two = (MultilabelStratifiedKFold(shuffle=True, random_state=seed) for seed in (1, 2))
     assert rows_tested(one, y) == rows_tested(one, y) != rows_tested(two, y)
-    assert repr(one) == "MultilabelStratifiedKFold(n_splits=5, random_state=1, shuffle=True)"
+    assert repr(one).endswith("KFold(bins=None, n_splits=5, random_state=1, shuffle=True)")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from scipy import sparse
 from benchmarks import datasets
 from skfair_sampling._core.labels import read_labels
 from skfair_sampling.exceptions import InputError, SplitWarning
-from skfair_sampling.model_selection import _plan, _split, related_rows, stratified_split
+from skfair_sampling.model_selection import _plan, _problem, related_rows, stratified_split
 from skfair_sampling.model_selection._inner import inner_splits
 
 THREE = (0.7, 0.15, 0.15)
@@ -65,6 +65,7 @@ def patients(seed, n_rows=1500, n_labels=8):
 def test_optimal_agrees_with_enumeration(enumerates, extends, monkeypatch):
     if not enumerates:
         monkeypatch.setattr(_plan, "MOST_ENUMERATED", 0)
+    if not extends:  # to save time; an extension's searches are short already
         monkeypatch.setattr("skfair_sampling.model_selection._search.PATIENCE_PER_PART", 12)
     proven = best_found = 0
     for seed in range(60):
@@ -245,7 +246,6 @@ def test_a_patient_too_large_for_a_part_is_named():
         ({"groups": np.ones((6, 2))}, "one value for each row"),
         ({"sensitive_features": [1, 2]}, "sensitive_features has 2 rows"),
         ({"groups": ["a", "a", " ", "b", "b", "c"]}, "missing value in 1 of its rows"),
-        ({"groups": ["a", "a", "A", "b", "b", "c"]}, "both '[Aa]' and '[Aa]'"),
         ({"fixed": [0, 1]}, "fixed has 2 rows but y has 6"),
         ({"fixed": [0, 1, 2, -1, -1, -1]}, "from 0 to 1, or -1 .* found 2"),
         ({"fixed": [0, 1, None, -1, -1, -1]}, "found None"),
@@ -263,7 +263,6 @@ def test_a_patient_too_large_for_a_part_is_named():
         ({"y": np.array([[0, 1], [-1, 1]] * 3)}, '"not known", replace it with NaN'),
         ({"y": np.array([[0, 2], [1e9, 1]] * 3)}, "over the limit"),
         ({"y": pd.Series([[0, 0, 2], [1, 3, 0]] * 3)}, "counts or labels"),
-        ({"y": pd.DataFrame({"a": [0, 1] * 3, "b": pd.Categorical([0, 2] * 3)})}, "column 'b'"),
         ({"y": pd.DataFrame({"id": range(30), "a": [0, 1] * 15})}, "'id' numbers the rows"),
         ({"y": [1, None] * 3}, r"no class but \[1\]"),
         ({"y": None}, "y is None"),
@@ -278,7 +277,7 @@ def test_bad_input_is_refused(options, message):
 
 @pytest.mark.parametrize("limit", ["MAX_COUNTS", "MAX_QUOTAS"])
 def test_input_past_a_limit_is_refused(limit, monkeypatch):
-    monkeypatch.setattr(_split, limit, 3)
+    monkeypatch.setattr(_problem, limit, 3)
     with pytest.raises(ValueError, match="over the limit of 3"):
         stratified_split([0, 1] * 3, (0.5, 0.5))
 
@@ -318,10 +317,10 @@ def test_an_id_is_the_same_in_any_type_or_spelling(spelling):
 @pytest.mark.parametrize(
     "other", ["DE LEE 7", "de  lee 7", "de_lee_7", "'de lee 7'", "de lee \uff17"]
 )
-def test_an_id_that_may_be_another_is_refused_and_both_ways_out_work(other):
+def test_ids_that_differ_in_case_or_spacing_stay_together_unless_numbered_first(other):
     ids, y = ["de lee 7", other, "a", "a", "b", "b"], [0, 1] * 3
-    with pytest.raises(InputError, match="holds both"):
-        stratified_split(y, (0.5, 0.5), groups=ids)
+    split = quietly(y, (0.5, 0.5), groups=ids)
+    assert (sum(split.n_groups), split.parts[0]) == (3, split.parts[1])
     assert related_rows(ids).tolist() == [0, 0, 2, 2, 4, 4]
     apart = np.unique(ids, return_inverse=True)[1]
     assert sum(quietly(y, (0.5, 0.5), groups=apart).n_groups) == 4
@@ -412,6 +411,16 @@ def test_positive_and_known_rows_are_shared_out(most):
     assert (again.parts == split.parts).all()
     with pytest.raises(ValueError, match="no 0 for 'a'"):
         stratified_split(pd.DataFrame({"a": [most, None] * 2, "b": [0, 1] * 2}), (0.5, 0.5))
+
+
+@pytest.mark.parametrize("share", [0.02, 0.3])
+def test_unknown_cells_in_many_labels_leave_the_positives_exact(share):
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random((1500, 100)) < share, np.nan, rng.random((1500, 100)) < 0.04)
+    split = stratified_split(y, (0.8, 0.2), random_state=0)
+    assert outside(counted(np.nan_to_num(y), split), (0.8, 0.2)) == split.deviation == 0
+    unknown = counted(np.isnan(y), split)
+    assert np.abs(unknown[1] - 0.2 * unknown.sum(axis=0)).max() < 0.01 * 300 + 1
 
 
 def test_one_column_may_have_unknown_rows_too():
