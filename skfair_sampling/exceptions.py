@@ -18,7 +18,9 @@ __all__ = [
 
 # A message marks what a command would call otherwise with backticks: an argument as `k`, one with
 # its value as `k='min'`, and a row as `row 12`. A user's own text stands in quotes, and is no mark.
-_MARK = re.compile(r"""(?<!['"])`(?:row (?P<row>\d+)[^`]*|(?P<name>\w+)(?:=(?P<value>[^`]+))?)`""")
+_MARK = re.compile(
+    r"""(?<!['"])`(?:row (?P<row>\d+)[^`]*|(?P<name>\w+)(?:=(?P<value>[^`]+)|\[[^`]+\])?)`"""
+)
 
 
 def _unmarked(message: str) -> str:

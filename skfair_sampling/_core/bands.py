@@ -54,6 +54,7 @@ def _as_numbers(column: Any, name: Any) -> FloatArray:
         return values.astype(float, copy=False)
     cells = [np.nan if is_missing(value) else value for value in values]
     if others := [c for c in cells if kind_of(c) != "number" and not isinstance(c, Decimal)]:
+        others = list(dict.fromkeys(others))
         raise InputError(
             f"`bins` cuts numbers, but {name!r} holds {listed(others)}. Convert it to numbers."
         )

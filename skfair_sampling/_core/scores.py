@@ -40,16 +40,19 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _SparseColumns(Sequence[FloatArray]):
+class SparseColumns(Sequence[Any]):
     """The columns of a sparse matrix, each made dense only while it is in use."""
 
-    matrix: sparse.csc_array
+    matrix: sparse.csc_array  # with no entry stored twice
 
     def __len__(self) -> int:
         return self.matrix.shape[1]
 
     def __getitem__(self, position: Any) -> Any:
-        return column_at(self.matrix, position)
+        stored = slice(self.matrix.indptr[position], self.matrix.indptr[position + 1])
+        column = np.zeros(self.matrix.shape[0], self.matrix.dtype)
+        column[self.matrix.indices[stored]] = self.matrix.data[stored]
+        return column
 
 
 def is_list_form(scores: Any) -> bool:
@@ -133,10 +136,11 @@ def read_scores(
         values = [read_numbers(column_at(table, own), name, n_rows, truth) for own in positions]
         return Scores(values, positions, width)
     matrix = sparse.csc_array(table, dtype=float)[:, positions]
+    matrix.sum_duplicates()
     if np.isnan(matrix.data).any():
         row = matrix.indices[np.isnan(matrix.data)].min()
         raise InputError(f"{name} has NaN, in `row {row}`. Fill in a number.")
-    return Scores(_SparseColumns(matrix), positions, width)
+    return Scores(SparseColumns(matrix), positions, width)
 
 
 def score_names(scores: Any, labels: Any, called: str) -> list[Any] | None:

@@ -22,12 +22,13 @@ from skfair_sampling._core.files import PathLike, atomic
 from skfair_sampling._core.messages import require
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._report.text import meaning_of, text_of
+from skfair_sampling.exceptions import _unmarked
 
 TidyTable = dict[str, NDArray[Any]]  # columns by name
 Settings = Sequence[tuple[str, str]]  # lines of "How this was made", each a name and a text
 
 _PACKAGES = ("scikit-learn", "imbalanced-learn", "numpy", "scipy", "mip")
-_MOST_ROWS, _MOST_PRINTED_ROWS = 2000, 60  # of a table, on a page and in text
+_MOST_ROWS = 2000  # of a table on a page
 _LINE_WIDTH = 96
 
 
@@ -123,20 +124,25 @@ def render_tables(sections: Sequence[Section]) -> str:
     return _template("sections.html.jinja").render(sections=sections)
 
 
-def render_text(sections: Sequence[Section]) -> str:
-    """Return the sections' titles, points and tables, as a terminal shows them."""
+def render_text(sections: Sequence[Section], most_rows: int | None = 60) -> str:
+    """Return the sections' titles, points and tables, as a terminal shows them.
+
+    A table is cut to `most_rows`, unless that is None.
+    """
     bullet = textwrap.TextWrapper(_LINE_WIDTH, "- ", "  ", break_on_hyphens=False)
     return "\n\n".join(
-        "\n".join([section.title, *map(bullet.fill, section.points), *_aligned(section.table)])
+        "\n".join(
+            [section.title, *map(bullet.fill, section.points), *_aligned(section.table, most_rows)]
+        )
         for section in sections
         if section.points or section.table
     )
 
 
-def _aligned(table: Mapping[Any, Any] | None) -> list[str]:
+def _aligned(table: Mapping[Any, Any] | None, most_rows: int | None) -> list[str]:
     if not table:
         return []
-    shown = table_rows({name: list(own)[:_MOST_PRINTED_ROWS] for name, own in table.items()})
+    shown = table_rows({name: list(own)[:most_rows] for name, own in table.items()})
     rows, n_rows = [list(map(str, table)), *shown], len(next(iter(table.values())))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -198,7 +204,12 @@ def _template(name: str) -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"rows": table_rows, "image": _image, "most_rows": _MOST_ROWS}
+    environment.globals |= {
+        "plain": _unmarked,
+        "rows": table_rows,
+        "image": _image,
+        "most_rows": _MOST_ROWS,
+    }
     return environment.get_template(name)
 
 

@@ -2,27 +2,24 @@
 
 from typing import TYPE_CHECKING
 
+from skfair_sampling._core.statistics import Estimate
 from skfair_sampling._core.stored import publish
 from skfair_sampling._report.cells_display import CellsDisplay
 from skfair_sampling._report.label_counts_display import LabelCountsDisplay
 from skfair_sampling._report.split_display import SplitDisplay
-from skfair_sampling.evaluation._audit.estimates import Estimate
-from skfair_sampling.evaluation._audit.evidence import Evidence
-from skfair_sampling.evaluation._audit.function import audit
-from skfair_sampling.evaluation._audit.measurements import Division, Measurements
-from skfair_sampling.evaluation._audit.result import Audit
-from skfair_sampling.evaluation._audit.strata import Strata
-from skfair_sampling.evaluation._audit.verdict import Verdict
+from skfair_sampling.evaluation._audit import Audit, audit
 from skfair_sampling.evaluation._comparison import Comparison
 from skfair_sampling.evaluation._displays import AccumulatedF1Display, SelectionRateDisplay
-from skfair_sampling.evaluation._evaluating.function import evaluate
-from skfair_sampling.evaluation._evaluating.result import Evaluation
+from skfair_sampling.evaluation._evaluate import Evaluation, evaluate
+from skfair_sampling.evaluation._evidence import Evidence, Measurements, Strata
+from skfair_sampling.evaluation._inputs import Attribute
 from skfair_sampling.evaluation._searches import (
     FairestWithin,
     GridDisplay,
     TradeOffDisplay,
     fairest_within,
 )
+from skfair_sampling.evaluation._verdict import Verdict
 
 if TYPE_CHECKING:
     from skfair_sampling.evaluation._compare import compare
@@ -45,9 +42,11 @@ __all__ = [
     "fairest_within",
 ]
 
+Division = Attribute  # its name in the pickles of release 2
+
 publish(
     __name__,
-    Division,
+    Attribute,
     Estimate,
     Evidence,
     FairestWithin,

@@ -19,13 +19,13 @@ from skfair_sampling._core.rates import RATES, row_kinds
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.related import read_related
 from skfair_sampling._core.sensitive import Groups
-from skfair_sampling.evaluation._audit.estimates import Estimate, Sample
-from skfair_sampling.evaluation._audit.rates import estimate_rate
+from skfair_sampling._core.statistics import Estimate, Sample, estimate_rate
 from skfair_sampling.evaluation._comparison import ALPHA, half_width, ratio_of_sizes
-from skfair_sampling.evaluation._measures.disparity import MOST_GROUPS, Disparity
-from skfair_sampling.evaluation._measures.measure import (
+from skfair_sampling.evaluation._measures import (
+    MOST_GROUPS,
     OVERLAP,
     UNDEFINED,
+    Disparity,
     Measure,
     RunningSum,
     difference,

@@ -127,7 +127,7 @@ def test_the_librarys_warnings_speak_of_flags(run, patients):
 
 
 def test_a_failed_limit_names_the_groups_and_the_outcome(run):
-    line = save(A=(300, 1000), B=(306, 900), C=(220, 900))
+    line = save(A=(600, 2000), B=(612, 1800), C=(440, 1800))
     result = run(f"{line} {LIMIT} --only-significant --report a.html", 1)
     sentence = "(hired=1) is 24.4% for race=C and 34.0% for race=B, a ratio of 0.72"
     assert sentence in result.err

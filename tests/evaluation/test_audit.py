@@ -249,7 +249,7 @@ def test_one_group_alone_is_said():
         ({"reference": {"Sex": "f"}}, "Did you mean 'sex'"),
         ({"reference": {"sex": "F"}}, "Did you mean 'f'"),
         ({"bins": {"sex": [1]}}, "holds 'f', 'm'"),
-        ({"bins": [2, 1]}, "rising"),
+        ({"bins": [2, 1], "sensitive_features": range(8)}, "rising"),
         ({"intersections": True}, "only one"),
         ({"groups": [1, None] * 4}, "missing value.*row 1"),
         ({"intersections": "all"}, 'True, False or "only"'),
@@ -301,7 +301,8 @@ def test_scores_are_never_taken_for_another_class():
 def test_labels_from_lists_stay_sorted_when_only_the_decisions_have_one():
     truth, decided = [{"b"}, {"c"}] * 2, [{"a"}, {"c"}] * 2
     scores = np.array([[0.5, 0.9, 0.1], [0.5, 0.1, 0.9]] * 2)
-    rates = audit(truth, decided, y_score=scores, sensitive_features=list("ffmm")).rates
+    given = {"y_score": scores, "labels": list("abc"), "sensitive_features": list("ffmm")}
+    rates = audit(truth, decided, **given).rates
     assert rates["label"].unique().tolist() == ["a", "b", "c"]
     assert rates.query("metric == 'roc_auc' and label != 'a'")["value"].tolist() == [1] * 4
 

@@ -1,23 +1,26 @@
 """Put an evaluation into sentences, tables and plots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._report.canvas import MOST_NAMED
 from skfair_sampling._report.intervals import Entry, IntervalPlot, side_by_side
-from skfair_sampling._report.page import Figure, Section
+from skfair_sampling._report.page import Figure, Section, TidyTable
 from skfair_sampling._report.text import (
     capitalized,
+    column_text,
     joined,
     meaning_of,
+    percent_text,
     plain_name,
     plural,
     text_of,
 )
-from skfair_sampling.evaluation._audit.tables import TidyTable
-from skfair_sampling.evaluation._evaluating.inputs import MACRO
 
+MACRO = "macro"  # stands in the place of a label, for the mean over labels
+ONLY_MODEL = "model"  # the name of a model that was not given in a dict
+_GROUP_METRICS_SHOWN = ("roc_auc", "recall", "precision", "selection_rate")
 _HEADLINE_METRICS = ("roc_auc", "average_precision", "f1")
 _HEADLINE_GAPS = ("statistical_parity", "equal_opportunity")
 
@@ -40,13 +43,16 @@ class Line(NamedTuple):
 
 
 class Layout:
-    """The parts of the report on the tables `scores` and `differences`."""
+    """The parts of the report on an evaluation's three tables."""
 
-    def __init__(self, scores: TidyTable, differences: TidyTable, confidence: float) -> None:
+    def __init__(
+        self, scores: TidyTable, differences: TidyTable, by_group: TidyTable, confidence: float
+    ) -> None:
+        self.by_group = by_group
         self.models, self.labels, self.metrics = (
             list(dict.fromkeys(scores[name])) for name in ("model", "label", "metric")
         )
-        self.level, self.has_macro = f"{100 * confidence:.6g}%", len(self.labels) > 1
+        self.level, self.has_macro = percent_text(confidence), len(self.labels) > 1
         self.overall = self.labels[-1]  # the macro mean, or else the only label
         self.scores = [
             Line(model, label, metric, Entry(label, model, *numbers), n)
@@ -67,15 +73,17 @@ class Layout:
     def title(self) -> str:
         """Name the report."""
         if len(self.models) == 1:
-            return "Evaluation" if self.models == ["model"] else f"Evaluation of {self.models[0]}"
+            return (
+                "Evaluation" if self.models == [ONLY_MODEL] else f"Evaluation of {self.models[0]}"
+            )
         return (
             f"Evaluation of {joined(list(map(str, self.models[1:])), 3)} against {self.models[0]}"
         )
 
-    def findings(self) -> Iterator[str]:
-        """Yield how well the models do, where they differ, and what casts doubt on a figure."""
+    def findings(self, reversed_labels: Mapping[Any, list[Any]]) -> Iterator[str]:
+        """Yield how well the models do, where they differ, and what they rank in reverse."""
         for model in self.models:
-            subject = "The model" if self.models == ["model"] else model
+            subject = "The model" if self.models == [ONLY_MODEL] else model
             text = f"{subject} has {self._figures(model, _HEADLINE_METRICS)}."
             if _HEADLINE_GAPS[0] in self.metrics:
                 text += f" Between sensitive groups, it has {self._figures(model, _HEADLINE_GAPS)}."
@@ -83,17 +91,11 @@ class Layout:
         for model in self.models[1:]:
             yield from self._overall_differences(model)
             yield from self._label_differences(model)
-        for model in self.models:
-            backwards = [
-                text_of(line.label)
-                for line in self.scores
-                if (line.model, line.metric) == (model, "roc_auc") and _is_backwards(line)
-            ]
-            if backwards:
-                yield (
-                    f"{model} ranks {joined(backwards)} worse than chance. Check that its high "
-                    "scores mean the label, and that its columns are in the labels' order."
-                )
+        for model, labels in reversed_labels.items():
+            yield (
+                f"{model} ranks {joined(list(map(text_of, labels)))} worse than chance. Check that "
+                "its high scores mean the label, and that its columns are in the labels' order."
+            )
 
     def _figures(self, model: Any, metrics: tuple[str, ...]) -> str:
         figures = [
@@ -163,6 +165,22 @@ class Layout:
             "Means over labels" if self.has_macro else "Figures", text, side_by_side(entries)
         )
 
+    def group_tables(self) -> Iterator[Section]:
+        """Yield each group's main figures, in a table for each attribute and model."""
+        tables: dict[tuple[Any, Any], list[Entry]] = {}
+        for model, attribute, group, label, metric, _, *ends in zip(
+            *self.by_group.values(), strict=True
+        ):
+            if label == self.overall and metric in _GROUP_METRICS_SHOWN:
+                entry = Entry(group, plain_name(metric), *ends)
+                tables.setdefault((attribute, model), []).append(entry)
+        for (attribute, model), entries in tables.items():
+            whose = f", for {model}" if len(self.models) > 1 else ""
+            title = (
+                f"{'Means' if self.has_macro else 'Figures'} by {column_text(attribute, 80)}{whose}"
+            )
+            yield Section(title, "", side_by_side(entries, "group"), level=3)
+
     def label_sections(self) -> Iterator[Section]:
         """Yield plots of the main metrics, and then a table of each metric, by label."""
         if not self.has_macro:
@@ -198,8 +216,8 @@ class Layout:
             "source. They do not cover training the model again, or a change of source. They "
             "hold only if these rows had no part in training, or in choosing the thresholds.",
             "Each interval is Clopper and Pearson's, for the number of independent rows that "
-            "would be as uncertain. Those of means and differences combine these, and allow for "
-            "the rows that they share.",
+            "would be as uncertain. Those of means combine these. That of a difference comes from "
+            "how the two models differ on each row.",
             "Average precision and the widest gap between groups both run high in small samples. "
             "Their intervals allow for that, so a figure can lie at one end of its interval.",
         ]
@@ -212,12 +230,8 @@ class Layout:
 
     def meanings(self) -> dict[str, str]:
         """Say what each metric means."""
-        return {capitalized(plain_name(metric)): meaning_of(metric) for metric in self.metrics}
-
-
-def _is_backwards(line: Line) -> bool:
-    """Tell whether a ROC AUC is below 0.5 by more than the whole width of its interval."""
-    return line.label != MACRO and 0.5 - line.entry.value > line.entry.high - line.entry.low
+        metrics = [*self.metrics, *self.by_group["metric"]]
+        return {capitalized(plain_name(metric)): meaning_of(metric) for metric in metrics}
 
 
 def _size(difference: Entry) -> str:

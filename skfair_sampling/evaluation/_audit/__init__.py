@@ -1,1 +1,0 @@
-"""The audit: rates by sensitive group, with what chance could explain."""

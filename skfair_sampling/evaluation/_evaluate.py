@@ -1,0 +1,564 @@
+"""The function `evaluate`, and its result."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.containers import check_index_order
+from skfair_sampling._core.messages import listed
+from skfair_sampling._core.parameters import check_number, make_rng
+from skfair_sampling._core.rates import FALSE_POSITIVE, RATES, TRUE_NEGATIVE, Rate, row_kinds
+from skfair_sampling._core.registry import GROUP_METRICS
+from skfair_sampling._core.related import read_related
+from skfair_sampling._core.sensitive import split_features
+from skfair_sampling._core.statistics import (
+    Sample,
+    estimate_rates,
+    estimate_roc_auc,
+    holm,
+    ranks_worse_than_chance,
+)
+from skfair_sampling._report.page import Reported, Section, Settings, TidyTable, as_frame, as_table
+from skfair_sampling._report.text import joined, percent_text, text_of
+from skfair_sampling.evaluation._evaluation_report import MACRO, ONLY_MODEL, Layout
+from skfair_sampling.evaluation._evidence import check_size
+from skfair_sampling.evaluation._findings import order_notes, row_notes
+from skfair_sampling.evaluation._inputs import (
+    MIN_SHARE,
+    Attribute,
+    Label,
+    Subject,
+    choose_attributes,
+    read_attributes,
+    read_subject,
+)
+from skfair_sampling.evaluation._measures import (
+    MOST_GROUPS,
+    OVERLAP,
+    UNDEFINED,
+    Disparity,
+    Measure,
+    RunningSum,
+    difference,
+    f1_from_overlap,
+    measure_average_precision,
+    measure_of,
+    zero_if_undefined,
+)
+from skfair_sampling.exceptions import InputError
+
+_FEW_POSITIVES = 20  # independent rows; with fewer, the coverage of an interval is not promised
+_RANKING_METRICS = "roc_auc", "average_precision"
+_RATES = {
+    "f1": OVERLAP,
+    "recall": RATES["true_positive_rate"],
+    "precision": RATES["precision"],
+    "specificity": Rate([TRUE_NEGATIVE], [TRUE_NEGATIVE, FALSE_POSITIVE]),
+}
+_RATES_OF_A_GROUP = _RATES | {"selection_rate": RATES["selection_rate"]}
+_COMPARED_RATES = {name: RATES[name] for metric in GROUP_METRICS.values() for name in metric.rates}
+
+_WHAT = dict.fromkeys(["label", "metric"], object)
+_FIGURES = {"n": np.int64} | dict.fromkeys(["value", "low", "high"], float)
+_SCORES = {"model": object} | _WHAT | _FIGURES
+_BY_GROUP = dict.fromkeys(["model", "attribute", "group"], object) | _WHAT | _FIGURES
+_DIFFERENCES = dict.fromkeys(["model", "baseline"], object) | _WHAT
+_DIFFERENCES |= dict.fromkeys(["difference", "low", "high", "p_value"], float)
+
+
+def evaluate(
+    y_true: Any,
+    y_score: Any,
+    *,
+    threshold: Any = None,
+    pos_label: Any = None,
+    labels: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    sensitive_features: Any = None,
+    bins: Any = None,
+    min_share: float = MIN_SHARE,
+    confidence: float = 0.95,
+    random_state: Any = None,
+) -> "Evaluation":
+    """Measure models' scores on test rows, with intervals and paired differences.
+
+    Each label gets ``roc_auc`` and ``average_precision``. A `threshold` adds ``f1``, ``recall``,
+    ``precision`` and ``specificity``. Several labels also get their macro means. The values are
+    scikit-learn's, but a label with no positive row is NaN, and the means leave it out.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,) or (n_rows, n_labels)
+        True classes, a 0/1 matrix of labels, or a list of labels for each row. NaN means
+        unknown, and each label is measured on its known rows.
+    y_score : array-like of shape (n_rows,) or (n_rows, n_labels), or dict of them
+        Scores for `pos_label`, or a column for each label or sorted class. Named columns are
+        matched by name. A dict holds several models, of which the first is the baseline.
+        Decisions of 0 and 1 need a `threshold`, and get no ROC AUC or average precision.
+    threshold : float, list or dict, default=None
+        A score at or above it flags the row. Give one for all labels or one for each, or a dict
+        of those by model. Tune it on other rows than these.
+    pos_label : class or label, default=None
+        The outcome to measure. None means 1 for 0/1, -1/1 or boolean classes, and otherwise
+        measures each class or label against the rest.
+    labels : list, default=None
+        The names of the columns of `y_score`, in order. It is required if the rows list their
+        labels by name, and the columns have no names. It may name classes that no row has.
+    groups : array-like of shape (n_rows,), default=None
+        Marks related rows, such as one patient's images, which count as one observation.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts in the figures. Weights never add to the evidence.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), or dict, default=None
+        The values that form the sensitive groups, which each get their own figures. With a
+        `threshold`, they also add the five group metrics of :mod:`skfair_sampling.metrics`, for
+        the combinations of all columns.
+    bins : dict, default=None
+        By sensitive column, the edges that cut a number into bands, as in ``{"age": [25, 40]}``,
+        or the number of equally large bands.
+    min_share : float, default=0.02
+        In the group metrics, groups with a smaller share of the rows count together as one if
+        together they reach it, and are otherwise left out.
+    confidence : float, default=0.95
+        The level of the intervals. If the models are equally good, at most ``1 - confidence``
+        of evaluations have any significant difference.
+    random_state : int, RandomState instance or None, default=None
+        Seeds a small simulation behind the intervals of the group metrics' macro means. Nothing
+        else is random.
+
+    Returns
+    -------
+    Evaluation
+        The findings, and the frames ``scores``, ``differences`` and ``by_group``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfair_sampling.evaluation import evaluate
+    >>> rng = np.random.default_rng(0)
+    >>> y, noise = rng.random(1000) < 0.2, rng.normal(size=1000)
+    >>> result = evaluate(y, {"old": y + noise, "new": 1.5 * y + noise})
+    >>> result.differences[["metric", "difference", "significant"]].round(2)
+                  metric  difference  significant
+    0            roc_auc        0.10         True
+    1  average_precision        0.18         True
+    """
+    check_number("confidence", confidence, 0, 1, exclusive=True)
+    check_number("min_share", min_share, 0, 1)
+    alpha, rng = 1 - confidence, make_rng(random_state, "evaluate")
+    per_row = {"groups": groups, "sensitive_features": sensitive_features}
+    check_index_order(y_true=y_true, y_score=y_score, sample_weight=sample_weight, **per_row)
+    options = {"pos_label": pos_label, "labels": labels, "sample_weight": sample_weight}
+    models = _read_models(y_true, y_score, threshold, options)
+    subject = next(iter(models.values()))
+    n_rows, related = subject.outcomes.shape[0], None
+    if groups is not None:
+        related = read_related(groups, n_rows, "y_true").codes[subject.counted]
+    cluster = np.arange(n_rows)[subject.counted] if related is None else related
+    attributes = _read_sensitive(sensitive_features, bins, min_share, subject)
+
+    sample = Sample.of_all(len(cluster), subject.weights, cluster)
+    compared = None
+    if attributes and subject.has_decisions:
+        compared = _compared_groups(attributes[-1], min_share, sample)
+    scores, differences, reversed_labels = _measure_models(models, sample, compared, alpha, rng)
+    notes = [*_label_notes(models, cluster), *row_notes(subject, related), *order_notes(subject)]
+    notes += _group_notes(attributes, min_share, subject.has_decisions)
+    return Evaluation(
+        confidence=confidence,
+        notes=tuple(notes),
+        _scores=scores,
+        _differences=differences,
+        _by_group=_measure_groups(models, sample, attributes, alpha),
+        _reversed=reversed_labels,
+    )
+
+
+# Reading
+
+
+def _read_models(y_true: Any, y_score: Any, threshold: Any, options: Any) -> dict[Any, Subject]:
+    """Read each model's scores and thresholds, with the truth and the other `options`."""
+    by_model = y_score if isinstance(y_score, Mapping) else {ONLY_MODEL: y_score}
+    if not by_model or y_true is None or any(own is None for own in by_model.values()):
+        raise InputError(
+            "`y_true` or `y_score` is None, or an empty dict. Pass the true labels, and the scores "
+            "of at least one model."
+        )
+    # A dict of thresholds that names no model is by label, and is shared.
+    if not isinstance(threshold, Mapping) or threshold.keys().isdisjoint(by_model):
+        threshold = dict.fromkeys(by_model, threshold)
+    elif threshold.keys() != by_model.keys() or any(own is None for own in threshold.values()):
+        raise InputError(
+            f"`y_score` has the models {listed(list(by_model))}, but `threshold` has "
+            f"{listed(list(threshold))}. Give each model its thresholds, and no other."
+        )
+    models: dict[Any, Subject] = {}
+    for name, scores in by_model.items():
+        called = f"y_score[{name!r}]" if by_model is y_score else "y_score"
+        models[name] = own = read_subject(
+            y_true, None, scores, threshold=threshold[name], scores_called=called, **options
+        )
+        if own.names != (names := next(iter(models.values())).names):
+            raise InputError(
+                f"{called} has the labels {listed(own.names)}, but the first model has "
+                f"{listed(names)}. Give all the same columns."
+            )
+        if own.scores_are_decisions and not own.has_decisions:
+            raise InputError(
+                f"{called} holds only 0 and 1, and decisions cannot be ranked. Pass scores, as "
+                "from predict_proba, or pass `threshold=0.5` to measure the decisions alone."
+            )
+        if len(names) > 1 and MACRO in names:
+            raise InputError(f"`y_true` has a label {MACRO!r}, which names the mean. Rename it.")
+    return models
+
+
+def _read_sensitive(
+    features: Any, bins: Any, min_share: float, subject: Subject
+) -> list[Attribute]:
+    """Return an attribute for each sensitive column and, with several, their combination."""
+    if features is None:
+        if bins is not None or min_share != MIN_SHARE:
+            raise InputError(
+                f"`{'min_share' if bins is None else 'bins'}` is for sensitive groups, but there "
+                "are none. Pass `sensitive_features`, or leave it out."
+            )
+        return []
+    columns = split_features(features, subject.outcomes.shape[0], "y_true")
+    each = read_attributes(columns, bins, None, subject.counted)
+    attributes = choose_attributes(each, len(each) > 1, None)
+    if not 2 <= len(groups := attributes[-1].groups) <= MOST_GROUPS:
+        raise InputError(
+            f"`sensitive_features` must form 2 to {MOST_GROUPS} groups, but forms {len(groups):,}: "
+            f"{listed(groups)}. Cut numbers into bands with `bins`, and pass the ids of related "
+            "rows as `groups`."
+        )
+    check_size(attributes, len(subject.columns))
+    return attributes
+
+
+def _compared_groups(attribute: Attribute, min_share: float, sample: Sample) -> tuple[Any, Sample]:
+    """Return the rows that the group metrics compare, and their sample by group.
+
+    Those are the large groups, and the small ones together if they are enough.
+    """
+    large, merged = attribute.is_large(min_share), attribute.is_merged(min_share)
+    if not large.any():
+        raise InputError(
+            f"None of the {len(large):,} groups of {attribute.name!r} has "
+            f"{percent_text(min_share)} of the rows, so the widest gap would be mostly chance. Cut "
+            "numbers into bands with `bins`, or lower `min_share`."
+        )
+    group = np.where(large, large.cumsum() - 1, large.sum())[attribute.codes]
+    n_groups = int(large.sum() + merged.any())
+    rows = group < n_groups
+    weights = None if sample.weights is None else sample.weights[rows]
+    return rows, Sample(group[rows], n_groups, weights, np.asarray(sample.cluster)[rows])
+
+
+# Measuring
+
+
+class _Figure(NamedTuple):
+    """One metric of one model and label."""
+
+    n: int  # the rows that it is read from; for a mean, the labels
+    measure: Measure
+    disparity: Disparity | None = None
+
+
+def _measure_models(
+    models: dict[Any, Subject],
+    sample: Sample,
+    compared: Any,
+    alpha: float,
+    rng: np.random.Generator,
+) -> tuple[TidyTable, TidyTable, dict[Any, list[Any]]]:
+    """Return ``scores`` and ``differences``, and the labels that each model ranks in reverse."""
+    (baseline, subject), metrics = next(iter(models.items())), _metrics(models, _RATES)
+    scores: dict[Any, list[Any]] = {model: [] for model in models}
+    differences: dict[Any, list[Any]] = {model: [] for model in models}
+    reversed_labels: dict[Any, list[Any]] = {}
+    sums = {model: _running_sums(alpha) for model in models}
+    has_differed = dict.fromkeys(models, False)
+
+    def add(model: Any, label: Any, figures: Any, of_baseline: Any, differs: bool) -> None:
+        for metric, (n, measure, disparity) in figures.items():
+            scores[model].append((model, label, metric, n, measure.value, *measure.ends()))
+            if model != baseline:
+                other = of_baseline[metric]
+                if disparity is None:
+                    paired = difference(measure, other.measure, alpha, differs)
+                else:
+                    paired = disparity.minus(other.disparity, differs)
+                numbers = paired.value, *paired.ends(-1), paired.p_value(alpha)
+                differences[model].append((model, baseline, label, metric, *numbers))
+
+    for name, *of_models in zip(
+        subject.names, *(own.labels() for own in models.values()), strict=True
+    ):
+        found = {}
+        for (model, own), label in zip(models.items(), of_models, strict=True):
+            figures, auc = _figures(sample, label, metrics, not own.scores_are_decisions, alpha)
+            if auc is not None and ranks_worse_than_chance(auc, len(subject.names)):
+                reversed_labels.setdefault(model, []).append(name)
+            if compared is not None:
+                figures |= _disparities(*compared, label, alpha)
+            for metric, (_, measure, disparity) in figures.items():
+                sums[model][metric].add(disparity.term_of_mean(rng) if disparity else measure)
+            differs = not all(map(np.array_equal, label, of_models[0]))
+            has_differed[model] |= differs
+            found[model] = figures
+            add(model, name, figures, found[baseline], differs)
+    if len(subject.names) > 1:
+        means = {model: _means(own) for model, own in sums.items()}
+        for model in models:
+            add(model, MACRO, means[model], means[baseline], has_differed[model])
+
+    paired = as_table([row for rows in differences.values() for row in rows], _DIFFERENCES)
+    p_values, is_macro = paired.pop("p_value"), paired["label"] == MACRO
+    # The means over labels are few and matter most, so they get half of alpha to themselves.
+    families = [is_macro, ~is_macro] if len(subject.names) > 1 else [True]
+    marks = [holm(np.where(own, p_values, np.nan), alpha / len(families)) for own in families]
+    table = as_table([row for rows in scores.values() for row in rows], _SCORES)
+    return table, paired | {"significant": np.any(marks, axis=0)}, reversed_labels
+
+
+def _measure_groups(
+    models: dict[Any, Subject], sample: Sample, attributes: list[Attribute], alpha: float
+) -> TidyTable:
+    """Return the table ``by_group``: each model's figures on each sensitive group's rows alone."""
+    parts = {}
+    for attribute in attributes:
+        in_order = np.argsort(attribute.codes, kind="stable")
+        of_groups = np.split(in_order, attribute.sizes.cumsum()[:-1])
+        for group, rows in zip(attribute.groups, of_groups, strict=True):
+            own = sample.only(rows)
+            cluster = np.unique(np.asarray(own.cluster), return_inverse=True)[1]
+            parts[attribute.name, group] = rows, Sample.of_all(len(rows), own.weights, cluster)
+    table, metrics = [], _metrics(models, _RATES_OF_A_GROUP)
+    for model, subject in models.items() if parts else ():
+        found: dict[Any, list[Any]] = {part: [] for part in parts}
+        sums = {part: _running_sums(alpha) for part in parts}
+        for name, label in zip(subject.names, subject.labels(), strict=True):
+            for part, (rows, own) in parts.items():
+                can_rank = not subject.scores_are_decisions
+                figures, _ = _figures(own, label.take(rows), metrics, can_rank, alpha)
+                for metric, (n, measure, _) in figures.items():
+                    sums[part][metric].add(measure)
+                    found[part].append((name, metric, n, measure.value, *measure.ends()))
+        for part, rows_of_part in found.items():
+            means = _means(sums[part]) if len(subject.names) > 1 else {}
+            rows_of_part += [
+                (MACRO, key, n, own.value, *own.ends()) for key, (n, own, _) in means.items()
+            ]
+            table += [(model, *part, *row) for row in rows_of_part]
+    return as_table(table, _BY_GROUP)
+
+
+def _metrics(models: dict[Any, Subject], rates: Mapping[str, Rate]) -> list[str]:
+    """Name what the models' scores allow to be measured, of their ranking and of some `rates`."""
+    can_rank = not all(own.scores_are_decisions for own in models.values())
+    has_decisions = next(iter(models.values())).has_decisions
+    return [*_RANKING_METRICS * can_rank, *list(rates) * has_decisions]
+
+
+def _figures(
+    sample: Sample, label: Label, metrics: list[str], can_rank: bool, alpha: float
+) -> tuple[dict[str, _Figure], Any]:
+    """Measure one model on one label. Also return the estimate of its ROC AUC, if it has one.
+
+    If the label has no positive row, only the selection rate is defined.
+    """
+    known = slice(None) if label.unknown is None else ~label.unknown
+    truth, scores, auc = label.truth[known], np.asarray(label.scores)[known], None
+    figures = dict.fromkeys(metrics, _Figure(len(truth), UNDEFINED))
+    if can_rank and truth.any():
+        ranked = (
+            sample if label.unknown is None else sample.only(known),
+            truth,
+            scores,
+            scores.argsort(),
+        )
+        auc = estimate_roc_auc(*ranked)
+        figures["roc_auc"] = _Figure(len(truth), measure_of(auc, alpha, is_ranking=True))
+        figures["average_precision"] = _Figure(
+            len(truth), measure_average_precision(*ranked, alpha)
+        )
+    if label.decisions is not None:
+        kinds = row_kinds(label.truth, label.decisions, label.unknown)
+        rates = {name: rate for name, rate in _RATES_OF_A_GROUP.items() if name in metrics}
+        for metric, estimate in estimate_rates(sample, kinds, rates).items():
+            n, measure = int(estimate.n[0]), measure_of(estimate, alpha)
+            if metric == "f1":
+                n, measure = len(truth), f1_from_overlap(measure)
+            elif metric == "precision":
+                measure = zero_if_undefined(measure)
+            is_defined = truth.any() or metric == "selection_rate"
+            figures[metric] = _Figure(n, measure if is_defined else UNDEFINED)
+    return figures, auc
+
+
+def _disparities(rows: Any, sample: Sample, label: Label, alpha: float) -> dict[str, _Figure]:
+    """Measure the group metrics of one model and label, on the `rows` that the `sample` has."""
+    kinds = row_kinds(label.truth, label.decisions, label.unknown)[rows]
+    estimates, figures = estimate_rates(sample, kinds, _COMPARED_RATES), {}
+    for name, metric in GROUP_METRICS.items():
+        rates = [estimates[rate] for rate in metric.rates]
+        n = sum(int(rate.n.sum()) for rate in rates)
+        disparity = Disparity(rates, metric.is_ratio, alpha) if label.truth.any() else None
+        figures[name] = _Figure(n, disparity.measure if disparity else UNDEFINED, disparity)
+    return figures
+
+
+def _running_sums(alpha: float) -> dict[str, RunningSum]:
+    return defaultdict(lambda: RunningSum(alpha))
+
+
+def _means(sums: Mapping[str, RunningSum]) -> dict[str, _Figure]:
+    return {metric: _Figure(total.n_terms, total.mean()) for metric, total in sums.items()}
+
+
+# What was evaluated, and what the rows are too few for
+
+
+def _label_notes(models: dict[Any, Subject], cluster: IntArray) -> Iterator[str]:
+    subject = next(iter(models.values()))
+    names, is_matrix = [text_of(name, 60) for name in subject.names], subject.outcomes.is_matrix
+    what = f"{len(names):,} labels" if is_matrix else f"{len(names):,} classes, each in turn"
+    if len(names) == 1:
+        what = f"the {'label' if is_matrix else 'class'} {names[0]}"
+    yield f"The figures are for {what}."
+    absent, few, partly_known = [], [], []
+    unselected: dict[Any, list[str]] = {model: [] for model in models}
+    for name, *of_models in zip(names, *(own.labels() for own in models.values()), strict=True):
+        truth, _, _, unknown = of_models[0]
+        if not (n_positive := len(np.unique(cluster[truth]))):
+            absent.append(name)
+            continue
+        if n_positive < _FEW_POSITIVES:
+            few.append(f"{name} ({n_positive})")
+        if unknown is not None and unknown.any():
+            partly_known.append(f"{name} ({unknown.sum():,})")
+        for model, (_, decisions, _, _) in zip(models, of_models, strict=True):
+            if decisions is not None and not decisions[... if unknown is None else ~unknown].any():
+                unselected[model].append(name)
+    if partly_known:
+        yield (
+            f"The truth is unknown in some rows for {joined(partly_known)}. Those rows count only "
+            "in the label's selection rates."
+        )
+    if absent:
+        left_out = ", and the macro means leave such labels out" if len(names) > 1 else ""
+        yield f"No row is positive for {joined(absent)}. The figures are undefined{left_out}."
+    if few:
+        yield (
+            f"Fewer than {_FEW_POSITIVES} independent rows are positive for {joined(few)}, so "
+            "those intervals are rough."
+        )
+    for model, own in models.items():
+        if unselected[model]:
+            which = joined(unselected[model])
+            yield f"{model} flags no row for {which}. That counts as a precision of 0."
+        if own.scores_are_decisions:
+            yield f"{model} gives only 0 and 1, so it has no ROC AUC and no average precision."
+
+
+def _group_notes(attributes: list[Attribute], min_share: float, has_gaps: bool) -> Iterator[str]:
+    for attribute in attributes:
+        yield from attribute.notes()
+    if not (attributes and has_gaps):
+        return
+    attribute = attributes[-1]
+    yield f"Each gap is between the two groups of {attribute.title} that differ most."
+    if small := attribute.with_sizes(~attribute.is_large(min_share)):
+        what = (
+            "Compared together as one"
+            if attribute.is_merged(min_share).any()
+            else "Too small to compare"
+        )
+        yield f"{what}, with under {percent_text(min_share)} of the rows: {joined(small, 4, '; ')}."
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluation(Reported):
+    """What :func:`evaluate` returns. It prints its findings, and the means over labels.
+
+    Its pandas frames and its report need the extra ``plot``.
+
+    Attributes
+    ----------
+    confidence : float
+        The level of the intervals and tests.
+    notes : tuple of str
+        What was evaluated, and which labels had few positive rows or none.
+
+    Examples
+    --------
+    >>> from skfair_sampling.evaluation import evaluate
+    >>> result = evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> result.scores[["metric", "n", "value"]].round(2)
+                  metric  n  value
+    0            roc_auc  4   0.75
+    1  average_precision  4   0.83
+    """
+
+    confidence: float
+    notes: tuple[str, ...]
+    _scores: TidyTable
+    _differences: TidyTable
+    _by_group: TidyTable = field(default_factory=lambda: as_table([], _BY_GROUP))
+    _reversed: dict[Any, list[Any]] = field(default_factory=dict)  # each model's reversed labels
+
+    @cached_property
+    def scores(self) -> Any:
+        """A frame with a row for each ``model``, ``label`` and ``metric``.
+
+        The ``value`` is read from ``n`` rows, and has the interval from ``low`` to ``high``. What
+        is undefined is NaN. With several labels, the label ``"macro"`` is the mean of the ``n``
+        that are defined.
+        """
+        return as_frame(self._scores)
+
+    @cached_property
+    def differences(self) -> Any:
+        """A frame that compares each of those rows with that of the first model, the ``baseline``.
+
+        The ``difference`` is the model's figure minus the baseline's. Its interval, from ``low``
+        to ``high``, is for that comparison alone, while ``significant`` allows for all of them.
+        """
+        return as_frame(self._differences)
+
+    @cached_property
+    def by_group(self) -> Any:
+        """A frame like ``scores``, on the rows of each ``group`` of each sensitive ``attribute``.
+
+        It also has each group's ``selection_rate``. Several sensitive columns are an attribute
+        each, and their combination is one more. With no sensitive groups it is empty.
+        """
+        return as_frame(self._by_group)
+
+    @cached_property
+    def findings(self) -> tuple[str, ...]:
+        """How well each model does, and where they differ, in sentences."""
+        return tuple(self._layout().findings(self._reversed))
+
+    def _layout(self) -> Layout:
+        return Layout(self._scores, self._differences, self._by_group, self.confidence)
+
+    def _summary(self) -> list[Section]:
+        layout = self._layout()
+        notes = Section("What was evaluated", "", points=self.notes)
+        findings = Section("Findings", "", points=self.findings)
+        return [findings, layout.overall_table(), *layout.group_tables(), notes]
+
+    def _page(self) -> tuple[str, list[Section], Mapping[str, str], Settings]:
+        layout = self._layout()
+        sections = [*self._summary(), *layout.label_sections(), layout.method()]
+        return layout.title(), sections, layout.meanings(), ()

@@ -1,1 +1,0 @@
-"""`evaluate`: figures with intervals for scores that exist already."""

@@ -1,1 +1,0 @@
-"""Figures with intervals that `evaluate` and `compare` can average and subtract."""
