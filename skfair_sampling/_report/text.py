@@ -103,7 +103,7 @@ _MEANINGS = {
         "The mean over labels of F1, which balances precision and recall. A rare label "
         "counts as much as a common one. 1 is best."
     ),
-    "roc_auc": "The chance that a row with the label scores above one without. 0.5 is guessing.",
+    "roc_auc": "The chance that a row with the outcome scores above one without. 0.5 is guessing.",
     "average_precision": (
         "The mean precision, over every threshold that finds one more row with the label. "
         "Guessing gives the label's share of the rows."
