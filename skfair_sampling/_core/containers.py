@@ -341,6 +341,8 @@ def frame_column(frame: Any, position: int) -> Any:
 
 def as_series(column: Any) -> nw.Series[Any] | None:
     """Return a frame's column as a narwhals series, and None for anything else."""
+    if isinstance(column, np.ndarray):  # the commonest case, which need not ask each library
+        return None
     if is_dataset_column(column):
         column = dataset_table(column.source, [column.column_name]).column(0)
     if is_arrow(column) and column_names(column) is None:

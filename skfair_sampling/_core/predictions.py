@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.containers import (
     check_index_order,
     check_rows,
@@ -187,20 +187,28 @@ def read_outcomes(
         if absent is not None and kind_of(absent) == kind_of(seen[0]):
             seen.append(absent)
     codes, names = factorize(seen)
-    one_hot = sparse.eye_array(len(names), dtype=bool, format="csr")[codes]
-    n_true, n_predicted = len(true.names), len(predicted.names)
     unknown = None
     if true.unknown is not None:  # a row of an unknown class may be of any
         is_unknown = np.diff(true.unknown.indptr) > 0
         unknown = sparse.csr_array(np.outer(is_unknown, np.ones(len(names), bool)))[true.codes]
     return Outcomes(
-        (true.sets @ one_hot[:n_true])[true.codes],
-        (predicted.sets @ one_hot[n_true : n_true + n_predicted])[predicted.codes],
+        _one_hot(true, codes[: len(true.names)], len(names)),
+        _one_hot(predicted, codes[len(true.names) :], len(names)),
         weights,
         names,
         is_matrix=False,
         unknown=unknown,
         declared=tuple(declared),
+    )
+
+
+def _one_hot(classes: Labels, columns: IntArray, n_columns: int) -> sparse.csr_array:
+    """Mark each row's class in its column among `columns`. A row of unknown class has no mark."""
+    is_known = classes.codes < len(classes.names)
+    indices = columns[classes.codes[is_known]].astype(np.int32)
+    starts = np.concatenate([[0], is_known.cumsum()])
+    return sparse.csr_array(
+        (np.ones(len(indices), bool), indices, starts), (len(is_known), n_columns)
     )
 
 
