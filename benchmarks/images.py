@@ -196,7 +196,7 @@ def pipeline(setting):
 
 
 def recipes(setting):
-    """Score both recipes and the frozen model. With --train-size, all other images are tested on."""
+    """Score both recipes and the frozen model. All images that do not train are tested on."""
     arguments = setting.arguments
     models = {
         "frozen": {"fine_tune": False},
@@ -304,7 +304,7 @@ def speed(setting):
     folder.mkdir()
     for number in range(
         BATCH + n_images
-    ):  # grainy grey, which decodes as slowly as microscopy does
+    ):  # grainy grey decodes as slowly as microscopy does
         pixels = rng.integers(32, size=(size, size), dtype=np.uint8)
         Image.fromarray(pixels).save(folder / f"{number}.png")
 

@@ -281,17 +281,19 @@ def _dicom(file: IO[bytes]) -> Picture:
     The file's own window is not applied, since it would scale each image in another way.
     """
     require("vision", "A DICOM file", "pydicom")
-    from pydicom import dcmread, pixels
+    from pydicom import dcmread
     from pydicom.errors import BytesLengthException, InvalidDicomError
+    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+    from pydicom.pixels.utils import pixel_array
 
     try:
         dataset = dcmread(file)
-        stored = pixels.pixel_array(dataset, index=0)
+        stored = pixel_array(dataset, index=0)
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            values, bits = pixels.apply_color_lut(stored, dataset), None
+            values, bits = apply_color_lut(stored, dataset), None
         else:
             rescaling = _dicom_rescaling(dataset)
-            values, bits = pixels.apply_modality_lut(stored, rescaling), dataset.get("BitsStored")
+            values, bits = apply_modality_lut(stored, rescaling), dataset.get("BitsStored")
             if table := rescaling.get("ModalityLUTSequence"):
                 bits = table[0].LUTDescriptor[2]
             elif np.array_equal(values, stored):

@@ -293,8 +293,10 @@ class Reader:
             pixels = _on_a_ground(pixels, alpha)
         if pixels.shape[:2] != self.shape:
             planes = (Image.fromarray(plane) for plane in np.moveaxis(pixels, 2, 0))
-            size = self.shape[::-1]
-            pixels = np.dstack([plane.resize(size, Image.Resampling.BILINEAR) for plane in planes])
+            resized = (
+                plane.resize(self.shape[::-1], Image.Resampling.BILINEAR) for plane in planes
+            )
+            pixels = np.dstack([np.asarray(plane) for plane in resized])
         return 255 - pixels if picture.white_is_zero else pixels
 
     def brightest_of_16_bits(self, item: Any) -> int:
@@ -384,7 +386,7 @@ def _ends_in_transparency(values: NDArray[Any], is_marked: bool) -> bool:
     with ink of one colour.
     """
     last = values[..., -1]
-    n_opaque, n_visible = np.count_nonzero(last == last.max()), np.count_nonzero(last)
+    n_opaque, n_visible = int(np.count_nonzero(last == last.max())), int(np.count_nonzero(last))
     if n_opaque == last.size or not is_marked:
         return n_opaque == last.size
     return n_opaque >= _OPAQUE_SHARE * n_visible or not np.ptp(values[last != 0, :-1], axis=0).any()
@@ -397,7 +399,7 @@ def _on_a_ground(pixels: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
     opacity = (alpha / alpha.max()).astype(np.float32)[..., None]
     lost = []
     for ground in _GROUNDS:
-        is_like = np.abs(pixels - np.float32([ground])) < _LEAST_CONTRAST
+        is_like = np.abs(pixels.astype(np.float32) - ground) < _LEAST_CONTRAST
         lost.append(np.average(is_like.all(axis=2, keepdims=True), weights=opacity))
     ground = _GROUNDS[np.maximum(lost, _MOST_LOST).argmin()]
     laid = opacity * pixels + (1 - opacity) * ground

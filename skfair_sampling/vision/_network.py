@@ -256,7 +256,9 @@ class FineTuner(Network):
             convolution = layers.Conv2D(use_bias=False, **options)
             layer = layers.BatchNormalization(momentum=0.9, epsilon=_EPSILON, dtype=self._policy)
             names = [f"{norm}.{part}" for part in NORM_PARTS]
-            x = _apply(layer, _apply(convolution, x, kernel), *map(self._weights.get, names))
+            x = _apply(
+                layer, _apply(convolution, x, kernel), *(self._weights[name] for name in names)
+            )
             self._trained.update(zip(names, layer.weights, strict=True))
         else:
             convolution = _FoldedConvolution(use_bias=False, **options)

@@ -80,7 +80,7 @@ class FitData:
     @property
     def in_x_val(self) -> IntArray:
         """The rows of X whose image is in X_val too."""
-        return np.flatnonzero(np.isin(*self._content))
+        return np.flatnonzero(np.isin(self._content[0], self._content[1]))
 
     @cached_property
     def _content(self) -> list[IntArray]:
