@@ -217,7 +217,8 @@ def rare_class(folder, sensitive, seed):
     for name, own in models.items():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            scores = own.fit(data.X.iloc[train], data.y.iloc[train]).predict_proba(X)[:, 1]
+            own.fit(data.X.iloc[train], data.y.iloc[train])
+        scores = getattr(own, "estimator_", own).predict_proba(X)[:, 1]
         selected = scores >= np.quantile(scores, 0.9) if own is model else own.predict(X)
         rates = pd.Series(selected).groupby(peers.group_codes(X, sensitive)).mean()
         found.append(

@@ -16,7 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from skfair_sampling import DEMVSampler, FairThresholdClassifier, ResampledClassifier
@@ -57,12 +57,20 @@ def encoded(categories, numbers):
     return make_pipeline(encoder, LogisticRegression())
 
 
+def with_interaction(X):
+    return X.assign(both=X["region"] * X["skill"])
+
+
 MODELS = {
     "a constraint for each column": trees(monotonic_cst=[0, 1, 0]),
     "a constraint for each other column": trees(monotonic_cst=[1, 0]),
     "a categorical position": trees(categorical_features=[0]),
     "columns by name": encoded(["region"], ["skill", "proxy"]),
     "columns by position": encoded([0], [1, 2]),
+    "a constraint by name": trees(monotonic_cst={"region": 0, "skill": 1}),
+    "a mask of categories": trees(categorical_features=[True, False, False]),
+    "a mask of the other columns": trees(categorical_features=[False, False]),
+    "a function": make_pipeline(FunctionTransformer(with_interaction), LogisticRegression()),
     "a sampler": ResampledClassifier(DEMVSampler(random_state=0), GaussianNB()),
 }
 
@@ -89,9 +97,48 @@ def test_xgboost_with_early_stopping():
     check_blind_and_fair(fair)
 
 
+@pytest.mark.parametrize(("constraints", "width"), [("(0, 1, 0)", 3), ((1, 0), 2)])
+def test_xgboost_gets_as_many_columns_as_it_has_constraints(constraints, width):
+    model = XGBClassifier(monotone_constraints=constraints, n_estimators=5, n_jobs=1)
+    assert blind(model).fit(*people(0)).estimator_.n_features_in_ == width
+
+
 def test_a_model_that_was_fitted_with_the_column():
     fitted = FrozenEstimator(LogisticRegression().fit(*people(2)))
     check_blind_and_fair(blind(fitted).fit(*people(0)))
+
+
+class Insistent(LogisticRegression):
+    """Reads the region, which nothing about it shows."""
+
+    fits = 0
+
+    def fit(self, X, y):
+        Insistent.fits += 1
+        return super().fit(X[["region", "skill", "proxy"]], y)
+
+
+def test_an_error_of_the_model_is_raised_at_once_with_a_way_out():
+    with pytest.raises(KeyError) as caught:
+        blind(Insistent()).fit(*people(0))
+    assert Insistent.fits == 1
+    assert "start it with a ColumnTransformer" in caught.value.__notes__[0]
+    listing = make_column_transformer(
+        ("passthrough", ["region"]), remainder="passthrough", verbose_feature_names_out=False
+    )
+    model = make_pipeline(listing.set_output(transform="pandas"), Insistent())
+    check_blind_and_fair(blind(model).fit(*people(0)))
+
+
+def test_a_column_that_a_function_cannot_take_is_dropped_as_advised():
+    X, y = people(0)
+    X["region"] = X["region"].map("region {}".format)
+    model = make_pipeline(FunctionTransformer(np.float32), LogisticRegression())
+    with pytest.raises(ValueError, match="could not convert") as caught:
+        blind(model).fit(X, y)
+    assert "pass them as sensitive_features" in caught.value.__notes__[0]
+    rule = blind(model, None).fit(X.drop(columns="region"), y, sensitive_features=X["region"])
+    assert rule.disparity_ < 0.05
 
 
 def test_a_model_of_text():

@@ -8,17 +8,18 @@ from fairlearn.metrics import (
     equal_opportunity_difference,
     equalized_odds_difference,
 )
+from imblearn.ensemble import EasyEnsembleClassifier, RUSBoostClassifier
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 
 from skfair_sampling import DEMVClassifierCV, DEMVSampler, ResampledClassifier
-from skfair_sampling.classifiers._demv.strength import Trial, explore, fairest
-from skfair_sampling.classifiers._parity.criterion import Criterion
-from skfair_sampling.classifiers._parity.rates import Rates
+from skfair_sampling.classifiers._criteria import Criterion, Rates
+from skfair_sampling.classifiers._demv_cv import Trial, explore, fairest
 from skfair_sampling.exceptions import ParityWarning
 from skfair_sampling.metrics import make_fairness_scorer
 
@@ -102,7 +103,7 @@ def test_the_search_crosses_a_rise_in_disparity():
     def evaluate(strength):
         gap = np.interp(strength, [0, 1, 3], [0.2, 0.25, -0.15])
         rates = Rates(np.array([[0.4], [0.4 + gap]]), *np.full((2, 2, 1), 5000.0))
-        return Trial.of(strength, 0.8, rates, Criterion())
+        return Trial(strength, 0.8, rates, Criterion(), abs(gap))
 
     best = fairest(explore(evaluate, evaluate(0), 0.78), 0.78)
     assert best.strength == pytest.approx(2.25, abs=0.06)
@@ -118,7 +119,6 @@ def test_groups_as_metadata_equal_named_columns(routed):
     )
 
 
-@pytest.mark.filterwarnings("ignore:The group .* a ratio under 0.8")
 @pytest.mark.parametrize(
     ("fairness", "metric"),
     [
@@ -137,7 +137,6 @@ def test_other_criteria_are_measured_as_fairlearn_does(fairness, metric):
     assert reached < 0.05 < 0.15 < model.cv_results_["disparity"][0]
 
 
-@pytest.mark.filterwarnings("ignore:The group .* a ratio under 0.8")
 def test_a_target_takes_the_cheapest_strength_that_meets_it():
     X, y = people(0, 0.8)
     model = tuned(target=0.15, confidence=None, max_accuracy_drop=0.1).fit(X, y)
@@ -167,6 +166,38 @@ def test_the_top_share_of_a_rare_class_reaches_a_ratio_within_a_budget_of_auc():
 def test_a_small_gap_with_a_low_ratio_warns():
     with pytest.warns(ParityWarning, match="group 0.0 gets the class 1 only 0.[01]"):
         assert tuned(target=0.05).fit(*rare(0, 12_000)).strength_ == 0
+
+
+@pytest.mark.parametrize("fairness", ["equal_opportunity", "equalized_odds"])
+def test_a_small_gap_in_true_positive_rates_with_a_low_ratio_warns(fairness):
+    X, _ = rare(0, 20_000)
+    y = (X @ [0.5, 0.4] + np.random.default_rng(1).normal(size=len(X)) > 1.4).astype(int)
+    model = tuned(fairness=fairness, target=0.1, confidence=None)
+    with pytest.warns(ParityWarning, match="only 0.[0-4]. times .* among rows that are of it"):
+        model.fit(X, y)
+    model.set_params(selection_rate=0.1, max_accuracy_drop=0.1).fit(X, y)  # with no warning
+    assert equal_opportunity_difference(y, model.predict(X), sensitive_features=X[:, 0]) < 0.1
+
+
+WEAK = AdaBoostClassifier(n_estimators=10, random_state=0)
+
+
+@pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        WEAK,
+        RUSBoostClassifier(n_estimators=10, random_state=0),
+        EasyEnsembleClassifier(2, WEAK, random_state=0),
+        RidgeClassifierCV(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_model_that_takes_no_part_in_metadata_routing(model):
+    search = DEMVClassifierCV(model, 0, strengths=[0, 1], cv=2, random_state=0)
+    X, y = people(0, 1.5, 400)
+    rows = search.fit(X, y).sampler_.sample_indices_
+    assert_array_equal(search.predict(X), sklearn.clone(model).fit(X[rows], y[rows]).predict(X))
 
 
 def test_each_fold_of_each_trial_is_predicted_once(monkeypatch):

@@ -14,8 +14,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.svm import SVC
 
 from skfair_sampling import DEMVClassifierCV, FairThresholdClassifier
-from skfair_sampling.classifiers._parity.criterion import Criterion
-from skfair_sampling.classifiers._parity.rates import Rates
+from skfair_sampling.classifiers._criteria import Criterion, Rates
 from skfair_sampling.exceptions import InputError, ParityWarning
 
 TUNERS = {
@@ -116,7 +115,7 @@ def test_where_no_group_differs_a_predict_that_ignores_the_scores_is_kept(blind)
     own = model.estimator_.predict(X[:, blind:])
     assert_array_equal(model.predict(X), own)
     assert_array_equal(model.decision_margin(X) >= 0, own)
-    assert np.mean(own != model.predict_proba(X).argmax(axis=1)) > 0.1
+    assert np.mean(own != model.unadjusted_scores(X).argmax(axis=1)) > 0.1
 
 
 @pytest.mark.parametrize("blind", [False, True])
@@ -145,7 +144,7 @@ def test_under_thresholds_a_margin_is_the_score_less_the_threshold():
     margins = model.fit(X, labels, sensitive_features=group).decision_margin(
         X, sensitive_features=group
     )
-    scores = np.column_stack([own[:, 1] for own in model.predict_proba(X)])
+    scores = np.column_stack([own[:, 1] for own in model.unadjusted_scores(X)])
     assert_allclose(margins, scores - model.thresholds_[group])
 
 

@@ -90,7 +90,7 @@ def test_the_report_is_of_out_of_fold_decisions_and_the_scores_are_the_models():
     assert model.cv_results_["accuracy"][0] == pytest.approx(np.mean(untreated == y))
     assert np.ptp(model.rates_["treated"]) == pytest.approx(model.disparity_)
     assert model.rates_["label"].tolist() == [1, 1]
-    assert_array_equal(model.predict_proba(NEW), plain.predict_proba(NEW))
+    assert_array_equal(model.unadjusted_scores(NEW), plain.predict_proba(NEW))
     reached = plain.predict_proba(NEW)[:, 1] >= model.thresholds_[NEW[:, 0].astype(int)]
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(NEW), reached)
     assert TradeOffDisplay.from_estimator(model).chosen == len(model.cv_results_["strength"]) - 1
@@ -104,10 +104,17 @@ def test_with_nothing_to_mend_the_models_decisions_are_kept(params):
     assert_array_equal(model.predict(NEW), model.estimator_.predict(NEW))
 
 
+class Timid(LogisticRegression):
+    """Decides as its parent does, but keeps its probabilities near a half."""
+
+    def predict_proba(self, X):
+        return 0.4 + super().predict_proba(X) / 5
+
+
 def test_a_model_that_is_not_calibrated_loses_no_more():
     X, y = people(0)
     expected = fair().fit(X, y).score(NEW, NEW_Y)
-    for estimator in (LogisticRegression(class_weight="balanced"), RidgeClassifier()):
+    for estimator in (Timid(), RidgeClassifier()):
         assert fair(estimator).fit(X, y).score(NEW, NEW_Y) == pytest.approx(expected, abs=0.004)
 
 
@@ -183,7 +190,7 @@ def test_a_small_group_is_not_overfitted(size):
         X, y = people(seed, 2000, bias=0.1)
         group = np.where(np.arange(2000) < size, 2, X[:, 0])
         model = fair(columns=None).fit(X, y, sensitive_features=group)
-        scores, new = (model.predict_proba(own)[:, 1] for own in (X, NEW))
+        scores, new = (model.unadjusted_scores(own)[:, 1] for own in (X, NEW))
         rate = model.predict(X, sensitive_features=group).mean()
         errors.append(model.predict(NEW, sensitive_features=[2] * 4000).mean() - rate)
         naive.append(np.mean(new >= np.quantile(scores[:size], 1 - rate)) - rate)

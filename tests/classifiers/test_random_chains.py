@@ -22,7 +22,7 @@ from skfair_sampling import (
     PerLabelThresholdClassifier,
     ResampledClassifier,
 )
-from skfair_sampling.classifiers._demv.report import _ROWS_TO_PROBE
+from skfair_sampling.classifiers._demv_cv import _ROWS_TO_PROBE
 from skfair_sampling.evaluation import compare
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import statistical_parity

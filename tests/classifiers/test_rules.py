@@ -10,12 +10,10 @@ from scipy.optimize import linprog
 from scipy.special import softmax
 from sklearn.isotonic import IsotonicRegression
 
-from skfair_sampling.classifiers._fair.rules.beliefs import Beliefs, as_inputs
-from skfair_sampling.classifiers._fair.rules.cutoffs import CutoffSearch
-from skfair_sampling.classifiers._fair.rules.prices import PriceSearch
-from skfair_sampling.classifiers._fair.rules.problem import Evidence, RuleProblem
-from skfair_sampling.classifiers._parity.criterion import Criterion
-from skfair_sampling.classifiers._parity.rates import Population
+from skfair_sampling._core.statistics import Sample
+from skfair_sampling.classifiers._criteria import Criterion
+from skfair_sampling.classifiers._group_thresholds import CutoffSearch, Evidence, RuleProblem
+from skfair_sampling.classifiers._prices import Beliefs, PriceSearch, as_inputs
 
 
 def problem_of(seed, fairness, n=900, n_groups=3, n_classes=2, held=(1,)):
@@ -28,7 +26,7 @@ def problem_of(seed, fairness, n=900, n_groups=3, n_classes=2, held=(1,)):
     scores = softmax(logits, axis=1)
     truth = (scores.cumsum(axis=1) < rng.random((n, 1))).sum(axis=1)
     weights = rng.uniform(0.5, 1.5, n)
-    rest = truth, Population(group, n_groups, weights), list(held), Criterion(fairness)
+    rest = truth, Sample(group, n_groups, weights, None), list(held), Criterion(fairness)
     return RuleProblem(Evidence(scores, group), *rest), of_group
 
 
@@ -52,11 +50,12 @@ def best_by_linear_program(problem, values, denominators, limit, share=None):
 
 
 def full_trust(problem):
-    return np.ones((problem.population.n_groups, len(problem.compared)))
+    n_groups = problem.sample.n_groups
+    return [np.arange(n_groups)], np.ones((1, n_groups, len(problem.compared)))
 
 
 def true_denominators(problem):
-    members = np.eye(problem.population.n_groups)[problem.population.group]
+    members = np.eye(problem.sample.n_groups)[problem.sample.group]
     counts = {"selection_rate": lambda c: problem.truth >= 0}
     counts["true_positive_rate"] = lambda c: problem.truth == c
     counts["false_positive_rate"] = lambda c: problem.truth != c
@@ -87,7 +86,7 @@ CASES = [
 @pytest.mark.parametrize(("fairness", "limit", "share"), CASES)
 def test_thresholds_solve_the_linear_program(seed, fairness, limit, share):
     problem, _ = problem_of(seed, fairness)
-    rule = CutoffSearch(problem, np.ones((3, 1))).solve(limit, share)
+    rule = CutoffSearch(problem, *full_trust(problem)).solve(limit, {1: share} if share else {})
     values, decisions = values_of_cutoffs(problem), rule.decide(problem.evidence)
     value, disparity = value_and_disparity(problem, values, decisions)
     best = best_by_linear_program(problem, values, true_denominators(problem), limit, share)
@@ -102,7 +101,7 @@ def test_thresholds_solve_the_linear_program(seed, fairness, limit, share):
 def test_thresholds_are_as_good_as_any_pair(seed, fairness):
     problem, _ = problem_of(seed, fairness, n=300, n_groups=2)
     coarse = problem.evidence.scores.round(2) // 0.04 * 0.04
-    problem = replace(problem, evidence=Evidence(coarse, problem.population.group))
+    problem = replace(problem, evidence=Evidence(coarse, problem.sample.group))
     values, limit = values_of_cutoffs(problem), 0.05
 
     def worth(decisions):
@@ -110,8 +109,8 @@ def test_thresholds_are_as_good_as_any_pair(seed, fairness):
         return value - 2 * max(disparity - limit, 0)
 
     pairs = np.array(list(product([*np.unique(coarse[:, 1]), 2], repeat=2)))
-    best = max(worth(1 * (coarse[:, 1] >= pair[problem.population.group])) for pair in pairs)
-    rule = CutoffSearch(problem, full_trust(problem)).solve(limit)
+    best = max(worth(1 * (coarse[:, 1] >= pair[problem.sample.group])) for pair in pairs)
+    rule = CutoffSearch(problem, *full_trust(problem)).solve(limit, {})
     assert best - 0.002 <= worth(rule.decide(problem.evidence)) <= best + 1e-9
 
 
@@ -120,9 +119,9 @@ def test_thresholds_are_as_good_as_any_pair(seed, fairness):
 def test_prices_on_known_groups_solve_the_linear_program(seed, fairness, limit, share):
     held = [0, 1, 2] if fairness == "statistical_parity" and share is None else [1]
     problem, _ = problem_of(seed, fairness, n_classes=3, held=held)
-    evidence = Beliefs.fit(problem, True, None).add_to(problem.evidence, None)
-    search = PriceSearch(replace(problem, evidence=evidence), full_trust(problem))
-    decisions = search.solve(limit, share).decide(evidence)
+    evidence = Beliefs.fit(problem, True).add_to(problem.evidence)
+    search = PriceSearch(replace(problem, evidence=evidence), *full_trust(problem))
+    decisions = search.solve(limit, {1: share} if share else {}).decide(evidence)
     value, disparity = value_and_disparity(problem, evidence.chances, decisions)
     best = best_by_linear_program(
         problem, evidence.chances, true_denominators(problem), limit, share
@@ -135,11 +134,10 @@ def test_prices_on_known_groups_solve_the_linear_program(seed, fairness, limit, 
 @pytest.mark.parametrize("fairness", ["statistical_parity", "equal_opportunity"])
 def test_blind_prices_are_fair_to_the_true_groups_and_cannot_be_beaten(seed, fairness):
     problem, of_group = problem_of(seed, fairness, n=2000)
-    inferred = as_inputs(of_group, True)
-    blind = problem.evidence._replace(group=None)
-    evidence = Beliefs.fit(problem, True, inferred).add_to(blind, inferred)
-    search = PriceSearch(replace(problem, evidence=evidence), full_trust(problem))
-    decisions = search.solve(0.02).decide(evidence)
+    blind = problem.evidence._replace(group=None, inferred=as_inputs(of_group, True))
+    evidence = Beliefs.fit(replace(problem, evidence=blind), True).add_to(blind)
+    search = PriceSearch(replace(problem, evidence=evidence), *full_trust(problem))
+    decisions = search.solve(0.02, {}).decide(evidence)
     value, disparity = value_and_disparity(problem, evidence.chances, decisions)
     assert disparity <= 0.035
     # The program has the rates that the rule expects, since it too must be blind.

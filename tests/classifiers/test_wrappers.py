@@ -46,7 +46,8 @@ def test_a_precomputed_kernel_gives_what_its_features_give(hiring, wrap):
     train, new, given = X[:400], X[400:], {"sensitive_features": hiring[0][:400, 0]}
     plain = wrap(SVC(kernel="linear")).fit(train, y[:400], **given)
     model = wrap(SVC(kernel="precomputed")).fit(train @ train.T, y[:400], **given)
-    assert_allclose(model.decision_function(new @ train.T), plain.decision_function(new), atol=0.01)
+    method = "unadjusted_scores" if hasattr(model, "unadjusted_scores") else "decision_function"
+    assert_allclose(getattr(model, method)(new @ train.T), getattr(plain, method)(new), atol=0.01)
     assert model.score(new @ train.T, y[400:]) == pytest.approx(plain.score(new, y[400:]), abs=0.01)
     assert model.n_features_in_ == 400
     params = {"sensitive_features": hiring[0][:, 0]}

@@ -1,1 +1,0 @@
-"""DEMV with its strength chosen by cross-validation."""

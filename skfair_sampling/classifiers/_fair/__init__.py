@@ -1,1 +1,0 @@
-"""Decisions that are moved until they meet a fairness target."""

@@ -1,1 +1,0 @@
-"""What both fair classifiers aim at, and how they measure it."""
