@@ -13,7 +13,8 @@ _SUBSETS: dict[str, dict[str, Any]] = {
     "after: even counts": {},
     "after: rare lifted": {"objective": "proportional", "random_share": 0.7},
 }
-_DRAWS = 5  # one draw of 300 rows is too noisy to compare
+_RARE = 3  # the last labels, which have under 4% of the rows each
+_DRAWS = 5  # one subset of 300 rows is too noisy to compare
 
 
 def run(options: Namespace) -> int:
@@ -75,18 +76,21 @@ def _multi_label_model(seed: int = 0, **params: Any) -> Any:
 
 def _coverage(X: Any, y: Any, train: Any, test: Any) -> None:
     import numpy as np
-
-    from skfair_sampling.metrics import macro_f1
+    from sklearn.metrics import f1_score
 
     print(f"\n2. FairerCoverageSampler in a Pipeline: train on 300 of {len(train):,} rows\n")
-    _row("", [*_LABELS, "macro F1"])
+    _row("", [*_LABELS, "rare F1", "macro F1"])
     for name, options in _SUBSETS.items():
         models = [
             _multi_label_model(seed, **options).fit(X[train], y[train]) for seed in range(_DRAWS)
         ]
-        score = np.mean([macro_f1(y[test], model.predict(X[test])) for model in models])
-        _row(name, [*models[0].estimator_["sampler"].result_.label_counts, f"{score:.3f}"])
-    print(f"\n   Macro F1 is the mean of {_DRAWS} draws. Even counts do not always train best.")
+        f1 = np.mean([f1_score(y[test], m.predict(X[test]), average=None) for m in models], axis=0)
+        counts = models[0].estimator_["sampler"].result_.label_counts
+        _row(name, [*counts, f"{f1[-_RARE:].mean():.3f}", f"{f1.mean():.3f}"])
+    print(
+        f"\n   Rare F1 is that of the {_RARE} rarest labels. Scores are means of {_DRAWS} subsets."
+    )
+    print("   Even counts are for the rare labels, and do not always train best.")
 
 
 def _search(X: Any, y: Any) -> None:

@@ -25,7 +25,9 @@ def test_the_demo_shows_both_samplers_helping(run):
     before, even, after, *parity = (
         line.split() for line in lines if line.startswith(("   before", "   after"))
     )
-    assert len(set(even[-7:-1])) == 1
+    assert len(set(even[-8:-2])) == 1
+    assert float(even[-2]) > float(before[-2])  # the rarer labels' F1
+    assert "`" not in "".join(lines)
     assert float(after[-1]) > float(before[-1])
     assert float(parity[1][-2]) < float(parity[0][-2])
     assert "   Rows off their exact share: 0, status optimal." in lines
