@@ -1,20 +1,19 @@
 """Parquet and Feather. Types are kept, and a pandas index follows its rows.
 
-Parquet is never held whole. A file, or a folder of them, is cut into pieces that are read one
-batch at a time: first for the columns that flags name, and again when rows are written.
+Parquet is never held whole. Each file is read one batch at a time: first for the columns that flags
+name, and again when rows are written.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,40 +23,35 @@ from pyarrow import feather
 
 from skfair_sampling._core.messages import listed
 from skfair_sampling.cli._cells import retyped
-from skfair_sampling.cli._output import say
 from skfair_sampling.cli._tables import Rows, check_names_differ, check_size, rows_per_batch
 from skfair_sampling.exceptions import InputError
 
 _UNNAMED_INDEX = "__index_level_0__"  # as pandas calls its column
-_PIECE_BYTES, _PIECE_ROWS = 2**27, 2**20  # row groups are gathered up to about either size
-# Spark's timestamps would be read as nanoseconds, in which the year 9999 wraps round.
-_FORMAT = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+_KEY = re.compile(r"/([^/=]+)=([^/]*)(?=/)")  # a folder such as year=2020
+_PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}|__HIVE_DEFAULT_PARTITION__")  # or Hive's null
 
 # This makes pandas register its periods and intervals, which Arrow would else read as integers.
 pa.array(pd.array([], "period[D]"))
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Some row groups of one Parquet file."""
+class ParquetFile:
+    """One Parquet file, alone or in a folder."""
 
     file: Any  # a fragment of a dataset
     name: str  # for messages
-    row_groups: list[int]
-    n_rows: int
     schema: pa.Schema  # of all the files
     ids: dict[str, Any]  # the column, if any, that pandas keeps in the file's metadata
 
     def __len__(self) -> int:
-        return self.n_rows
+        return self.file.metadata.num_rows
 
     def batches(self, positions: Sequence[int] | None = None) -> Iterator[Rows]:
         """Yield the rows in batches, with the columns at `positions` or with all of them."""
         names = None if positions is None else [self.schema.names[i] for i in positions]
         row = 0
         with _errors_named(self.name, "Parquet"):
-            for number in self.row_groups:  # one at a time, or the scanner reads all in advance
-                group = self.file.subset(row_group_ids=[number])
+            for group in self.file.split_by_row_group():  # or the scanner reads all in advance
                 size = rows_per_batch(group.row_groups[0].total_byte_size, group.count_rows())
                 for batch in group.to_batches(self.schema, names, batch_size=size):
                     rows = Rows(pa.Table.from_batches([batch]))
@@ -67,43 +61,76 @@ class Piece:
                     row += len(batch)
 
 
-def open_parquet(data: pa.Buffer, name: str) -> list[Piece]:
-    """Open one file, as a folder that holds only that."""
+def open_parquet(source: Path | pa.Buffer, name: str, is_written: bool) -> list[ParquetFile]:
+    """Open a folder of Parquet files, or the bytes of one. `is_written` says if rows will be."""
     with _errors_named(name, "Parquet"):
-        return _joined({name: _FORMAT.make_fragment(data)}, pa.schema([]), name)
+        files, keys = _open(source, name, "us")
+        if is_written and _has_nanoseconds(files, lambda: _open(source, name, "ns")[0]):
+            files, keys = _open(source, name, "ns")
+        return _with_one_schema(files, keys)
 
 
-def open_folder(folder: Path) -> list[Piece]:
-    """Open the Parquet files under a folder. Folders named column=value add that column."""
-    folder = folder.resolve()
-    if (folder / "_delta_log").is_dir():
+def _open(source: Path | pa.Buffer, name: str, unit: str) -> tuple[dict[str, Any], pa.Schema]:
+    """Return the files that have rows, by name, and the columns that folders' names add.
+
+    `unit` is that of INT96 times, in which Spark and Hive store theirs.
+    """
+    parquet, keys = ds.ParquetFileFormat(coerce_int96_timestamp_unit=unit), pa.schema([])
+    if not isinstance(source, Path):
+        files = {name: parquet.make_fragment(source)}
+    elif (source / "_delta_log").is_dir():
         raise InputError(
-            f"{folder} is a Delta table, whose files also hold deleted rows. Export it as plain "
+            f"{name} is a Delta table, whose files also hold deleted rows. Export it as plain "
             "Parquet files first."
         )
-    with _errors_named(folder, "Parquet"):
-        paths = []
-        for path in sorted(ds.dataset(folder, pa.schema([]), ignore_prefixes=["."]).files):
-            # Writers start the names of their other files with _, but a column's name may too.
-            if not re.search(r"/_[^/=]*(/|$)", path.removeprefix(folder.as_posix())):
-                paths.append(path)
-            elif path.endswith(".parquet"):
-                say("warning", f"{path} is left out, as a name in that path starts with '_'.")
-        # Keys are text, so that zip=01000 keeps its zero. polars stores them in the files too.
-        names = re.findall(
-            r"/([^/=]+)=[^/]*(?=/)", "".join(paths[:1]).removeprefix(folder.as_posix())
+    else:
+        keys = _keys(source)
+        dataset = ds.dataset(source, keys, parquet, partitioning=ds.HivePartitioning(keys))
+        files = {file.path: file for file in sorted(dataset.get_fragments(), key=_natural_order)}
+    if not (files := {path: file for path, file in files.items() if file.metadata.num_rows}):
+        raise InputError(
+            f"{name} holds no Parquet rows. In a folder, names that start with _ or . are passed "
+            "over. Pass a file or folder with rows."
         )
-        stored = pq.read_schema(paths[0]).names if paths else []
-        keys = pa.schema({unquote(n): pa.string() for n in names if unquote(n) not in stored})
-        dataset = ds.dataset(paths, keys, _FORMAT, None, ds.HivePartitioning(keys), str(folder))
-        return _joined({file.path: file for file in dataset.get_fragments()}, keys, folder)
+    return files, keys
 
 
-def _joined(files: dict[str, Any], keys: pa.Schema, where: Any) -> list[Piece]:
-    """Give the fragments of a dataset one schema, with its `keys`, and cut them into pieces."""
-    files = {name: file for name, file in files.items() if file.metadata.num_rows}
-    if not files:
-        raise InputError(f"{where} holds no Parquet rows. Pass a file or folder that does.")
+def _keys(folder: Path) -> pa.Schema:
+    """Return the columns that subfolders name. Arrow's own guess would read zip=01000 as 1000."""
+    paths = (
+        path.removeprefix(folder.as_posix()) for path in ds.dataset(folder, pa.schema([])).files
+    )
+    found = [(unquote(key), value) for path in paths for key, value in _KEY.findall(path)]
+    texts = {key for key, value in found if not _PLAIN_NUMBER.fullmatch(value)}
+    return pa.schema({key: pa.string() if key in texts else pa.int64() for key, _ in found})
+
+
+def _natural_order(file: Any) -> list[Any]:
+    """Put part.2 before part.10, as Dask does."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", file.path))]
+
+
+def _has_nanoseconds(files: dict[str, Any], in_nanoseconds: Callable[[], dict[str, Any]]) -> bool:
+    """Tell whether INT96 times need nanoseconds. In those, a year such as 9999 would wrap round."""
+    columns = next(iter(files.values())).metadata.schema
+    names = list({own.path.partition(".")[0] for own in columns if own.physical_type == "INT96"})
+    pairs = list(zip(files.values(), in_nanoseconds().values(), strict=True)) if names else []
+    times = ([file.to_table(columns=names) for file in pair] for pair in pairs)
+    if all(coarse.cast(fine.schema, safe=False).equals(fine) for coarse, fine in times):
+        return False
+    try:
+        for coarse, fine in pairs:
+            coarse.to_table(columns=names).cast(pa.schema(map(fine.physical_schema.field, names)))
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"The INT96 times in {listed(names)} have both nanoseconds and years outside 1678 to "
+            "2261, which no one unit holds. Save them again as plain timestamps, or as text."
+        ) from error
+    return True
+
+
+def _with_one_schema(files: dict[str, Any], keys: pa.Schema) -> list[ParquetFile]:
+    """Give the files one schema, with the folders' `keys`."""
     has_parts = sum(file.num_row_groups for file in files.values()) > 1
     stored = [(file.physical_schema, file.metadata.num_rows) for file in files.values()]
     # One frame cut into files can have a range from 0 in the first, and other ids in the rest.
@@ -122,26 +149,12 @@ def _joined(files: dict[str, Any], keys: pa.Schema, where: Any) -> list[Piece]:
                 f"{next(iter(files))} and {name} differ in the columns {listed(odd)}. Give all "
                 "files the same columns, or keep different tables in different folders."
             )
-    plain = {f.name for schema in schemas for f in schema if not pa.types.is_dictionary(f.type)}
-
-    def alike(field: Any) -> pa.Field:
-        """Spell categories out if another file does."""
-        spelled = pa.types.is_dictionary(field.type) and field.name in plain
-        return field.with_type(field.type.value_type) if spelled else field
-
-    parts = [pa.schema(map(alike, schema), schema.metadata) for schema in schemas]
-    schema = pa.unify_schemas([*parts, keys], promote_options="permissive")
-    pieces = []
-    for (name, file), own, index in zip(files.items(), schemas, indexes, strict=True):
-        sizes = np.array([(0, 0)] + [(g.num_rows, g.total_byte_size) for g in file.row_groups])
-        starts = sizes.cumsum(axis=0)
-        piece_of = (starts[:-1] // (_PIECE_ROWS, _PIECE_BYTES)).sum(axis=1)
-        for _, run in groupby(np.flatnonzero(sizes[1:, 0]).tolist(), piece_of.__getitem__):
-            groups = list(run)
-            first, end = starts[[groups[0], groups[-1] + 1], 0].tolist()
-            ids = {} if index is None else {own.names[-1]: index[first:end]}
-            pieces.append(Piece(file, name, groups, end - first, schema, ids))
-    return pieces
+    added = pa.schema(key for key in keys if key.name not in schemas[0].names)  # polars stores them
+    schema = pa.unify_schemas([*schemas, added], promote_options="permissive")
+    return [
+        ParquetFile(file, name, schema, {} if index is None else {own.names[-1]: index})
+        for (name, file), own, index in zip(files.items(), schemas, indexes, strict=True)
+    ]
 
 
 def read_feather(data: pa.Buffer, name: str) -> Rows:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 from skfair_sampling._core.registry import GROUP_METRICS
@@ -14,7 +16,9 @@ from skfair_sampling.cli._flags import (
     add_labels,
     add_list,
     add_related,
+    by_column,
     check_label_forms,
+    read_bins,
 )
 from skfair_sampling.cli._output import (
     in_flags,
@@ -113,6 +117,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "(default: every pair of groups)",
     )
     add_related(whom, "count as one observation")
+    add("--weight", metavar="COLUMN", help="how much each row counts, such as a survey's weights")
     add(
         "--missing",
         choices=["group", "exclude"],
@@ -123,18 +128,30 @@ def add_flags(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group(
         "limits",
-        "Exit with 1 if two groups are outside a limit and differ beyond chance, with 0 if all "
-        "are shown to be inside, and otherwise with 4.",
+        "Exit with 1 if two groups are shown to be outside a limit, with 0 if all are\n"
+        "shown to be inside, and otherwise with 4.",
     ).add_argument
     for metric in GROUP_METRICS.values():
         words = metric.name.replace("_", " ")
         text = f"the {'least' if metric.is_ratio else 'greatest'} {words} between two groups"
         add(f"--{metric.limit.replace('_', '-')}", type=float, metavar="X", help=text)
     add(
+        "--judge",
+        nargs="+",
+        metavar="COLUMN",
+        help="hold only these columns of --sensitive to the limits, or a combination written as "
+        "'sex & age' (default: all that are audited)",
+    )
+    add(
+        "--pairs",
+        choices=["all", "reference"],
+        help="judge all pairs of groups, or each group against the reference (default: all)",
+    )
+    add(
         "--min-share",
         type=_share,
         metavar="SHARE",
-        help="a smaller group can fail a limit, but cannot cause exit status 4 (default: 0.02)",
+        help="smaller groups are judged together as one, and alone can only fail (default: 0.02)",
     )
     add("--only-significant", action="store_true", help="exit with 0 in place of 4")
     add_files(parser)
@@ -151,16 +168,15 @@ def run(options: Namespace) -> int:
     from skfair_sampling.evaluation import audit
 
     limits = {metric.limit: vars(options)[metric.limit] for metric in GROUP_METRICS.values()}
-    limits = {name: value for name, value in limits.items() if value is not None}
-    _check_flags(options, bool(limits))
-    if options.min_share is not None:
-        limits["min_share"] = options.min_share
+    has_limits = any(value is not None for value in limits.values())
+    _check_flags(options, has_limits)
     pairings = _take_pairings(options)
     source = read_source(options)
     options.name_row = source.name_row
     with stage("Comparing"):
         result = audit(**_what(source, pairings), **_whom(source))
-        verdict = result.check(**limits) if limits else None
+        verdict = _verdict(result, limits, options) if has_limits else None
+    result = replace(result, notes=tuple(in_flags(note, options) for note in result.notes))
     save_report(options, "Fairness audit", partial(result.to_html, verdict=verdict))
     _show(options, result, verdict)
     if verdict is None or (verdict.status == "inconclusive" and options.only_significant):
@@ -172,10 +188,10 @@ def _check_flags(options: Namespace, has_limits: bool) -> None:
     """Refuse flags that have nothing to act on."""
     if not (options.label or options.labels or options.prediction or options.score):
         raise InputError("Name what to audit, with --label, --labels, --prediction or --score.")
-    if not has_limits and (options.only_significant or options.min_share is not None):
-        flag = "--only-significant" if options.only_significant else "--min-share"
+    judging = {"--judge", "--pairs", "--min-share", "--only-significant"}
+    if not has_limits and (idle := sorted(judging & {*options.typed, *options.arguments})):
         raise InputError(
-            f"{flag} changes how a limit is judged, but none is set. Add one, such as "
+            f"{idle[0]} changes how a limit is judged, but none is set. Add one, such as "
             "--min-disparate-impact 0.8."
         )
     check_label_forms(options)
@@ -193,23 +209,38 @@ def _take_pairings(options: Namespace) -> dict[str, list[str]]:
     return pairings
 
 
+def _verdict(result: Audit, limits: dict[str, Any], options: Namespace) -> Verdict:
+    """Hold the audit to the `limits`. The verdict's sentences name flags, and not arguments."""
+    from skfair_sampling.cli._cells import typed
+
+    names = [row["attribute"] for row in result.to_dict()["attributes"]] if options.judge else []
+    judged = [typed(text, names, "--judge") for text in options.judge or ()]
+    given = {"attributes": judged or None, "pairs": options.pairs, "min_share": options.min_share}
+    verdict = result.check(
+        **limits, **{k: value for k, value in given.items() if value is not None}
+    )
+    return replace(
+        verdict,
+        limits=tuple(
+            own | {"sentence": in_flags(own["sentence"], options)} for own in verdict.limits
+        ),
+        notes=tuple(in_flags(note, options) for note in verdict.notes),
+    )
+
+
 def _show(options: Namespace, result: Audit, verdict: Verdict | None) -> None:
     """Give the verdict and the findings first, then the figures."""
     figures: dict[str, Any] = result.to_dict()
-    more = {name: value for name, value in figures.items() if isinstance(value, list)}
+    more: dict[str, Any] = {name: own for name, own in figures.items() if isinstance(own, list)}
     facts = {name: value for name, value in figures.items() if name not in more}
-    more["limits"] = []
+    more |= {"limits": [], "findings": [in_flags(text, options) for text in more["findings"]]}
     if verdict is not None:
         failed = (limit["metric"] for limit in verdict.limits if limit["status"] == "failed")
         facts |= {"failed": list(dict.fromkeys(failed)), "status": verdict.status}
-        more["notes"] += verdict.notes
-        for limit in verdict.limits:
-            sentence = in_flags(limit["sentence"], options)
-            more["limits"].append({**limit, "sentence": sentence})
-            if limit["status"] != "passed" and (options.json or not sys.stdout.isatty()):
-                say(limit["status"], sentence.partition(": ")[2])  # so that a log shows why
-    for name in ("findings", "notes"):
-        more[name] = [in_flags(text, options) for text in more[name]]
+        more |= verdict.to_dict() | {"notes": [*result.notes, *verdict.notes]}
+        for limit in verdict.limits if options.json or not sys.stdout.isatty() else ():
+            if limit["status"] != "passed":  # so that a log of standard error shows why
+                say(limit["status"], limit["sentence"].partition(": ")[2])
     if not options.json:
         tables = {"Rates by group": more["groups"]} if "accuracy" in facts else {}
         if len(more["attributes"]) > 1:
@@ -231,7 +262,7 @@ def _what(source: Source, pairings: dict[str, list[str]]) -> dict[str, Any]:
     """
     import pandas as pd
 
-    from skfair_sampling.cli._cells import read_numbers, typed
+    from skfair_sampling.cli._cells import only, read_numbers, typed
 
     options = source.options
     if options.labels:
@@ -245,11 +276,15 @@ def _what(source: Source, pairings: dict[str, list[str]]) -> dict[str, Any]:
         names = [typed(text, known, "--score") for text in pairings.get("score", ())] or names
         scores = pd.DataFrame(dict(enumerate(column.array(source.table) for column in columns)))
         scores.columns = names
+    weights = None
+    if options.weight:
+        weights = read_numbers(only(source.columns("weight"))).array(source.table)
     counted = [typed(text, known, "--pos-label") for text in options.pos_label or ()]
     return {
         "y_true": y_true,
         "y_pred": y_pred,
         "y_score": scores,
+        "sample_weight": weights,
         "threshold": options.threshold,
         "selection_rate": options.top,
         "greater_is_better": not options.low_is_better,
@@ -260,8 +295,6 @@ def _what(source: Source, pairings: dict[str, list[str]]) -> dict[str, Any]:
 
 def _classes(source: Source) -> tuple[Any, Any, list[Any]]:
     """Return the true and the predicted classes, or None for each, and all that occur."""
-    import pandas as pd
-
     from skfair_sampling.cli._cells import check_classes, only, read_values, without_gaps
 
     options = source.options
@@ -275,20 +308,12 @@ def _classes(source: Source) -> tuple[Any, Any, list[Any]]:
             "To audit a number, pass it as --score.",
         )
     columns = read_values(columns, options.case)
-    y = {}
-    for flag, column in zip(flags, columns, strict=True):
-        y[flag] = column.categories(source.table)
-        if all(isinstance(value, int | None) for value in column.values):
-            # The library trusts categories. Of plain numbers, it checks that they are no amounts.
-            y[flag] = pd.Series(column.array(source.table), name=column.name)
+    y = {flag: column.classes(source.table) for flag, column in zip(flags, columns, strict=True)}
     return y.get("label"), y.get("prediction"), [v for column in columns for v in column.values]
 
 
 def _label_sets(source: Source, pairing: list[str] | None) -> tuple[Any, Any, list[Any]]:
     """Return the true and the predicted labels as frames, and the labels' names."""
-    from dataclasses import replace
-    from itertools import compress
-
     from skfair_sampling._core.predictions import column_order
     from skfair_sampling.cli._cells import gaps, key_of, typed
     from skfair_sampling.cli._labels import kept_labels, label_reader, with_the_same_labels
@@ -333,7 +358,7 @@ def _whom(source: Source) -> dict[str, Any]:
     options, leaves_out = source.options, source.options.missing == "exclude"
     columns = {column.name: column for column in source.columns("sensitive")}
     names = list(columns)
-    bins = _bins(options.bins, names)
+    bins = read_bins(options.bins, names)
     for name, column in columns.items():
         if name in bins:
             columns[name] = _cells.read_numbers(column, allow_missing=True)
@@ -352,7 +377,7 @@ def _whom(source: Source) -> dict[str, Any]:
     references, unprivileged = (
         {
             name: [group(name, text, flag) for text in dict.fromkeys(texts)]
-            for name, texts in _by_column(options.typed.get(flag, []), names, flag).items()
+            for name, texts in by_column(options.typed.get(flag, []), names, flag).items()
         }
         for flag in ("--reference", "--unprivileged")
     )
@@ -361,7 +386,7 @@ def _whom(source: Source) -> dict[str, Any]:
             raise InputError(f"--reference names {len(values)} groups of {name!r}. Choose one.")
     intersections: bool | str | None = None  # the library's choice, which has each column
     if (options.label or options.labels or unprivileged) and len(names) > 1:
-        intersections = not unprivileged if options.each else "only"
+        intersections = not unprivileged if options.each or options.judge else "only"
     sensitive = [column.categories(source.table) for column in columns.values()]
     return {
         "sensitive_features": pd.concat(sensitive, axis=1),
@@ -373,38 +398,3 @@ def _whom(source: Source) -> dict[str, Any]:
         "groups": read_groups(source.columns("group"), source.table, options, leaves_out),
         "missing": options.missing,
     }
-
-
-def _by_column(terms: list[str], names: list[str], flag: str) -> dict[str, list[str]]:
-    """Read COLUMN=VALUE terms. With one sensitive column, the value alone will do."""
-    values: dict[str, list[str]] = {}
-    for term in terms:
-        # A column's name can hold = too, as one-hot columns' names do, so the longest one counts.
-        typed = [name for name in names if term.casefold().startswith(f"{name.casefold()}=")]
-        if typed:
-            name = max(typed, key=lambda name: (len(name), term.startswith(name)))
-            values.setdefault(name, []).append(term[len(name) + 1 :])
-        elif len(names) == 1 and "=" not in term.lstrip(" <>="):  # a value may be >=50
-            values.setdefault(names[0], []).append(term)
-        else:
-            raise InputError(
-                f"{flag} takes a column of --sensitive and a value, as in {names[0]}=VALUE; "
-                f"got {term!r}."
-            )
-    return values
-
-
-def _bins(terms: list[str], names: list[str]) -> dict[str, list[float]]:
-    """Read age=25,40 or age=25 40, or with one sensitive column 25 40."""
-    whole: list[str] = []
-    for term in terms:
-        whole = [*whole, term] if "=" in term or not whole else [*whole[:-1], f"{whole[-1]},{term}"]
-    bins = {}
-    for name, texts in _by_column(whole, names, "--bins").items():
-        try:
-            bins[name] = [float(edge) for text in texts for edge in text.split(",") if edge]
-        except ValueError:
-            raise InputError(
-                f"--bins takes numbers, as in {name}=25,40,62; got {','.join(texts)!r}."
-            ) from None
-    return bins

@@ -47,7 +47,7 @@ class Column:
     cells: list[Any]
     values: list[Any]
     is_list: bool  # whether the cells were lists, which `plain` turns into text
-    unknown: Sequence[str]  # the values of --unknown, if it applies to this column
+    unknown: Any  # the values of --unknown, or None if nothing can be unknown in this column
     locate: Any  # a function from a cell to its first place, such as "line 7", or None
 
     def where(self, cell: Any) -> str:
@@ -80,6 +80,12 @@ class Column:
         rows = pd.Categorical.from_codes(codes[self.indices(table)], names, ordered=True)
         return pd.Series(rows, name=self.name)
 
+    def classes(self, table: Any) -> pd.Series:
+        """Return each row's class. Numbers stay plain, so that the library refuses amounts."""
+        if all(isinstance(value, int | None) for value in self.values):
+            return pd.Series(self.array(table), name=self.name)
+        return self.categories(table)
+
 
 def new_column(
     position: int,
@@ -93,13 +99,13 @@ def new_column(
     `unknown` has the values of --unknown. It is None for a column in which nothing can be unknown.
     """
     name, is_list = tidy(field.name), _is_list(field.type)
-    column = Column(position, name, cells, cells, is_list, unknown or (), locate)
+    column = Column(position, name, cells, cells, is_list, unknown, locate)
     if unknown:
         column = replace(column, values=[None if column.is_unknown(c) else c for c in cells])
     if errors := [cell for cell in column.values if cell in _ERRORS]:
         raise InputError(
             f"{column.where(errors[0])} has the spreadsheet error {errors[0]}. Fix the cell."
-            + ("" if unknown is None else _if_unknown(column, errors))
+            + _if_unknown(column, errors)
         )
     return column
 
@@ -143,7 +149,8 @@ def check_classes(column: Column, if_blank: str | None = "", if_fraction: str = 
         instead = "" if key_of(blanks[0]) == "" else f" but {blanks[0]!r}"
         raise InputError(
             f"{column.where(blanks[0])} has no class{instead}. Fill it in, or delete the row."
-            + (if_blank and f" {if_blank}{_if_unknown(column, blanks)}")
+            + f" {if_blank}".rstrip()
+            + _if_unknown(column, blanks)
         )
     if fraction := first_fraction(column):
         raise InputError(
@@ -175,6 +182,8 @@ def read_numbers(column: Column, allow_missing: bool = False) -> Column:
         way_out = "Write a number there, with a decimal point and no mark between thousands."
         if allow_missing and not any(map(str.isdigit, str(odd[0]))):
             way_out = f"Write a number there.{_if_unknown(column, odd)}"
+        elif column.unknown is not None and gaps(column)[is_odd.argmax()]:  # an audit's scores
+            way_out = "Write a number there. To leave such rows out, pass --missing exclude."
         raise InputError(f"{column.where(odd[0])} {_has(odd[0])} where a number belongs. {way_out}")
     return column.meaning(numbers)
 
@@ -200,7 +209,7 @@ def read_marks(
     counts : bool, default=False
         Whether a whole number above 1 stands for itself.
     """
-    unknown = columns[0].unknown
+    unknown = columns[0].unknown or ()
     for text in absent or ():
         if key_of(text) in (1, *map(key_of, unknown)):
             meaning = "yes" if key_of(text) == 1 else "unknown"
@@ -252,8 +261,9 @@ def _has(value: Any) -> str:
 
 
 def _if_unknown(column: Column, values: list[Any]) -> str:
-    """Offer --unknown for some of a column's `values`."""
-    return f" If it is not known, pass --unknown {shell_words([*column.unknown, *values[:8]])}."
+    """Offer --unknown for some of a column's `values`, if it applies to that column."""
+    words = shell_words([*(column.unknown or ()), *values[:8]])
+    return "" if column.unknown is None else f" If it is not known, pass --unknown {words}."
 
 
 # Spellings: when two cells have the same value, as 1 and 1.0, 1 and TRUE, or Male and male have
@@ -344,26 +354,26 @@ def shell_words(values: Iterable[Any]) -> str:
 
 
 def plain(cells: Any, name: str = "") -> pa.Array:
-    """Return the column `name` as one array of plain values. A list becomes text in brackets."""
+    """Return the column `name` as one array of plain values.
+
+    A list of plain values becomes text in brackets, and anything deeper becomes JSON.
+    """
     cells = as_typed(cells, name)
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    items = as_typed(cells.flatten(), name) if _is_list(cells.type) else cells
-    if pa.types.is_nested(items.type) or isinstance(items.type, pa.BaseExtensionType):
-        raise InputError(
-            f"Column {name!r} is of type {cells.type}. Use a column of plain values, or of lists "
-            "of them."
-        )
-    if items is cells:
+    if not (pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType)):
         return cells
+    if not _is_list(cells.type):
+        return pa.array(map(to_text, cells.to_pylist()), pa.large_string())
     starts = np.append(0, pc.list_value_length(cells).fill_null(0).to_numpy().cumsum())
-    texts = items.cast(pa.large_string()).fill_null("")
+    texts = as_typed(cells.flatten(), name).cast(pa.large_string()).fill_null("")
     lists = pa.LargeListArray.from_arrays(starts, texts, mask=cells.is_null())
     between, *brackets = pa.array([BETWEEN_ITEMS, "[", "]"], pa.large_string())
     return pc.binary_join_element_wise(*brackets, pc.binary_join(lists, between))
 
 
 def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_nested(kind) and hasattr(kind, "value_type") and not pa.types.is_map(kind)
+    is_list = pa.types.is_nested(kind) and hasattr(kind, "value_type")
+    return is_list and not pa.types.is_nested(kind.value_type)
 
 
 def as_typed(cells: Any, name: str) -> Any:

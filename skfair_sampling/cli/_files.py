@@ -7,7 +7,7 @@ import sys
 import zipfile
 import zlib
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -63,7 +63,7 @@ class Source:
     options: Namespace
     format: str
     schema: pa.Schema
-    pieces: Sequence[Any]  # of all the rows: one `Rows`, or each `Piece` of Parquet
+    pieces: Sequence[Any]  # of all the rows: one `Rows`, or each `ParquetFile`
     found: dict[str, list[int]]  # for each flag that names columns, their positions
     table: dict[int, pa.ChunkedArray]  # the cells of those columns, by position
     positions: Any  # of these rows in the input
@@ -97,6 +97,10 @@ class Source:
         ids = [f"{self.schema.names[i]} {self.table[i][row].as_py()!r}" for i in positions]
         return f"{self.place(row)} ({', '.join(ids)})" if ids else self.place(row)
 
+    def batches(self, positions: list[int] | None = None) -> Iterator[Rows]:
+        """Yield all the input's rows, with the columns at `positions` or with all of them."""
+        return (rows for piece in self.pieces for rows in piece.batches(positions))
+
     def only(self, is_kept: Any) -> "Source":
         """Return the marked rows."""
         table = {position: cells.filter(is_kept) for position, cells in self.table.items()}
@@ -120,9 +124,7 @@ def read_source(options: Namespace) -> Source:
     with stage("Reading"):
         source = open_source(options)
         used = sorted(set(chain(*source.found.values())))
-        table = pa.concat_tables(
-            rows.table for piece in source.pieces for rows in piece.batches(used)
-        )
+        table = pa.concat_tables(rows.table for rows in source.batches(used))
     cells = dict(zip(used, table.columns, strict=True))
     return replace(source, table=cells, positions=np.arange(len(table)))
 
@@ -131,7 +133,11 @@ def open_source(options: Namespace) -> Source:
     """Check where the output goes, open the input, and find the columns that flags name."""
     _check_destinations(options)
     if is_folder(options):
-        format_name, pieces = _PARQUET, _arrow.open_folder(Path(options.input).expanduser())
+        folder = Path(options.input).expanduser().resolve()
+        format_name, pieces = (
+            _PARQUET,
+            _arrow.open_parquet(folder, options.input, "--output" in options.typed),
+        )
     else:
         format_name, pieces = _open_file(options)
     for name, formats in _APPLIES_TO.items():
@@ -169,7 +175,7 @@ def _open_file(options: Namespace) -> tuple[str, list[Any]]:
         )
     format_name = _FORMATS.get(suffix, _TEXT)
     if format_name == _PARQUET:
-        return format_name, _arrow.open_parquet(data, name)
+        return format_name, _arrow.open_parquet(data, name, "--output" in options.typed)
     if format_name == _WORKBOOK:
         from skfair_sampling.cli._workbooks import read_workbook
 
@@ -213,8 +219,6 @@ def _unpacked(name: str, format_flag: str | None) -> tuple[pa.Buffer, str, str]:
             f"{name} cannot be unpacked as {inner.suffix}: {error}. Use a whole copy, or if it is "
             "unpacked already, name its format, such as --format csv."
         ) from error
-    if not data.size:
-        raise InputError(f"{name} is empty. It needs a header and at least one row.")
     return data, name, inner.suffix
 
 

@@ -1,8 +1,8 @@
 """The flags that several commands have, and how a flag's value is read."""
 
 import argparse
+import os
 import re
-import secrets
 from typing import Any
 
 from skfair_sampling.cli._output import say
@@ -72,8 +72,9 @@ def add_labels(parser: Any, either: Any = None) -> None:
 
 def check_label_forms(options: argparse.Namespace) -> None:
     """Refuse the flags that say how labels are written, if --labels is not given."""
-    forms = {"--label-sep", "--label-min", "--literal", "--ignore", "--absent"}
-    if not options.labels and (idle := sorted(forms & options.typed.keys())):
+    forms = {"--label-sep", "--label-min", "--literal", "--ignore", "--absent", "--counts"}
+    typed = {*options.typed, *options.arguments}  # a flag with no value is only in the latter
+    if not options.labels and (idle := sorted(forms & typed)):
         raise InputError(
             f"{idle[0]} is for several labels a row. Pass --labels in place of --label, or leave "
             "it out."
@@ -204,7 +205,7 @@ def seed_of(options: argparse.Namespace) -> int:
     """Return the user's seed, or a new one that the result will state."""
     if options.seed is not None and not 0 <= options.seed < 2**32:
         raise InputError(f"--seed must be from 0 to {2**32 - 1:,}; got {options.seed}.")
-    return secrets.randbelow(2**31) if options.seed is None else options.seed
+    return int.from_bytes(os.urandom(4)) // 2 if options.seed is None else options.seed
 
 
 def number(text: str) -> float:
@@ -219,6 +220,40 @@ def number_or(word: str) -> Any:
         return word if text.strip().lower() == word else number(text)
 
     return word_or_number
+
+
+def by_column(terms: list[str], names: list[str], flag: str) -> dict[str, list[str]]:
+    """Read COLUMN=VALUE terms. With one column in `names`, the value alone will do."""
+    values: dict[str, list[str]] = {}
+    for term in terms:
+        # A column's name can hold = too, as one-hot columns' names do, so the longest one counts.
+        typed = [name for name in names if term.casefold().startswith(f"{name.casefold()}=")]
+        if typed:
+            name = max(typed, key=lambda name: (len(name), term.startswith(name)))
+            values.setdefault(name, []).append(term[len(name) + 1 :])
+        elif len(names) == 1 and "=" not in term.lstrip(" <>="):  # a value may be >=50
+            values.setdefault(names[0], []).append(term)
+        else:
+            raise InputError(
+                f"{flag} takes COLUMN=VALUE, for the column {' or '.join(names)}; got {term!r}."
+            )
+    return values
+
+
+def read_bins(terms: list[str], names: list[str]) -> dict[str, list[float]]:
+    """Read age=25,40 or age=25 40, or with one column 25 40."""
+    whole: list[str] = []
+    for term in terms:
+        whole = [*whole, term] if "=" in term or not whole else [*whole[:-1], f"{whole[-1]},{term}"]
+    bins = {}
+    for name, texts in by_column(whole, names, "--bins").items():
+        try:
+            bins[name] = [float(edge) for text in texts for edge in text.split(",") if edge]
+        except ValueError:
+            raise InputError(
+                f"--bins takes numbers, as in {name}=25,40,62; got {','.join(texts)!r}."
+            ) from None
+    return bins
 
 
 def line_number(text: str) -> int:

@@ -2,18 +2,21 @@
 
 import re
 from argparse import Namespace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from skfair_sampling._core.messages import listed
 from skfair_sampling.cli._cells import (
+    PLACEHOLDERS,
     Column,
     key_of,
     only,
+    plain,
     read_values,
     shell_words,
     typed,
@@ -22,9 +25,24 @@ from skfair_sampling.cli._cells import (
 from skfair_sampling.cli._files import Source
 from skfair_sampling.cli._labels import label_frame
 from skfair_sampling.cli._output import say
+from skfair_sampling.cli._tables import TEXT_TYPES, chosen
 from skfair_sampling.exceptions import InputError
 
 _NO_ID = {"NA", "N/A", "NaN", "nan", "NULL", "null"}  # as R, pandas and SQL write none
+_FEWEST_IDS, _TOP_ROWS = 10, 100  # that make a column one of ids, and that show what it holds
+# Names of columns, as words in lower case.
+_UNIT = re.compile(
+    r"(patient|subject|person|participant|speaker|user|customer|image|img|photo|video|recording"
+    r"|slide|scan|study|file)( ?(id|uid|no|nr|nbr|num|number|name|path))?"
+)
+_ANY_ID = re.compile(r"(.* )?(id|uid|uuid|guid)|id .*")
+_FILE_OR_HASH = re.compile(
+    r"\.(jpe?g|png|tiff?|bmp|gif|webp|dcm|nii(\.gz)?|svs|npy|wav|mp[34]|flac|ogg|avi|mov|pdf|txt)$"
+    r"|^(?=.*[a-f])[\da-f-]{32,}$",
+    re.IGNORECASE,
+)
+_PLAIN = (*TEXT_TYPES, pa.float32(), pa.float64(), pa.bool_())
+_HASH_FACTOR = 1_000_003  # as Python combines the hashes of a tuple
 
 
 def read_groups(
@@ -79,6 +97,93 @@ def _find(pattern: re.Pattern[str], cell: Any, column: Column) -> str:
         f"{column.where(cell)} has {cell!r}, in which --group-pattern '{pattern.pattern}' finds "
         "no id. The pattern must match in every cell of the first column of --group."
     )
+
+
+def undeclared_groups(source: Source, fixed: Any) -> Any:
+    """Guard a split that names no ids: refuse an id that repeats, and tie equal rows together.
+
+    Returns ``groups`` for the equal rows, or None if there are none. In a file of few columns, most
+    rows are equal by chance, so they are tied only if more than half of the rows are distinct.
+    `fixed` has the parts that rows have already, or is None.
+    """
+    codes = _equal_rows(source)
+    is_first = ~pd.Index(codes).duplicated()
+    are_copies = 1 / 2 < is_first.mean() < 1
+    _check_no_id_repeats(source, is_first | (not are_copies))
+    if not are_copies or fixed is None:
+        return codes if are_copies else None
+    # An earlier split may have parted copies. They stay so, and a new copy joins one of them.
+    parts = np.where(fixed < 0, pd.Series(fixed).groupby(codes).transform("max"), fixed)
+    groups = codes + len(codes) * parts
+    return groups if pd.Index(groups).has_duplicates else None
+
+
+def _equal_rows(source: Source) -> Any:
+    """Give one code to the rows that are equal in every column but that of the parts.
+
+    Each column in turn is hashed, for only the rows that still have an equal. Most files are thus
+    settled by one or two columns, and a column of images is seldom read.
+    """
+    hashes, is_open = np.zeros_like(source.positions), np.ones_like(source.positions, bool)
+    is_plain = [pa.types.is_integer(kind) or kind in _PLAIN for kind in source.schema.types]
+    compared = [i for i in range(len(is_plain)) if i not in source.found["column"]]
+    for position in sorted(compared, key=is_plain.__getitem__, reverse=True):
+        found = []
+        for rows in chosen(source.batches([position]), np.flatnonzero(is_open)):
+            cells, places = rows.table[0].combine_chunks(), slice(None)
+            if is_plain[position]:  # then each distinct cell is hashed once
+                encoded = cells.dictionary_encode(null_encoding="encode")
+                cells, places = encoded.dictionary, encoded.indices
+            found.append(np.fromiter(map(hash, map(str, cells.to_pylist())), np.int64)[places])
+        hashes[is_open] = hashes[is_open] * _HASH_FACTOR + np.concatenate(found)
+        is_open[is_open] = pd.Index(hashes[is_open]).duplicated(keep=False)
+        if not is_open.any():
+            break
+    return pd.factorize(hashes)[0]
+
+
+def _check_no_id_repeats(source: Source, is_counted: Any) -> None:
+    """Refuse a column of ids or file names that repeats among the marked rows."""
+    named, repeated = set(chain(*source.found.values())), {}
+    others = [
+        position
+        for position, kind in enumerate(source.schema.types)
+        if position not in named and not pa.types.is_nested(kind) and "binary" not in str(kind)
+    ]
+    for position, top in zip(others, next(source.batches(others)).table[:_TOP_ROWS], strict=True):
+        name = source.schema.names[position]
+        if fewest := _fewest_ids(
+            name, [str(cell) for cell in top.to_pylist() if cell], len(is_counted)
+        ):
+            cells = pa.concat_tables(rows.table for rows in source.batches([position]))[0]
+            counts = plain(cells.filter(is_counted), name).to_pandas().value_counts()
+            twice = (
+                id_ for id_ in counts.index[counts > 1] if key_of(id_) not in ("", *PLACEHOLDERS)
+            )
+            if len(counts) >= fewest and (example := next(twice, None)) is not None:
+                repeated[name] = len(counts), example
+    if repeated:
+        name = max(repeated, key=lambda name: repeated[name][0])
+        raise InputError(
+            f"Column {name!r} looks like ids, and {repeated[name][1]!r} is in several rows, which "
+            f"could land in different parts. Pass --group {shell_words(repeated)} to keep such "
+            f"rows together, --id {shell_words([name])} if they are the labels or boxes of one "
+            "sample, or --independent if they are unrelated."
+        )
+
+
+def _fewest_ids(name: str, cells: list[str], n_rows: int) -> float | None:
+    """Return how many distinct values make a column one of ids, or None if no number does.
+
+    File names need only a few, and so do the numbers of people or recordings. Any other id needs
+    many, since a code such as a department's ties no rows together. `cells` are the first few.
+    """
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+    is_file = 2 * sum(bool(_FILE_OR_HASH.search(cell)) for cell in cells) > len(cells)
+    if is_file or (_UNIT.fullmatch(words) and re.search(r"\d", "".join(cells))):
+        return _FEWEST_IDS
+    is_id = _UNIT.fullmatch(words) or _ANY_ID.fullmatch(words)
+    return max(_FEWEST_IDS, 2 * n_rows**0.5) if is_id else None
 
 
 class Samples:

@@ -1,5 +1,6 @@
 """Read --labels as a matrix: from a column for each label, or from one column that lists them."""
 
+import ast
 import codecs
 import json
 import re
@@ -20,16 +21,38 @@ from skfair_sampling.cli._cells import (
     PLACEHOLDERS,
     Column,
     as_number,
+    first_fraction,
     key_of,
     meanings,
     read_marks,
     shell_words,
+    to_text,
 )
 from skfair_sampling.cli._output import say
 from skfair_sampling.exceptions import InputError
 
 _MOST_LABELS = 20_000
 _LIKELY_SEPARATORS = ",;|\N{IDEOGRAPHIC COMMA}"
+_LONE_LABEL = re.compile(r"[^\[\]{}(),;|]+")
+_SURELY_A_LIST = re.compile(r"""[\[({]['"{]|[\[{].*,.*[\]}]$""")
+# The keys under which annotation tools keep an object's label, the likeliest first.
+_LABEL_KEYS = [
+    "label",
+    "labels",
+    "choices",
+    "rectanglelabels",
+    "polygonlabels",
+    "class",
+    "category",
+    "category_id",
+    "tags",
+    "name",
+]
+# A list of objects, an object with words or a list under such a key, or one with only a list.
+_OBJECTS = re.compile(
+    rf"""\s*(\[\s*\{{|\{{.*['"]({"|".join(_LABEL_KEYS)})['"]\s*:\s*['"\[]|\{{[^:]*:\s*\[[^:]*$)""",
+    re.DOTALL,
+)
 
 
 def label_reader(
@@ -53,12 +76,12 @@ def label_reader(
     read : callable
         Turns a table's rows into a sparse frame with a column for each label. NaN is unknown.
     """
-    is_wide = len(columns) > 1 or _is_one_label(columns[0], options)
+    is_wide = len(columns) > 1 or vars(options).get("counts") or _is_one_label(columns[0], options)
     for flag in ("--label-sep", "--label-min"):
         if flag in options.typed and (is_wide or columns[0].is_list):
             say("warning", f"{flag} has no effect on {columns[0].name!r}, which is not split.")
     if is_wide:
-        names, read_matrix = _from_columns(columns, options, counts)
+        names, read_matrix = _from_columns(columns, options)
     else:
         names, read_matrix = _from_lists(columns[0], options)
     dtype = np.float32 if columns[0].unknown else np.uint32 if counts else np.uint8
@@ -122,10 +145,15 @@ def _is_one_label(column: Column, options: Namespace) -> bool:
     if not options.absent or column.is_list or options.label_sep is not None:
         return False
     is_joined = any(mark in str(cell) for cell in column.values for mark in "|[({")
-    return not is_joined and 1 in map(key_of, column.values)
+    return not is_joined and (1 in (keys := _marks_in(column, options)) or len(keys) == 1)
 
 
-def _from_columns(columns: list[Column], options: Namespace, counts: bool) -> tuple[list[Any], Any]:
+def _marks_in(column: Column, options: Namespace) -> set[Any]:
+    """Return the keys of a column's cells, but for those that are unknown, blank, or mean no."""
+    return set(map(key_of, column.values)) - {"", 0, *map(key_of, options.absent)}
+
+
+def _from_columns(columns: list[Column], options: Namespace) -> tuple[list[Any], Any]:
     """Return the labels that each have a column, and the function that reads their matrix."""
     names = [column.name for column in columns]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -133,16 +161,45 @@ def _from_columns(columns: list[Column], options: Namespace, counts: bool) -> tu
     columns = [columns[i] for i in kept_labels(names, options.ignore)]
     if not columns:
         raise InputError("There are no labels. Check --labels and --ignore.")
-    for column in columns:
-        keys = set(map(key_of, column.values)) - {"", *map(key_of, options.absent)}
-        if column.is_list or (len(keys) > 1 and keys.isdisjoint([0, 1])):
-            raise InputError(
-                f"Column {column.name!r} holds {listed(column.cells, 4)}, and not 0 and 1. "
-                "Pass it alone to --labels, and any other column of classes to --sensitive."
+    found = [_marks_in(column, options) for column in columns]
+    are_words = all(
+        isinstance(key, str) and key not in PLACEHOLDERS for own in found for key in own
+    )
+    if are_words and max(map(len, found)) == 1 and not any(own.is_list for own in columns):
+        # A survey's tick boxes: each column holds the text of its choice, or nothing.
+        marks = [
+            column.meaning(
+                np.nan if column.is_unknown(c) else key_of(c) in own for c in column.cells
             )
-    marks = read_marks(columns, options.absent, counts)
+            for column, own in zip(columns, found, strict=True)
+        ]
+    else:
+        for column in columns:
+            _check_no_classes(column, options)
+        marks = read_marks(columns, options.absent, "counts" in options and options.counts)
     return [column.name for column in columns], lambda table: sparse.hstack(
         [sparse.csc_array(column.array(table)[:, None]) for column in marks]
+    )
+
+
+def _check_no_classes(column: Column, options: Namespace) -> None:
+    """Refuse a column that may hold classes, where each column should be one label."""
+    keys, is_split = _marks_in(column, options), options.command == "split"
+    numbers = is_split and any(isinstance(key, int) and key > 1 for key in keys)
+    has_classes = len(keys) > 1 and {0, 1}.isdisjoint(map(key_of, column.values))
+    if not column.is_list and (vars(options).get("counts") or not (has_classes or numbers)):
+        return
+    way_out = "Pass it alone to --labels, and any other column of classes to --sensitive."
+    if is_split and not column.is_list:
+        way_out = f"For columns of classes, pass --label {shell_words(options.labels)}."
+    if numbers:
+        way_out += (
+            " If the numbers count objects, pass --counts. If one marks doubt, use --unknown."
+        )
+    else:
+        way_out += " If one of two words means no, name it with --absent."
+    raise InputError(
+        f"Column {column.name!r} holds {listed(column.cells, 4)}, and not 0 and 1. {way_out}"
     )
 
 
@@ -151,6 +208,13 @@ def _from_columns(columns: list[Column], options: Namespace, counts: bool) -> tu
 
 def _from_lists(column: Column, options: Namespace) -> tuple[list[Any], Any]:
     """Return the labels that one column lists, and the function that reads their matrix."""
+    if options.label_sep is None and (fraction := first_fraction(column)):
+        in_bands = f"To stratify on a number, pass --label {shell_words([column.name])} --bins 5. "
+        raise InputError(
+            f"{column.where(fraction)} has {fraction}, which is no label. "
+            f"{in_bands if options.command == 'split' else ''}If such numbers are the codes of "
+            "labels, pass --label-sep ''."
+        )
     lists = _split_cells(column, options)
     lengths = np.fromiter(map(len, lists), np.intp)
     seen: dict[Any, int] = {}
@@ -238,8 +302,13 @@ def _split_cells(column: Column, options: Namespace) -> list[list[Any]]:
     elif separator == "":
         labels = {cell: [text] for cell, text in texts.items()}
     elif _are_collections(list(texts.values()), options.label_sep):
-        parsed = {cell: _parse(cell, column) for cell in texts}
-        labels = _keys_that_count(parsed, column, options.label_min)
+        # Annotation tools write a lone label with no brackets.
+        labels = {cell: [text] for cell, text in texts.items() if _LONE_LABEL.fullmatch(text)}
+        others = [cell for cell in texts if cell not in labels]
+        if options.label_min is None and any(_OBJECTS.match(cell) for cell in others):
+            labels |= _labels_of_objects(others, column)
+        else:
+            labels |= _keys_that_count(others, column, options.label_min)
     else:
         split = _splitter(column.name, sorted(texts.values()), separator, options.case)
         labels = {cell: split(text) for cell, text in texts.items()}
@@ -252,14 +321,40 @@ def _are_collections(texts: list[str], separator: str | None) -> bool:
         return False
     opened = [text for text in texts if _OPENING.match(text)]
     whole = sum(text[-1] in ")]}" for text in opened)
-    is_quoted = any(text[1:2] in ("'", '"') for text in opened)
-    return is_quoted or (whole > 0 and 2 * whole >= len(texts) + (len(opened) < len(texts)))
+    return any(map(_SURELY_A_LIST.match, opened)) or (
+        whole > 0 and 2 * whole >= len(texts) + (len(opened) < len(texts))
+    )
+
+
+def _labels_of_objects(cells: list[str], column: Column) -> dict[str, list[str]]:
+    """Return the labels in cells such as ``[{"label": "oak"}]`` or ``{"choices": ["oak"]}``."""
+    objects = {cell: _parse(_objects, cell, column) for cell in cells}
+    keys = list(dict.fromkeys(key for own in objects.values() for found in own for key in found))
+    fitting = keys if len(keys) == 1 else [key for key in _LABEL_KEYS if key in keys]
+    if not fitting:
+        raise InputError(
+            f"Column {column.name!r} holds objects with the keys {listed(keys)}. Rename the key "
+            "that holds the label to 'label', or if the keys are the labels, pass --label-min any."
+        )
+    say("note", f"The labels of {column.name!r} are read from the key {fitting[0]!r}.")
+    values = {cell: [found.get(fitting[0]) for found in own] for cell, own in objects.items()}
+    return {
+        cell: [to_text(label) for v in own for label in (v if isinstance(v, list) else [v])]
+        for cell, own in values.items()
+    }
+
+
+def _objects(text: str) -> list[dict[Any, Any]]:
+    """Parse one object or a list of them, as JSON or Python print them."""
+    found = ast.literal_eval(text) if re.match(r"[\[{\s]*'", text) else json.loads(text)
+    return [{**own} for own in (found if isinstance(found, list) else [found])]
 
 
 def _keys_that_count(
-    parsed: dict[str, tuple[list[str], list[str]]], column: Column, least: float | str | None
+    cells: list[str], column: Column, least: float | str | None
 ) -> dict[str, list[str]]:
     """Return the items of each list, and the keys of each dict whose values reach `least`."""
+    parsed = {cell: _parse(parse, cell, column) for cell in cells}
     numbers = {value: key_of(value) for _, values in parsed.values() for value in values}
     odd = [value for value, number in numbers.items() if number not in (0, 1)]
     words = [value for value in odd if isinstance(numbers[value], str)]
@@ -335,10 +430,10 @@ _PRINTED_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d+)(e[+-]?\d+)?|true|false|n
 _NOTHING = ("None", "null", "NULL", "nan", "NaN", "<NA>")
 
 
-def _parse(cell: str, column: Column) -> tuple[list[str], list[str]]:
+def _parse(parser: Callable[[str], Any], cell: str, column: Column) -> Any:
     try:
-        return parse(cell.strip())
-    except ValueError as error:
+        return parser(cell.strip())
+    except (ValueError, TypeError, SyntaxError, RecursionError) as error:
         raise InputError(
             f"{column.where(cell)} has {cell[:60]!r}, which is no list of labels: {error}. "
             "Fix the cell, or if these are no lists, name what joins labels with --label-sep."

@@ -27,6 +27,8 @@ _RENAMED = {
     "y_score": "--score",
     "sensitive_features": "--sensitive",
     "selection_rate": "--top",
+    "sample_weight": "--weight",
+    "attributes": "--judge",
     "groups": "--group",
     "ids": "--group",
     "greater_is_better": "--low-is-better",
@@ -98,11 +100,8 @@ def table_text(table: Mapping[str, Any], title: str = "") -> str:
     """Lay out a dict of columns. A terminal gets only the first rows of a long one."""
     from skfair_sampling._report.page import Section, render_text
 
-    n_rows = len(table[next(iter(table))])
-    most = _MOST_ROWS if sys.stdout.isatty() else n_rows
-    shown = {name.replace("_", " "): table[name][:most] for name in table}
-    more = f"and {n_rows - most:,} more; --json has them all\n" if n_rows > most else ""
-    return f"{render_text([Section(title, '', shown)]).lstrip()}\n{more}"
+    shown = Section(title, "", {name.replace("_", " "): table[name] for name in table})
+    return render_text([shown], _MOST_ROWS if sys.stdout.isatty() else None).lstrip() + "\n"
 
 
 def save_report(

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from skfair_sampling._core.files import atomic
 from skfair_sampling._core.messages import require
 from skfair_sampling.cli import _files
-from skfair_sampling.cli._arrow import Piece
+from skfair_sampling.cli._arrow import ParquetFile
 from skfair_sampling.cli._cells import Column, new_column, plain
 from skfair_sampling.cli._ids import Samples, rows_to_resample
 from skfair_sampling.cli._output import stage
@@ -42,7 +42,6 @@ def resample(sampler: Any, readers: Readers, options: Namespace) -> dict[str, in
 
     It is fitted to the rows of --part or, with --id, to their samples.
     """
-    sampler._check_parameters()  # before a long read
     if _files.is_folder(options):
         return _resample_folder(sampler, readers, options)
     if options.scheduler:
@@ -52,7 +51,9 @@ def resample(sampler: Any, readers: Readers, options: Namespace) -> dict[str, in
         )
     whole = rows = _files.read_source(options)
     for column in whole.columns("column"):
-        rows = whole.only(rows_to_resample(column, options).array(whole.table))
+        rows = whole.only(in_part := rows_to_resample(column, options).array(whole.table))
+        if whole.found["id"]:  # a sample that lay partly outside would lose some of its rows
+            Samples(whole).value_of_each(in_part.astype(int), column.name)
     samples = Samples(rows) if rows.found["id"] else None
     with stage("Choosing rows"):
         read = readers(rows.columns)
@@ -72,8 +73,7 @@ def resample(sampler: Any, readers: Readers, options: Namespace) -> dict[str, in
     if options.output:
         copies = np.ones_like(whole.positions)
         copies[rows.positions] = times
-        batches = (batch for piece in whole.pieces for batch in piece.batches())
-        _files.write_rows(whole, [chosen(batches, np.repeat(whole.positions, copies))])
+        _files.write_rows(whole, [chosen(whole.batches(), np.repeat(whole.positions, copies))])
     return counts
 
 
@@ -82,13 +82,13 @@ def resample(sampler: Any, readers: Readers, options: Namespace) -> dict[str, in
 
 @dataclass(frozen=True)
 class _Slice:
-    """The rows of a piece that are to be resampled. Indexing reads one of their columns."""
+    """The rows of a file that are to be resampled. Indexing reads one of their columns."""
 
-    piece: Piece
+    piece: ParquetFile
     in_part: Column | None = None  # as `rows_to_resample` reads it; None takes every row
 
     def mask(self) -> Any:
-        """Mark these rows in the piece."""
+        """Mark these rows in the file."""
         if self.in_part is None:
             return np.ones(len(self.piece), bool)
         return self.in_part.array(_Slice(self.piece))
@@ -117,7 +117,7 @@ class _Slice:
 
 
 def _resample_folder(sampler: Any, readers: Readers, options: Namespace) -> dict[str, int]:
-    """Do as `resample` does, while each worker reads and writes one piece at a time."""
+    """Do as `resample` does, while each worker reads and writes one file at a time."""
     require("dask", "A folder of Parquet files")
     import dask.dataframe as dd
     from dask.base import compute
@@ -139,7 +139,7 @@ def _resample_folder(sampler: Any, readers: Readers, options: Namespace) -> dict
         return dd.from_map(read, slices, meta=empty, enforce_metadata=False)
 
     with _connected(options.scheduler):
-        with stage(f"Choosing rows from {len(slices):,} pieces"):
+        with stage(f"Choosing rows from {len(slices):,} files"):
             for position in source.found["column"]:
                 in_part = rows_to_resample(describe(position, "column"), options)
                 slices = [_Slice(piece, in_part) for piece in source.pieces]
@@ -180,6 +180,6 @@ def _connected(address: str | None) -> Iterator[None]:
             yield
     except KilledWorker as error:
         raise OSError(
-            "A piece stopped several workers, probably for lack of memory. Give the "
-            "workers more, or write the files with smaller row groups."
+            "A file stopped several workers, probably for lack of memory. Give the "
+            "workers more, or write smaller files."
         ) from error

@@ -30,7 +30,6 @@ _PASSED_ON = (
     "time_limit",
     "verbose",
 )
-_COUNTS = ("min_count", "max_count")
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -131,7 +130,6 @@ def run(options: Namespace) -> int:
             "read as one sample with more rows. Leave out --max-copies."
         )
     passed = {name: vars(options)[name] for name in _PASSED_ON}
-    passed |= {name: _counts(options, name, None) for name in _COUNTS}
     sampler = FairerCoverageSampler(options.k, options.s, random_state=seed_of(options), **passed)
     counts = resample(sampler, partial(_readers, sampler, options), options)
 
@@ -167,7 +165,9 @@ def _readers(sampler: Any, options: Namespace, columns: Any) -> dict[str, Any]:
     from skfair_sampling.cli._labels import label_reader
 
     names, read_labels = label_reader(columns("labels"), options)
-    sampler.set_params(**{name: _counts(options, name, names) for name in _COUNTS})
+    sampler.set_params(
+        **{name: _counts(options, name, names) for name in ("min_count", "max_count")}
+    )
     readers: dict[str, Any] = {"y": read_labels}
     if options.group or options.group_pattern:
         readers["groups"] = partial(read_groups, columns("group"), options=options)
@@ -181,21 +181,16 @@ def _readers(sampler: Any, options: Namespace, columns: Any) -> dict[str, Any]:
     return readers
 
 
-def _counts(options: Namespace, name: str, labels: list[Any] | None) -> Any:
-    """Turn terms such as ``100 Hernia=50`` into the sampler's number, or its dict by label.
-
-    Before the input is read, `labels` is None, and the keys are the names as typed.
-    """
+def _counts(options: Namespace, name: str, labels: list[Any]) -> Any:
+    """Turn terms such as ``100 Hernia=50`` into the sampler's number, or its dict by label."""
     from skfair_sampling.cli._cells import typed
 
     flag = f"--{name.replace('_', '-')}"
     limits: dict[Any, float] = {}
     for label, count in vars(options)[name]:
-        key = label if label is None or labels is None else typed(label, labels, flag)
+        key = None if label is None else typed(label, labels, flag)
         if limits.setdefault(key, count) != count:
             what = "all labels" if key is None else repr(key)
             raise InputError(f"{flag} gives {what} both {limits[key]} and {count}. Choose one.")
     for_all = limits.pop(None, None)
-    if limits and for_all is not None:
-        return dict.fromkeys(labels or ["the other labels"], for_all) | limits
-    return limits or for_all
+    return dict.fromkeys([] if for_all is None else labels, for_all) | limits if limits else for_all

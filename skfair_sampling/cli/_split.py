@@ -8,13 +8,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from skfair_sampling.cli._flags import (
+    SEVERAL,
     add_drawing,
     add_files,
     add_labels,
     add_list,
     add_related,
     add_samples,
+    check_label_forms,
     number,
+    read_bins,
     seed_of,
 )
 from skfair_sampling.cli._output import in_flags, present, save_report, stage
@@ -35,7 +38,16 @@ _TABLE_COLUMNS = ("label", "object", "total")  # beside which the parts' names s
 def add_flags(parser: ArgumentParser) -> None:
     """Add the command's flags to its parser."""
     add = parser.add_argument
-    add_labels(parser)
+    what = parser.add_mutually_exclusive_group(required=True)
+    add_list(what, "--label", f"columns that each have one class a row, or a number. {SEVERAL}")
+    add_labels(parser, what)
+    add("--counts", action="store_true", help="whole numbers in columns of --labels count objects")
+    add_list(
+        parser,
+        "--bins",
+        "cut the numbers of --label into N bands of equal size, or at edges, as in age=25,40,62",
+        "N|COLUMN=EDGES",
+    )
     either = parser.add_mutually_exclusive_group(required=True).add_argument
     either(
         "--sizes",
@@ -47,6 +59,11 @@ def add_flags(parser: ArgumentParser) -> None:
     either("--folds", type=int, metavar="N", help="make N equal parts, numbered from 0")
     add_related(parser, "stay together")
     add_samples(parser)
+    add(
+        "--independent",
+        action="store_true",
+        help="the rows are unrelated, although an id or a whole row repeats",
+    )
     add_list(parser, "--sensitive", "also share out each label within the groups of these")
     add(
         "--names",
@@ -71,8 +88,7 @@ def run(options: Namespace) -> int:
     from skfair_sampling.cli._ids import Samples
     from skfair_sampling.model_selection import stratified_split
 
-    if options.folds is not None and not 2 <= options.folds <= _MOST_FOLDS:
-        raise InputError(f"--folds must be from 2 to {_MOST_FOLDS:,}; got {options.folds}.")
+    _check_flags(options)
     seed, sizes = seed_of(options), options.sizes or [1 / options.folds] * options.folds
     names = _part_names(options, len(sizes))
     source = read_source(options)
@@ -105,6 +121,16 @@ def run(options: Namespace) -> int:
     return 0
 
 
+def _check_flags(options: Namespace) -> None:
+    if options.folds is not None and not 2 <= options.folds <= _MOST_FOLDS:
+        raise InputError(f"--folds must be from 2 to {_MOST_FOLDS:,}; got {options.folds}.")
+    if options.independent and (options.group or options.id):
+        raise InputError("--independent denies what --group and --id say. Leave it out.")
+    if options.bins and not options.label:
+        raise InputError("--bins cuts a number. Name its column with --label, and not --labels.")
+    check_label_forms(options)
+
+
 def _part_names(options: Namespace, n_parts: int) -> list[Any]:
     from skfair_sampling.cli._cells import key_of
 
@@ -123,23 +149,60 @@ def _part_names(options: Namespace, n_parts: int) -> list[Any]:
 def _arguments(source: Source, samples: Samples | None, names: list[Any]) -> dict[str, Any]:
     """Read the arguments of `stratified_split` that have a value for each row, or sample."""
     from skfair_sampling.cli._cells import frame_reader
-    from skfair_sampling.cli._ids import fixed_parts, read_groups
+    from skfair_sampling.cli._ids import fixed_parts, read_groups, undeclared_groups
     from skfair_sampling.cli._labels import label_reader
 
-    options = source.options
-    y = label_reader(source.columns("labels"), options, counts=True)[1](source.table)
+    options, y, bins = source.options, None, None
+    if options.labels:
+        y = label_reader(source.columns("labels"), options, counts=True)[1](source.table)
     fixed = fixed_parts(source, names) if options.extend else None
     if samples is not None:
-        y = samples.labels(y, counts=True)
+        y = None if y is None else samples.labels(y, counts=True)
         fixed = None if fixed is None else samples.value_of_each(fixed, options.column)
-        source = samples.as_source("group", "sensitive")
-    options.name_row = source.name_row
-    groups = None
+        source = samples.as_source("label", "group", "sensitive")
+    if options.label:
+        y, bins = _classes(source)
+    options.name_row, groups = source.name_row, None
     # The rows of a sample stay together anyway, and as one row its id would not repeat.
     if source.found["group"] != source.found["id"] or options.group_pattern:
         groups = read_groups(source.columns("group"), source.table, options)
+    elif not (options.id or options.independent):
+        groups = undeclared_groups(source, fixed)
     sensitive = frame_reader(source.columns("sensitive"), options.case)(source.table)
-    return {"y": y, "fixed": fixed, "groups": groups, "sensitive_features": sensitive}
+    return {
+        "bins": bins,
+        "y": y,
+        "fixed": fixed,
+        "groups": groups,
+        "sensitive_features": sensitive,
+    }
+
+
+def _classes(source: Source) -> tuple[Any, dict[str, Any] | None]:
+    """Read the columns of --label, and return them with the bands for those that are numbers."""
+    import pandas as pd
+
+    from skfair_sampling.cli import _cells
+
+    options, columns = source.options, source.columns("label")
+    names = [column.name for column in columns]
+    if len(options.bins) == 1 and options.bins[0].isdigit():
+        numeric = [own.name for own in columns if any(map(_cells.as_number, own.values))]
+        bins: dict[str, Any] = dict.fromkeys(numeric or names, int(options.bins[0]))
+    else:
+        bins = read_bins(options.bins, names)
+
+    def read(column: _cells.Column) -> pd.Series:
+        if column.name in bins:
+            return pd.Series(
+                _cells.read_numbers(column, True).array(source.table), name=column.name
+            )
+        _cells.check_classes(column, "", "To cut it into bands, pass --bins 5.")
+        (column,) = _cells.read_values([column], options.case)
+        return (column.categories if len(columns) > 1 else column.classes)(source.table)
+
+    y = pd.concat(map(read, columns), axis=1)
+    return y if bins else y.squeeze(axis=1), bins or None
 
 
 def _label_tables(result: SplitResult, names: list[Any]) -> dict[str, Any]:

@@ -34,6 +34,8 @@ _IF_NO_HEADER = (
 )
 LAST_ROWS = 20  # notes are looked for in these
 _FIRST_ROWS = 1000  # and these show what a column holds
+_MOST_HEADERS = 3  # that are looked for below the first
+_MOST_ALONE = 0.2  # the share of cells that may occur once in a column of repeated answers
 _FEWEST_NUMBERS = 3  # that make a column one of numbers
 _TOTAL = re.compile(r"(grand )?totals?:?")
 
@@ -151,8 +153,8 @@ def wanted(options: Namespace) -> dict[str, list[str]]:
     flags += ["sensitive", "within", "group", "id"]
     typed = {flag: vars(options).get(flag) or [] for flag in flags}
     # `split` adds the column of parts, unless it extends them. The others read it if present.
-    needs_parts = {"--part", "--column"} & options.typed.keys()
-    needs_parts = options.extend if options.command == "split" else needs_parts
+    is_named = {"--part", "--column"} & options.typed.keys()
+    needs_parts = options.extend if options.command == "split" else is_named
     typed["column"] = options.column if needs_parts else []
     return {flag: [value] if isinstance(value, str) else value for flag, value in typed.items()}
 
@@ -306,7 +308,7 @@ def lines_flag(options: Namespace, first: int | None = None, last: int | None = 
 def checked(rows: Rows, above: int, options: Namespace) -> Rows:
     """Check the rows below a header with `above` lines over it, and drop what is empty."""
     rows = _without_blanks(replace(rows, has_header=not options.no_header), options)
-    table, lines = rows.table, np.asarray(rows.lines)
+    table, lines = rows.table, rows.lines
     sample = _Sample(table)
     first, last = options.lines or (None, None)
     if rows.has_header:
@@ -317,11 +319,15 @@ def checked(rows: Rows, above: int, options: Namespace) -> Rows:
                 f"Line {above + 1} looks like data, since its cells are like those below them. "
                 f"{_IF_NO_HEADER} If that line is the header, pass --header {above + 1}."
             )
-        if not first and sample.is_second_header():
+        # --lines 3.. may leave out a second header but not a third, so alone it settles nothing.
+        is_settled = first and (options.header or first <= above + 2)
+        top = range(0 if is_settled else min(_MOST_HEADERS, len(lines) - 1))
+        if headers := list(takewhile(sample.is_header, top)):
+            if_data = f"--header {above + 1} " * int(lines[0] > above + 2)
             raise InputError(
                 f"Line {lines[0]} looks like a second header or a row of units. Pass "
-                f"{lines_flag(options, first=lines[0] + 1)} to leave it out, or "
-                f"{lines_flag(options, first=lines[0])} if it is data."
+                f"{lines_flag(options, first=lines[headers[-1]] + 1)} to start below the headers, "
+                f"or {if_data}{lines_flag(options, first=lines[0])} if that line is data."
             )
     last_rows = range(len(lines) - 1, 0, -1)[: 0 if last else LAST_ROWS]
     if row := min(takewhile(lambda row: sample.is_note(row, lines), last_rows), default=None):
@@ -347,9 +353,15 @@ def _without_blanks(rows: Rows, options: Namespace) -> Rows:
         raise InputError("The file has no rows. Pass one with data.")
     inner = np.flatnonzero(np.trim_zeros(~is_empty, "b") == 0)
     is_labels_alone = len(find_columns(wanted(options)["labels"], names)) == len(names)
-    if len(inner) and is_labels_alone and (len(names) == 1 or "" in options.absent):
+    # Among tick boxes, which hold words or nothing, a blank means "no" without --absent.
+    first = (key_of(cells[int(is_empty.argmin())].as_py()) for cells in table.columns)
+    if (
+        len(inner)
+        and is_labels_alone
+        and (len(names) == 1 or "" in options.absent or all(isinstance(key, str) for key in first))
+    ):
         raise InputError(
-            f"Line {np.asarray(rows.lines)[inner[0]]} is empty, and could be a row with no label. "
+            f"Line {rows.lines[inner[0]]} is empty, and could be a row with no label. "
             "If so, give the file a column of ids. If not, delete the empty lines."
         )
     while not names[-1].strip() and set(table[len(names) - 1].unique().to_pylist()) <= {"", None}:
@@ -385,11 +397,7 @@ class _Sample:
         self.counts = cache(self._count)
 
     def _count(self, column: int) -> Counter[Any]:
-        counts: Counter[Any] = Counter()
-        for found in self.rows[column].value_counts().to_pylist():
-            counts[key_of(found["values"])] += found["counts"]
-        del counts[""]
-        return counts
+        return Counter(key for key in map(key_of, self.rows[column].to_pylist()) if key != "")
 
     def numbers(self, column: int) -> list[float]:
         """Return the numbers of a column that holds mostly numbers, and else none."""
@@ -433,10 +441,21 @@ class _Sample:
         """Tell whether one of the columns holds numbers."""
         return any(len(self.numbers(column)) >= _FEWEST_NUMBERS for column in columns)
 
-    def is_second_header(self) -> bool:
-        """Tell whether the first row has words, or only dashes, where the others have numbers."""
-        cells = self.filled(0)
-        return self.has_numbers(cells if set(cells.values()) == {"-"} else self.strangers(0))
+    def is_header(self, row: int) -> bool:
+        """Tell whether one of the first rows names or describes the columns.
+
+        It does if it has words, or only dashes, where the others have numbers. Where the answers
+        are words too, it does if it has no number, and at least two cells that stand alone in
+        columns of repeated answers, and twice as many such cells as any row further down.
+        """
+        cells = self.filled(row)
+        if self.has_numbers(cells if set(cells.values()) == {"-"} else self.strangers(row)):
+            return True
+        if any(as_number(text) is not None for text in cells.values()):
+            return False
+        alone = np.array([~self.rows[i].to_pandas().duplicated(keep=False) for i in cells])
+        n_alone = alone[alone.mean(axis=1) <= _MOST_ALONE].sum(axis=0)
+        return n_alone[row] >= 2 * n_alone[_MOST_HEADERS:].max(initial=1)
 
     def is_note(self, row: int, lines: Any) -> bool:
         """Tell whether a row is a sum, or a stranger that is set apart or has misplaced words."""

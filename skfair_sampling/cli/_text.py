@@ -1,4 +1,4 @@
-"""Text files: CSV and TSV, whose cells stay the text that was typed, and JSON Lines."""
+"""Text files: CSV and TSV, whose cells stay the text that was typed, and JSON."""
 
 import csv
 import json
@@ -255,62 +255,70 @@ def _encoded(columns: list[pa.ChunkedArray], separator: str) -> Any:
     return b"\n".join([line[:-2].encode() for line in lines]) + b"\n"
 
 
-# JSON Lines: one object a line, whose keys are the columns
+# JSON: one object a row, whose keys are the columns
 
 
 def read_json(data: pa.Buffer, name: str, options: Namespace) -> Rows:
-    """Read every line. Arrow's own reader would turn text into dates, and round long ids."""
+    """Read JSON Lines, or one document. Arrow would turn text into dates, and round long ids."""
     check_size(data.size, name, _SHARE_OF_LIMIT)
     text = _decoded(data, name, options.encoding)
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-    records: list[dict[str, Any]] = []
-    lines = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            records.append(decoder.decode(line))
-            if not isinstance(records[-1], dict):
-                raise InputError("it has no keys")
-        except (ValueError, RecursionError) as error:
-            _refuse_document(text, name, options)
-            reason = getattr(error, "msg", error)
-            raise InputError(
-                f"Line {number} is no whole JSON object ({reason}). Fix it."
-            ) from error
-        lines.append(number)
-    if len(records) < 2:
-        _refuse_document(text, name, options)
+    try:
+        document = decoder.decode(text)
+    except (ValueError, RecursionError):
+        texts = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+        records, lines = [_record(decoder, *line) for line in texts.items()], np.array([*texts])
+    else:
+        records, lines = _records_in(document, name, options), None
     names = list(dict.fromkeys(key for record in records for key in record))
     check_size(_CELL_BYTES * len(names) * len(records), name)
     try:
-        return _tables.from_values(
-            names, ([row.get(n, ...) for row in records] for n in names), np.array(lines)
-        )
+        return _tables.from_values(names, ([r.get(n, ...) for r in records] for n in names), lines)
     except UnicodeError as error:
         raise InputError(
             f"{name} has half of a character's escape code ({error}). Fix that text."
         ) from error
 
 
-def _refuse_document(text: str, name: str, options: Namespace) -> None:
-    """If the text is one JSON document, say how to get its rows, which may be under a key."""
+def _record(decoder: json.JSONDecoder, number: int, line: str) -> dict[str, Any]:
     try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return
-    parts = document.items() if isinstance(document, dict) else ()
-    firsts = {key: rows[0] for key, rows in parts if rows and isinstance(rows, list)}
-    keys = [
-        key
-        for key, row in firsts.items()
-        if isinstance(row, dict) and _tables.has_columns(_tables.all_wanted(options), row)
-    ]
+        return {**decoder.decode(line)}  # a TypeError, unless it is an object
+    except (ValueError, TypeError, RecursionError) as error:
+        reason = getattr(error, "msg", error)
+        raise InputError(f"Line {number} is no whole JSON object ({reason}). Fix it.") from error
+
+
+def _records_in(document: Any, name: str, options: Namespace) -> list[dict[str, Any]]:
+    """Return the rows of a JSON document: a list of objects, or a data set in COCO's layout."""
+    parts = document if isinstance(document, dict) else {None: document}
+    tables = {
+        key: rows
+        for key, rows in parts.items()
+        if isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+    }
+    if None in tables:
+        return document
+    if "images" in tables and "annotations" in tables:
+        return _coco_rows(tables["images"], tables["annotations"], tables.get("categories", []))
+    typed = _tables.all_wanted(options)
+    keys = [key for key, rows in tables.items() if rows and _tables.has_columns(typed, rows[0])]
     raise InputError(
-        f"{name} is one JSON document, and only JSON Lines is read, with one object a line. "
-        f"Convert it: pandas.DataFrame(json.loads(pathlib.Path({name!r}).read_bytes())"
-        f"{keys[:1] or ''}, dtype=object).to_json('rows.jsonl', orient='records', lines=True)"
+        f"{name} is one JSON document, and no list of rows. Convert it: "
+        f"pandas.DataFrame(json.loads(pathlib.Path({name!r}).read_bytes()){keys[:1] or ''}, "
+        "dtype=object).to_json('rows.jsonl', orient='records', lines=True, double_precision=15)"
     )
+
+
+def _coco_rows(images: list[Any], annotations: list[Any], categories: list[Any]) -> list[Any]:
+    """Return a row for each annotation, with its image's fields, and one for each other image."""
+    fields = {image.get("id"): {k: v for k, v in image.items() if k != "id"} for image in images}
+    names = {own.get("id"): {"category": own.get("name")} for own in categories}
+    annotated = {own.get("image_id") for own in annotations}
+    empty = [{"image_id": image} for image in fields if image not in annotated]
+    return [
+        fields.get(row.get("image_id"), {}) | names.get(row.get("category_id"), {}) | row
+        for row in [*annotations, *empty]
+    ]
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import zipfile
 from argparse import Namespace
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
@@ -16,6 +17,7 @@ import xlsxwriter
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
+    CellError,
     MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
@@ -38,9 +40,11 @@ from skfair_sampling.cli._tables import (
 from skfair_sampling.exceptions import InputError
 
 _SHARE_OF_LIMIT = 1 / 4  # for the unpacked XML
-_BOOK = "xl/workbook.xml"
+_BOOK, _ODS = "xl/workbook.xml", "content.xml"  # inside an .xlsx file, and an .ods file
+_LOST_IN_ODS = re.compile(rb'covered-table-cell|value-type="error"')  # calamine shows only blanks
 # What Excel can hold.
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _MOST_DIGITS, _FIRST_YEAR = 2**20, 2**14, 32767, 15, 1901
+_LONGEST_ID = 1e21  # a larger whole number is a measurement, and stays a float
 _OVERLAPPING_ESCAPES = re.compile(
     r"_x[\da-fA-F]{4}(_x[\da-fA-F]{4}|[\0-\x08\x0b-\x1f\ufffe\uffff])"
 )
@@ -59,11 +63,13 @@ def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     file = io.BytesIO(data)
     try:
         archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
-        if archive:
-            check_size(sum(m.file_size for m in archive.infolist()), name, _SHARE_OF_LIMIT)
+        sizes = (
+            {member.filename: member.file_size for member in archive.infolist()} if archive else {}
+        )
+        check_size(sum(sizes.values()), name, _SHARE_OF_LIMIT)
         title, grid = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
-        is_xlsx = archive is not None and _BOOK in archive.namelist()
-        uncalculated = _look_into_cells(archive, title, grid) if archive and is_xlsx else []
+        uncalculated = _uncalculated(archive, title) if _BOOK in sizes else []
+        hides_cells = archive and _ODS in sizes and _LOST_IN_ODS.search(archive.read(_ODS))
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(
             f"Cannot read {name} as a workbook: {error}. Save it again with no password, "
@@ -75,21 +81,22 @@ def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     names = numbered(len(grid[0])) if options.no_header else head[above]
     lines = np.arange(len(grid)) + 1
     rows = _tables.data_rows(lines, above, options)
-    named = find_columns(all_wanted(options), names)
+    is_written = "--output" in options.typed
+    used = range(len(names)) if is_written else find_columns(all_wanted(options), names)
     for row, column in uncalculated:
-        if rows.start <= row < rows.stop and (column in named or getattr(options, "output", None)):
+        if rows.start <= row < rows.stop and column in used:
             raise InputError(
                 f"Cell {xl_rowcol_to_cell(row, column)} has a formula that was never calculated. "
                 "Open the workbook in a spreadsheet, recalculate it, and save it."
             )
     columns = (_column([row[i] for row in grid[rows]]) for i in range(len(names)))
-    read = _tables.checked(from_values(names, columns, lines[rows]), above, options)
-    if not is_xlsx and (blank := [names[i] for i in named if read.table[i].null_count]):
+    read = from_values(names, columns, lines[rows])
+    if hides_cells and (blank := [names[i] for i in used if read.table[i].null_count]):
         raise InputError(
             f"Column {blank[0]!r} has a cell that is blank, merged or an error. Save the workbook "
             "as .xlsx, in which these can be told apart."
         )
-    return read
+    return _tables.checked(read, above, options)
 
 
 def _choose_sheet(book: CalamineWorkbook, options: Namespace) -> tuple[str, Grid]:
@@ -132,9 +139,11 @@ def _grid(book: CalamineWorkbook, title: str) -> Grid:
     try:
         sheet = book.get_sheet_by_name(title, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
-    except MergedCellsNotSupported:  # in .ods, where `read` refuses the blanks that they leave
+    except (
+        MergedCellsNotSupported
+    ):  # in .ods, where `read_workbook` refuses the blanks that they leave
         sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
-    grid: Grid = sheet.to_python(skip_empty_area=False)
+    grid: Grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, right) in merged:
         if top < len(grid) and left < len(grid[0]):
             is_title = right > left and grid[top].count("") == len(grid[top]) - 1
@@ -150,27 +159,24 @@ def _head(grid: Grid, options: Namespace) -> list[list[str]]:
 
 
 def _column(cells: Iterable[Any]) -> list[Any]:
-    """Undo calamine's guesses: it gives 7 as 7.0, and midnight as a date beside other times."""
-    values = [
-        None
-        if cell == ""
-        else int(cell)
-        if type(cell) is float and cell % 1 == 0 and abs(cell) < 10**_MOST_DIGITS
-        else cell
-        for cell in cells
-    ]
-    if datetime in set(map(type, values)):
-        return [
-            datetime.combine(value, time()) if type(value) is date else value for value in values
-        ]
-    return values
+    """Return cells as the sheet shows them. calamine would give midnight as a plain date."""
+    values = list(map(_value, cells))
+    has_times = datetime in set(map(type, values))
+    return [datetime.combine(v, time()) if has_times and type(v) is date else v for v in values]
 
 
-def _look_into_cells(archive: zipfile.ZipFile, title: str, grid: Grid) -> list[tuple[int, int]]:
-    """Put errors such as #REF! into the grid, and return the formulas that have no result.
+def _value(cell: Any) -> Any:
+    """Make a whole number an int, with the digits that were typed, and an error its text."""
+    if type(cell) is float and cell % 1 == 0 and abs(cell) < _LONGEST_ID:
+        return int(cell if abs(cell) < 10**_MOST_DIGITS else Decimal(repr(cell)))
+    return cell.value if type(cell) is CellError else None if cell == "" else cell
 
-    calamine shows neither. A program that cannot calculate stores no result, or it stores 0
-    for every formula of a column and asks the next spreadsheet to calculate them.
+
+def _uncalculated(archive: Any, title: str) -> list[tuple[int, int]]:
+    """Return the row and column of each formula that has no result, which calamine does not show.
+
+    A program that cannot calculate stores no result, or it stores 0 for every formula of a
+    column and asks the next spreadsheet to calculate them.
     """
     book = ElementTree.fromstring(archive.read(_BOOK))
     sheet = next(s for s in book.iterfind(".//{*}sheet") if s.get("name") == title)
@@ -178,22 +184,15 @@ def _look_into_cells(archive: zipfile.ZipFile, title: str, grid: Grid) -> list[t
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(found.attrib["Target"] for found in links if found.get("Id") == link)
     xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    if not re.search(rb"""f[ >/](?<=[<:]f.)|t=["']e["']""", xml):
+    if not re.search(rb"f[ >/](?<=[<:]f.)", xml):  # no formula, and no need to parse it
         return []
     results: dict[tuple[int, int], str | None] = {}
-    number = 0
-    for _, row in ElementTree.iterparse(io.BytesIO(xml)):
-        if not row.tag.endswith("}row"):
-            continue
-        number = int(row.get("r", number + 1))
+    rows = (row for _, row in ElementTree.iterparse(io.BytesIO(xml)) if row.tag.endswith("}row"))
+    for number, row in enumerate(rows):
         for position, cell in enumerate(row):
-            is_error, is_formula = cell.get("t") == "e", cell.find("{*}f") is not None
-            if is_error or is_formula:
-                place = xl_cell_to_rowcol(cell.get("r") or xl_rowcol_to_cell(number - 1, position))
-                result = cell.findtext("{*}v")
-                results[place] = result if result or cell.get("t") == "str" else None
-                if is_error and place[0] < len(grid) and place[1] < len(grid[0]):
-                    grid[place[0]][place[1]] = result
+            if cell.find("{*}f") is not None:
+                place = xl_cell_to_rowcol(cell.get("r")) if cell.get("r") else (number, position)
+                results[place] = cell.findtext("{*}v") or ("" if cell.get("t") == "str" else None)
         row.clear()
     flags = {pair for found in book.iterfind("{*}calcPr") for pair in found.items()}
     asks = flags & {("fullCalcOnLoad", "1"), ("fullCalcOnLoad", "true"), ("calcOnSave", "0")}
@@ -242,18 +241,22 @@ def _write_cell(sheet: Any, place: tuple[int, int], value: Any, formats: dict[ty
         sheet.write_datetime(
             *place, value, next(formats[k] for k in formats if isinstance(value, k))
         )
-    elif len(text := to_text(value)) <= _LONGEST_TEXT and not _OVERLAPPING_ESCAPES.search(text):
+    elif len(
+        (text := to_text(value)).encode("utf-16-le")
+    ) <= 2 * _LONGEST_TEXT and not _OVERLAPPING_ESCAPES.search(text):
         sheet.write_string(*place, text)
     else:
         raise InputError(
             f"A workbook cannot hold the cell that starts {text[:40]!r}: it has more than "
-            f"{_LONGEST_TEXT:,} characters, or codes such as _x1024_x2048, which spreadsheets "
-            "would read as other characters. Write CSV or Parquet."
+            f"{_LONGEST_TEXT:,} characters (an emoji counts as two), or codes such as "
+            "_x1024_x2048, which spreadsheets would read as other characters. Write CSV or Parquet."
         )
 
 
 def _is_plain_time(value: Any) -> bool:
-    """Tell whether a time has no zone, is in whole milliseconds, and is not too early."""
+    """Tell whether a sheet holds a time: with no zone, in whole milliseconds, not too early."""
+    if isinstance(value, timedelta):
+        return value >= timedelta() and not value % timedelta(milliseconds=1)
     too_fine = getattr(value, "microsecond", 0) % 1000 or getattr(value, "nanosecond", 0)
     too_early = getattr(value, "year", _FIRST_YEAR) < _FIRST_YEAR
     return not (too_fine or too_early or getattr(value, "tzinfo", None))

@@ -202,6 +202,39 @@ def test_rows_with_a_blank_are_left_out_only_on_request(run):
     assert "2 rows (1 in race and 1 in hired)" in " ".join(result["notes"])
 
 
+def test_weights_attributes_and_pairs_are_those_of_the_library(run, patients):
+    patients["w"] = np.random.default_rng(1).uniform(0.5, 3, 300).round(2)
+    patients.to_csv("a.csv", index=False)
+    flags = "--weight w --bins age=40,60 --reference age=50 --judge AGE --pairs reference"
+    result = run(f"audit a.csv --label oak --sensitive sex age {flags} {LIMIT} --json", 4).json
+    expected = audit(
+        patients["oak"],
+        sensitive_features=patients[["sex", "age"]],
+        sample_weight=patients["w"],
+        bins={"age": [40, 60]},
+        reference={"age": 50},
+        intersections=True,
+    )
+    assert_same(result, expected)
+    women = patients[patients["sex"] == "f"]
+    rate = next(row["value"] for row in result["rates"] if row["group"] == "f")
+    assert rate == pytest.approx(np.average(women["oak"], weights=women["w"]))
+    table = expected.check(min_disparate_impact=0.8, attributes=["age"], pairs="reference").table
+    for name in ("attribute", "group", "value", "low", "high", "status"):
+        assert [row[name] for row in result["table"]] == table[name].tolist()
+    assert (result["pairs"], set(table["attribute"])) == ("reference", {"age"})
+
+
+def test_no_mark_or_argument_of_pythons_reaches_the_user(run):
+    line = "audit ages.csv --label hired --sensitive age --max-statistical-parity 0.1"
+    for flags in ("--json", "--report a.html"):
+        result = run(f"{line} {flags}", 4)
+        assert "`" not in result.out + result.err
+        assert "with --bins" in " ".join(result.out.split())
+    page = Path("a.html").read_text("utf-8")
+    assert ("`" in page, "with --bins" in page) == (False, True)
+
+
 def odd_table():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"region": rng.choice(["west", "south", "north"], 240)})
@@ -282,8 +315,12 @@ def test_an_odd_table_gets_the_figures_or_the_refusal_of_python(
         ("--metrics precision", "--metrics asks for 'precision'"),
         ("--min-share 0.1", "none is set"),
         ("--only-significant", "none is set"),
+        ("--judge sex", "none is set"),
+        ("--pairs reference", "none is set"),
+        (f"--pos-label 1 {LIMIT} --judge age", "Choose from 'sex'"),
+        ("--weight sex", "'f' where a number belongs"),
         ("--bins sex=1", "'f' where a number belongs"),
-        ("--bins age=1", "--bins takes a column of --sensitive"),
+        ("--bins age=1", "--bins takes COLUMN=VALUE, for the column sex"),
         ("--reference f m", "Choose one"),
         ("--ignore 1", "Pass --labels"),
     ],

@@ -122,7 +122,7 @@ def test_audit_fails_past_a_limit_and_does_not_pass_one_group(run, people):
         == []
     )
     assert (
-        "failed: --min-disparate-impact 0.8 by sex"
+        "failed: disparate impact ratio of at least 0.8, by sex"
         in run(f"{AUDIT} --unprivileged male --min-disparate-impact 0.8", 1).err
     )
     people.assign(sex="x").to_csv("people.csv", index=False)

@@ -3,6 +3,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from skfair_sampling.cli import _arrow
@@ -66,14 +67,30 @@ def test_what_a_folder_cannot_do_is_named(run, folder, scheduler):
 
 def rows_of(path):
     """Read a folder as the commands do."""
-    tables = [rows.table for piece in _arrow.open_folder(Path(path)) for rows in piece.batches()]
-    return pa.concat_tables(tables)
+    files = _arrow.open_parquet(Path(path).resolve(), path, is_written=True)
+    return pa.concat_tables(rows.table for file in files for rows in file.batches())
 
 
 def test_a_folder_from_polars_is_read(run):
-    frame = pl.DataFrame({"_year": [1, 1, 2], "g": ["a", "b", "a"], "tags": [["x"], [], ["y"]]})
-    frame.write_parquet("in", partition_by="_year")
+    frame = pl.DataFrame({"year": [1, 1, 2], "g": ["a", "b", "a"], "tags": [["x"], [], ["y"]]})
+    frame.write_parquet("in", partition_by="year")
     assert rows_of("in").to_pydict() == frame.to_dict(as_series=False)
+
+
+def test_files_are_read_in_the_order_in_which_dask_numbers_them(run):
+    Path("in").mkdir()
+    for part in range(12):
+        pd.DataFrame({"part": part, "tag": ["oak", "elm"]}).to_parquet(f"in/part.{part}.parquet")
+    run("split in --labels tag --folds 2 -o out")
+    assert pd.read_parquet("out")["part"][::2].tolist() == list(range(12))
+
+
+def test_the_keys_of_subfolders_keep_their_values(run):
+    keys = {"year": [2019, 2020, None, 2020], "zip": ["01000", "20", "20", "a/b"]}
+    table = pa.table(keys | {"row": range(4), "tag": ["oak", "elm"] * 2})
+    pq.write_to_dataset(table, "in", partition_cols=list(keys))
+    run("split in --labels tag --folds 2 -o out")
+    assert pq.read_table("out").sort_by("row").select(list(keys)).to_pydict() == keys
 
 
 def test_ids_and_categories_that_differ_between_files_follow_their_rows(run, scheduler):
@@ -91,12 +108,10 @@ def test_ids_and_categories_that_differ_between_files_follow_their_rows(run, sch
         assert list(written.index) == list(written["same_id"]) == list(map(int, written["kind"]))
 
 
-def test_ids_follow_their_rows_through_the_pieces_of_a_file(run, monkeypatch):
+def test_ids_follow_their_rows_through_the_row_groups_of_a_file(run):
     frame = pd.DataFrame({"same_id": range(7, 207, 2)}, pd.RangeIndex(7, 207, 2, name="id"))
     Path("in").mkdir()
     frame.to_parquet("in/a.parquet", row_group_size=15)
-    monkeypatch.setattr(_arrow, "_PIECE_ROWS", 40)
-    assert [piece.n_rows for piece in _arrow.open_folder(Path("in"))] == [45, 45, 10]
     pd.testing.assert_frame_equal(rows_of("in").to_pandas(), frame)
 
 
@@ -104,7 +119,7 @@ def test_files_that_are_not_one_table_are_named(run, folder, people):
     line = "audit in --label hired --sensitive sex"
     Path("in/_old").mkdir()
     people.to_parquet("in/_old/0.parquet")
-    assert "0.parquet is left out" in run(line).err
+    assert run(f"{line} --json").json["rows"] == len(pd.read_parquet("in")) == 120
     people.rename(columns={"sex": "Sex"}).to_parquet("in/4.parquet")
     assert "differ in the columns 'Sex', 'sex'" in run(line, 2).err
     Path("in/_delta_log").mkdir()

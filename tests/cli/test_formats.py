@@ -256,3 +256,14 @@ def test_far_dates_and_periods_come_out_as_they_went_in(run, suffix):
         assert re.match(f"{first}($|[ T]00:00:00)", str(read(f"{name}.{suffix}")["when"][0]))
     run("split periods.parquet --labels y --folds 2 -o out.parquet")
     assert_frame_equal(pd.read_parquet("out.parquet")[["y", "when"]], months)
+
+
+def test_int96_times_keep_their_nanoseconds_or_are_refused(run):
+    seen = pa.array([1600000000123456789, -1], pa.timestamp("ns"))
+    table = pa.table({"g": ["a", "b"], "y": [0, 1], "seen": seen})
+    pq.write_table(table, "in.parquet", flavor="spark", store_schema=False)
+    run(f"debias in.parquet {KEEP_ALL} -o out.parquet")
+    assert pq.read_table("out.parquet").equals(table)
+    ends = pa.array([datetime(9999, 12, 31)] * 2, pa.timestamp("us"))
+    pq.write_table(table.append_column("ends", ends), "in.parquet", flavor="spark")
+    assert "both nanoseconds and years" in run(f"debias in.parquet {KEEP_ALL} -o out.csv", 2).err

@@ -99,7 +99,7 @@ def test_vectors_in_a_list_column_are_indicator_rows(counts):
     ("cells", "message"),
     [
         (["['a', 'b']", "['a', 'b"], "at line 3, has \"['a', 'b\", which is no list"),
-        (["['a', 'b']", "a"], "at line 3, has 'a', which is no list"),
+        (["['a', 'b']", "a, b"], "at line 3, has 'a, b', which is no list"),
         (["[1 0 ... 0 1]", "[1 1 ... 0 0]"], "shortened"),
         (["[('a', 1)]", "[('b', 1)]"], "is no plain item"),
         (["['a' 'b', 'c']", "['a']"], "a comma or a colon is missing"),
@@ -122,11 +122,11 @@ def test_blank_and_uncertain_cells_ask_for_a_decision(run):
     assert "pass --ignore" in run("select codes.csv --labels codes --absent 0", 2).err
 
 
-def read(name, *columns, counts=False, flags=""):
+def read(name, *columns, flags=""):
     """Return the label matrix that the library gets."""
     options = make_parser().parse_args(["select", name, "--labels", *columns, *shlex.split(flags)])
     source = read_source(options)
-    _, read_labels = label_reader(source.columns("labels"), options, counts=counts)
+    _, read_labels = label_reader(source.columns("labels"), options)
     return read_labels(source.table).sparse.to_dense()
 
 
@@ -149,8 +149,9 @@ def test_unknown_labels_are_nan(run, suffix, cells, expected):
 
 def test_labels_can_be_counted(run):
     Path("a.csv").write_text("tags,a,b\na|b|a,2,1\nb,0,1\n")
-    for columns in (["tags"], ["a", "b"]):
-        assert read("a.csv", *columns, counts=True).to_numpy().tolist() == [[2, 1], [0, 1]]
+    for columns in ("tags", "a b --counts"):
+        objects = run(f"split a.csv --labels {columns} --folds 2 --json").json["objects"]
+        assert [(row["object"], row["total"]) for row in objects] == [("a", 2), ("b", 2)]
     assert read("a.csv", "tags").to_numpy().tolist() == [[1, 1], [0, 1]]
 
 

@@ -58,7 +58,7 @@ def in_python(command, table):
         ("hired", lambda hired: None, "--unknown ''", "debias"),
         ("elm_tree", bool, "", ""),
         ("elm_tree", lambda has: None, "--unknown ''", ""),
-        ("elm_tree", lambda has: 3 * has, "", "select"),
+        ("elm_tree", lambda has: 3 * has, "--counts", "select"),
         ("elm_tree", lambda has: has / 2, "", "split select"),
     ],
 )
@@ -69,6 +69,7 @@ def test_a_quarter_of_a_column_is_odd(run, command, column, change, flags, refus
         dtype=object,
     )
     table.to_csv("a.csv", index=False)
+    flags = flags if command == "split" else flags.replace("--counts", "")
     line = f"{command} a.csv {LINES[command]} --sensitive Site,SEX {flags} --seed 0 -o out.csv"
     if command in refused_by:
         with pytest.raises(InputError):

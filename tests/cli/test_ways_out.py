@@ -161,8 +161,7 @@ def test_each_flag_that_is_offered_works(run, counts, case):
     ("name", "labels", "expected"),
     [
         ("bytes_labels.arff", "oak elm", {"oak": 3, "elm": 2}),
-        ("coco.json", "category_id", {1: 4, 2: 2}),
-        ('[{"y": "a"}, {"y": "b"}]', "y", {"a": 1, "b": 1}),
+        ('{"about": [], "rows": [{"y": "a"}, {"y": "b"}]}', "y", {"a": 1, "b": 1}),
         ('{\n"y": {"0": "a", "1": "b"}\n}', "y", {"a": 1, "b": 1}),
     ],
 )
@@ -177,7 +176,7 @@ def test_the_code_that_is_offered_converts_the_file(run, name, labels, expected)
 
 
 def test_columns_of_classes_are_sent_to_their_flags(run):
-    message = run("split class_columns.csv --labels grade site --folds 2", 2).err
+    message = run("select class_columns.csv --labels grade site", 2).err
     assert "Pass it alone to --labels, and any other column of classes to --sensitive" in message
     found = label_totals(run, "class_columns.csv --labels grade --sensitive site")
     assert [found[grade] for grade in "abc"] == [10, 10, 10]
@@ -246,6 +245,15 @@ def test_an_error_cell_may_be_unknown_where_that_is_offered(run, people):
         assert "pass --unknown '#N/A'" in run(line, 2).err
         run(f"{line} --unknown '#N/A'")
     assert "--unknown" not in run("debias a.csv --label hired --sensitive predicted", 2).err
+
+
+def test_a_row_with_no_score_can_be_left_out(run):
+    Path("a.csv").write_text("sex,p\n" + "f,0.1\nm,0.7\n" * 3 + "m,#N/A\n")
+    line = "audit a.csv --score p --sensitive sex --json"
+    for way_out in ("--unknown '#N/A'", "--missing exclude"):
+        assert f"pass {way_out}" in run(line, 2).err
+        line += f" {way_out}"
+    assert run(line).json["rows_left_out"] == 1
 
 
 def test_a_second_header_is_no_row_of_an_audit(run):

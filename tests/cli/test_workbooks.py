@@ -83,7 +83,7 @@ def test_an_error_cell_is_named_or_passed_on(run):
     message = run(SPLIT, 2).err
     assert "'patient', at cell A3, has the spreadsheet error #REF!" in message
     assert "--unknown" not in message  # which would leave rows with no id
-    run("split a.xlsx --labels tag --folds 2 -o out.csv")
+    run("split a.xlsx --labels tag --folds 2 --independent -o out.csv")
     assert pd.read_csv("out.csv")["patient"][1] == "#REF!"
     assert "error #REF!" in run("split out.csv --labels tag --group patient --folds 2", 2).err
 
@@ -149,9 +149,37 @@ def test_strict_open_xml_is_read(run):
 
 
 @pytest.mark.parametrize("name", ["staff.xls", "staff.ods"])
-def test_other_spreadsheets_are_read_unless_a_named_cell_looks_blank(run, cases, name):
+def test_other_spreadsheets_are_read(run, cases, name):
     assert run(f"debias {name} {KEEP_ALL} -o -").out == "g,y,note\na,0,x\nb,1,\n"
-    assert "as .xlsx" in run(f"debias {name} --label y --sensitive note", 2).err
+    cells = run(f"debias {name} --label y --sensitive note --json").json["cells"]
+    assert {cell["group"] for cell in cells} == {"x", None}
+
+
+def test_merged_cells_of_an_ods_file_are_never_taken_for_blanks(run, cases):
+    run(f"debias merged.ods {KEEP_ALL}")  # which neither reads nor writes them
+    for flags in (f"{KEEP_ALL} -o out.csv", "--label y --sensitive site"):
+        assert "'site' has a cell that is blank, merged" in run(f"debias merged.ods {flags}", 2).err
+
+
+def test_an_error_in_an_xls_file_is_named_or_passed_on(run, cases):
+    assert run(f"debias error.xls {KEEP_ALL} -o -").out == "g,y,ratio\na,0,0.5\nb,1,#DIV/0!\n"
+    assert "at cell C3, has the" in run("debias error.xls --label y --sensitive ratio", 2).err
+
+
+def test_a_long_whole_number_keeps_the_digits_that_the_sheet_shows(run):
+    codes = [12 * 10**16, 12 * 10**16 + 1000, 10**15 + 1, 10**20]
+    save([[code, "a", number % 2] for number, code in enumerate(codes)], ["code", "g", "y"])
+    lines = run(f"debias a.xlsx {KEEP_ALL} -o -").out.splitlines()
+    assert [line.split(",")[0] for line in lines[1:]] == list(map(str, codes))
+
+
+def test_a_duration_that_a_sheet_would_change_is_text(run):
+    took = pd.to_timedelta([1500, 1501, 2000, -2000], unit="us")
+    pd.DataFrame({"took": took, "g": "a", "y": [0, 1] * 2}).to_parquet("in.parquet")
+    run(f"debias in.parquet {KEEP_ALL} -o out.xlsx")
+    cells = [row[0] for row in written()[1:]]
+    assert [isinstance(cell, str) for cell in cells] == [True, True, False, True]
+    assert list(map(pd.Timedelta, cells[:3])) == list(took[:3])
 
 
 def test_a_workbook_keeps_its_types_and_its_text_stays_text(run):
@@ -195,7 +223,11 @@ def test_a_name_like_an_escape_code_stays_as_it_was(run):
     assert sheet.to_python()[1][0] == "tile_x1024_y2048.png"
 
 
-@pytest.mark.parametrize("cell", ["x" * 40_000, "a_x1024_x2048_"], ids=["long", "codes"])
+@pytest.mark.parametrize(
+    "cell",
+    ["x" * 40_000, "\N{DECIDUOUS TREE}" * 20_000, "a_x1024_x2048_"],
+    ids=["long", "emoji", "codes"],
+)
 def test_what_a_workbook_cannot_hold_is_refused(run, cell):
     pd.DataFrame({"g": ["a", "b"], "y": [0, 1], "note": cell}).to_csv("a.csv", index=False)
     assert "cannot hold the cell" in run(f"debias a.csv {KEEP_ALL} -o out.xlsx", 2).err
