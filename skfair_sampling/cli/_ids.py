@@ -106,16 +106,67 @@ def undeclared_groups(source: Source, fixed: Any) -> Any:
     rows are equal by chance, so they are tied only if more than half of the rows are distinct.
     `fixed` has the parts that rows have already, or is None.
     """
-    codes = _equal_rows(source)
+    ids = _id_columns(source)
+    repeating = {name: own for name, own in ids.items() if len(own[0].unique()) < len(own[0])}
+    # An id that never repeats shows that no rows are equal.
+    codes = _equal_rows(source) if len(repeating) == len(ids) else source.positions
     is_first = ~pd.Index(codes).duplicated()
     are_copies = 1 / 2 < is_first.mean() < 1
-    _check_no_id_repeats(source, is_first | (not are_copies))
+    _check_no_id_repeats(repeating, is_first | (not are_copies))
     if not are_copies or fixed is None:
         return codes if are_copies else None
     # An earlier split may have parted copies. They stay so, and a new copy joins one of them.
     parts = np.where(fixed < 0, pd.Series(fixed).groupby(codes).transform("max"), fixed)
     groups = codes + len(codes) * parts
     return groups if pd.Index(groups).has_duplicates else None
+
+
+def _id_columns(source: Source) -> dict[str, tuple[pa.Array, float]]:
+    """Return, by name, the cells and the `_fewest_ids` of each column that may hold ids."""
+    named, ids = set(chain(*source.found.values())), {}
+    others = [
+        position
+        for position, kind in enumerate(source.schema.types)
+        if position not in named and not pa.types.is_nested(kind) and "binary" not in str(kind)
+    ]
+    for position, top in zip(others, next(source.batches(others)).table[:_TOP_ROWS], strict=True):
+        name, first = source.schema.names[position], [str(c) for c in top.to_pylist() if c]
+        if fewest := _fewest_ids(name, first, len(source.positions)):
+            cells = pa.concat_tables(rows.table for rows in source.batches([position]))[0]
+            ids[name] = plain(cells, name), fewest
+    return ids
+
+
+def _fewest_ids(name: str, cells: list[str], n_rows: int) -> float | None:
+    """Return how many distinct values make a column one of ids, or None if no number does.
+
+    File names need only a few, and so do the numbers of people or recordings. Any other id needs
+    many, since a code such as a department's ties no rows together. `cells` are the first few.
+    """
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+    is_file = 2 * sum(bool(_FILE_OR_HASH.search(cell)) for cell in cells) > len(cells)
+    if is_file or (_UNIT.fullmatch(words) and re.search(r"\d", "".join(cells))):
+        return _FEWEST_IDS
+    is_id = _UNIT.fullmatch(words) or _ANY_ID.fullmatch(words)
+    return max(_FEWEST_IDS, 2 * n_rows**0.5) if is_id else None
+
+
+def _check_no_id_repeats(ids: dict[str, tuple[pa.Array, float]], is_counted: Any) -> None:
+    """Refuse those of the `_id_columns` that repeat among the marked rows."""
+    repeated = {}
+    for name, (cells, fewest) in ids.items():
+        counts = cells.filter(is_counted).to_pandas().value_counts()
+        twice = (id_ for id_ in counts.index[counts > 1] if key_of(id_) not in ("", *PLACEHOLDERS))
+        if len(counts) >= fewest and (example := next(twice, None)) is not None:
+            repeated[name] = len(counts), example
+    if repeated:
+        name = max(repeated, key=lambda name: repeated[name][0])
+        raise InputError(
+            f"Column {name!r} looks like ids, and {repeated[name][1]!r} is in several rows, which "
+            f"could land in different parts. Pass --group {shell_words(repeated)} to keep such "
+            f"rows together, --id {shell_words([name])} if they are the labels or boxes of one "
+            "sample, or --independent if they are unrelated."
+        )
 
 
 def _equal_rows(source: Source) -> Any:
@@ -140,50 +191,6 @@ def _equal_rows(source: Source) -> Any:
         if not is_open.any():
             break
     return pd.factorize(hashes)[0]
-
-
-def _check_no_id_repeats(source: Source, is_counted: Any) -> None:
-    """Refuse a column of ids or file names that repeats among the marked rows."""
-    named, repeated = set(chain(*source.found.values())), {}
-    others = [
-        position
-        for position, kind in enumerate(source.schema.types)
-        if position not in named and not pa.types.is_nested(kind) and "binary" not in str(kind)
-    ]
-    for position, top in zip(others, next(source.batches(others)).table[:_TOP_ROWS], strict=True):
-        name = source.schema.names[position]
-        if fewest := _fewest_ids(
-            name, [str(cell) for cell in top.to_pylist() if cell], len(is_counted)
-        ):
-            cells = pa.concat_tables(rows.table for rows in source.batches([position]))[0]
-            counts = plain(cells.filter(is_counted), name).to_pandas().value_counts()
-            twice = (
-                id_ for id_ in counts.index[counts > 1] if key_of(id_) not in ("", *PLACEHOLDERS)
-            )
-            if len(counts) >= fewest and (example := next(twice, None)) is not None:
-                repeated[name] = len(counts), example
-    if repeated:
-        name = max(repeated, key=lambda name: repeated[name][0])
-        raise InputError(
-            f"Column {name!r} looks like ids, and {repeated[name][1]!r} is in several rows, which "
-            f"could land in different parts. Pass --group {shell_words(repeated)} to keep such "
-            f"rows together, --id {shell_words([name])} if they are the labels or boxes of one "
-            "sample, or --independent if they are unrelated."
-        )
-
-
-def _fewest_ids(name: str, cells: list[str], n_rows: int) -> float | None:
-    """Return how many distinct values make a column one of ids, or None if no number does.
-
-    File names need only a few, and so do the numbers of people or recordings. Any other id needs
-    many, since a code such as a department's ties no rows together. `cells` are the first few.
-    """
-    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
-    is_file = 2 * sum(bool(_FILE_OR_HASH.search(cell)) for cell in cells) > len(cells)
-    if is_file or (_UNIT.fullmatch(words) and re.search(r"\d", "".join(cells))):
-        return _FEWEST_IDS
-    is_id = _UNIT.fullmatch(words) or _ANY_ID.fullmatch(words)
-    return max(_FEWEST_IDS, 2 * n_rows**0.5) if is_id else None
 
 
 class Samples:

@@ -263,13 +263,14 @@ def read_json(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     check_size(data.size, name, _SHARE_OF_LIMIT)
     text = _decoded(data, name, options.encoding)
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    lines = None
     try:
         document = decoder.decode(text)
     except (ValueError, RecursionError):
         texts = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
         records, lines = [_record(decoder, *line) for line in texts.items()], np.array([*texts])
     else:
-        records, lines = _records_in(document, name, options), None
+        records = _records_in(document, name, options)
     names = list(dict.fromkeys(key for record in records for key in record))
     check_size(_CELL_BYTES * len(names) * len(records), name)
     try:
