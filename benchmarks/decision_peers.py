@@ -44,6 +44,8 @@ class Setting(NamedTuple):
         """Return the unfitted model."""
         if self.model == "logistic":
             return demv_models.logistic()
+        if self.model == "balanced logistic":
+            return demv_models.logistic("balanced")
         return HistGradientBoostingClassifier(
             max_iter=40, max_leaf_nodes=15, learning_rate=0.2, early_stopping=False
         )

@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,7 @@ ERROR_RATES = [
     for fairness in ("equal_opportunity", "equalized_odds")
     for name in ("adult", "compas")
 ]
+WEIGHTED = [Setting("adult", "balanced logistic")]
 GAPS = {
     "statistical_parity": statistical_parity,
     "equal_opportunity": equal_opportunity,
@@ -43,10 +45,10 @@ OURS, PEERS = "ours", ("fairlearn", "OxonFair")
 RARE_SHARE = 0.05
 
 
-def ours(model, setting, data, sensitive, train, test, seed):
+def ours(model, setting, data, sensitive, train, test, seed, limits=peers.LIMITS):
     """Return our decisions for each limit. A limit of 0 is the default, and 1 treats nothing."""
     found = {}
-    for limit in (*peers.LIMITS, 1.0):
+    for limit in (*limits, 1.0):
         fair = fair_model(model, setting, data, sensitive, seed)
         fair.set_params(target=limit or None, confidence=None)  # the peers aim at the limit itself
         if limit == 1:
@@ -65,11 +67,11 @@ def fair_model(model, setting, data, sensitive, seed):
     return FairThresholdClassifier(model, sensitive, cv=cv, random_state=seed, **options)
 
 
-def decide(folder, setting, seed):
+def decide(folder, setting, seed, with_peers):
     """Return the out-of-fold decisions of each method and limit, but for the slow reduction."""
     data, sensitive = setting.load(folder)
-    methods = {OURS: ours}
-    if data.y.nunique() == 2:  # neither peer takes more classes
+    methods = {OURS: ours if with_peers else partial(ours, limits=[0.0])}
+    if with_peers and data.y.nunique() == 2:  # neither peer takes more classes
         methods["OxonFair"] = peers.oxonfair
         methods |= {} if setting.blind else {"fairlearn": peers.threshold_optimizer}
     decisions = {}
@@ -87,10 +89,10 @@ def decide(folder, setting, seed):
 
 def score(arguments, setting, seed):
     """Return a row of figures for each method and limit."""
-    folder = arguments.data
-    decisions = harness.resumable(arguments.out, decide, folder, setting, seed)
+    folder, with_peers = arguments.data, "peers" in arguments.parts and setting not in WEIGHTED
+    decisions = harness.resumable(arguments.out, decide, folder, setting, seed, with_peers)
     data, sensitive = setting.load(folder)
-    if setting.blind and data.y.nunique() == 2:
+    if with_peers and setting.blind and data.y.nunique() == 2:
         found = harness.resumable(
             arguments.out, peers.exponentiated_gradient, folder, setting, seed
         )
@@ -286,14 +288,14 @@ def timing(folder, setting, repeats):
 
 def main():
     parser = harness.parser(__doc__)
-    parts = ["gaps", "rare", "calibration", "time"]
+    parts = ["gaps", "peers", "rare", "calibration", "time"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure")
     arguments = parser.parse_args()
     harness.start(arguments)
-    settings, seeds = PARITY + ERROR_RATES, SEEDS
+    settings, seeds = PARITY + WEIGHTED + ERROR_RATES, SEEDS
     if arguments.quick:
         settings, seeds = PARITY[-1:], SEEDS[:2]
-    if "gaps" in arguments.parts:
+    if {"gaps", "peers"} & set(arguments.parts):
         runs = Parallel(arguments.jobs)(
             delayed(score)(arguments, own, seed) for seed in seeds for own in settings
         )
@@ -304,7 +306,8 @@ def main():
         )
         if rows := peer_table(results):
             harness.show("The peers, and our lead in accuracy at the same gap", rows)
-        draw(results, arguments.out / "decision_curves.png")
+        if "peers" in arguments.parts:
+            draw(results, arguments.out / "decision_curves.png")
     if "rare" in arguments.parts and not arguments.quick:
         runs = Parallel(arguments.jobs)(
             delayed(harness.resumable)(arguments.out, rare_class, arguments.data, sensitive, seed)

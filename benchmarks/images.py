@@ -302,9 +302,7 @@ def speed(setting):
     size, n_images = (512, 2000) if image_speed.HAS_GPU else (32 if setting.quick else 128, 32)
     folder, rng = setting.scratch / "grey", np.random.default_rng(0)
     folder.mkdir()
-    for number in range(
-        BATCH + n_images
-    ):  # grainy grey decodes as slowly as microscopy does
+    for number in range(BATCH + n_images):  # grainy grey decodes as slowly as microscopy does
         pixels = rng.integers(32, size=(size, size), dtype=np.uint8)
         Image.fromarray(pixels).save(folder / f"{number}.png")
 

@@ -82,11 +82,13 @@ def timing(folder, name):
 
 
 def main():
-    arguments = harness.parser(__doc__).parse_args()
+    parser = harness.parser(__doc__)
+    parser.add_argument("--seeds", type=int, default=len(SEEDS), help="how many seeds to run")
+    arguments = parser.parse_args()
     harness.start(arguments)
     settings = [(name, "logistic") for name in datasets.TABULAR]
     settings += [(name, kind) for kind in ("boosting", "logistic, blind") for name in CHECKED]
-    seeds = SEEDS
+    seeds = SEEDS[: arguments.seeds]
     if arguments.quick:
         settings, seeds = ([("german", "logistic"), ("german", "logistic, blind")], SEEDS[:2])
     results = Parallel(arguments.jobs)(

@@ -36,6 +36,7 @@ from skfair_sampling._core.sensitive import Columns, locate_columns
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._criteria import FEWEST_ROWS
 from skfair_sampling.classifiers._fitting import Learner, kernel_columns, rows_for, takes_kernel
+from skfair_sampling.classifiers._held_out import Scored
 from skfair_sampling.classifiers._prices import as_inputs
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.model_selection._inner import Split
@@ -284,35 +285,34 @@ class GroupModel(Stored):
 
 
 def fit_group_model(
-    given: Any,
-    fitted: Any,
-    X: Any,
-    attributes: list[IntArray],
-    splits: list[Split],
-    is_matrix: bool,
+    given: Any, X: Any, attributes: list[IntArray], scored: Scored, folds: list[Split]
 ) -> tuple[GroupModel, FloatArray]:
-    """Return a model of the groups, and its output for each split's test rows in turn.
+    """Return a model of the groups, and its out-of-fold output for the rows that were scored.
 
     Parameters
     ----------
     given : classifier or None
         The user's ``group_estimator``.
-    fitted : classifier
-        The model of y, which learnt from `X`, and a matrix of labels if `is_matrix`.
+    X : array-like of n_rows rows
+        What the model of y got.
     attributes : list of ndarray of shape (n_rows,)
-        What to infer, as codes. Rare values count as one, and what has no two others is left out.
+        What to infer, as codes. Rare values count as one, and a column left with one is skipped.
+    scored : Scored
+        The model of y. Its splits are used again or, if it came fitted, the `folds` of its rows.
     """
+    splits = scored.splits or [(scored.rows[train], scored.rows[test]) for train, test in folds]
     learner = given.estimator if isinstance(given, FrozenEstimator) else given
-    transformers, is_one_hot = [], False
+    transformers: list[Any] = []
+    is_one_hot = False
     if given is None:
-        transformers, model = unwrap(fitted)
+        transformers, model = unwrap(scored.estimator)
         X = transformed(X, transformers)
         if encoder := _text_encoder(X):
             X, transformers = encoder.fit_transform(X), [*transformers, encoder]
         learner = _default_learner(model, X)
-        is_one_hot = is_matrix and learner is model
+        is_one_hot = scored.is_matrix and learner is model
     group_model = GroupModel([], [], transformers)
-    parts: list[FloatArray] = [np.empty((sum(len(test) for _, test in splits), 0))]
+    parts: list[FloatArray] = [np.empty((len(scored.rows), 0))]
     for values in attributes:
         is_rare = np.bincount(values) < FEWEST_ROWS
         codes = np.where(is_rare, np.sum(~is_rare), np.cumsum(~is_rare) - 1)[values]
@@ -329,7 +329,8 @@ def fit_group_model(
         group_model.models.append(by_fold)
         group_model.classes.append(classes)
         parts.append(_checked_inputs(np.vstack(scores), model))
-    return group_model, np.hstack(parts)
+    order = slice(None) if scored.splits else np.argsort(np.hstack([test for _, test in folds]))
+    return group_model, np.hstack(parts)[order]
 
 
 def _text_encoder(X: Any) -> Any:

@@ -366,7 +366,7 @@ class Rates(NamedTuple):
     @property
     def differ_beyond_noise(self) -> bool:
         """Whether some reliable rate differs by more than chance, at any of the `levels`."""
-        p_values = []
+        p_values: list[float] = []
         for own in self.by_level():
             # Chance enters twice, through the rows scored and through the rows trained on.
             # Halving the counts allows for that.

@@ -11,7 +11,7 @@ its having seen them. So they count for as much as the model is free of overfitt
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -213,9 +213,7 @@ def tune_rules(
     if differ or is_trusting:
         limits = {chosen.disparity * (1 - strength) for strength in _STRENGTHS}
         limits |= {aim * share for share in _INSIDE_AIM}
-        points += map(
-            judge, sorted((own for own in limits if own < chosen.disparity), reverse=True)
-        )
+        points += [judge(own) for own in sorted(limits, reverse=True) if own < chosen.disparity]
         is_met = chosen.disparity <= criterion.limit + ROUNDING
         if not is_met or (promise is not None and promise.limit < np.inf):
             chosen = _choose(points, criterion, aim)
@@ -431,8 +429,12 @@ def _ranking(evidence: Evidence, problem: RuleProblem) -> tuple[float, float]:
 
 def _with_both_scores(problem: RuleProblem, final: Evidence, weight: float) -> RuleProblem:
     """Return the problem with each row twice: as it is, and as the final model scores it."""
-    both = zip(problem.evidence[:3], final[:3], strict=True)
-    evidence = Evidence(*(None if own is None else np.concatenate([own, new]) for own, new in both))
+    held_out = problem.evidence
+    evidence = Evidence(
+        np.vstack([held_out.scores, final.scores]),
+        None if held_out.group is None else np.tile(held_out.group, 2),
+        np.append(held_out.decisions, final.decisions),
+    )
     weights = np.outer([1 - weight, weight], problem.weights).ravel()
     sample = Sample(np.tile(problem.sample.group, 2), problem.sample.n_groups, weights, None)
     twice = replace(problem, evidence=evidence, truth=np.tile(problem.truth, 2), sample=sample)
@@ -445,7 +447,7 @@ def judge_final_model(
     chosen: Point,
     held_out: Evidence,
     final: Evidence,
-    infer_groups: Callable[[], Any],
+    infer_groups: Callable[[], FloatArray] | None,
 ) -> Point:
     """Return `chosen`, or what the final model reaches if that is clearly another thing.
 
@@ -457,8 +459,8 @@ def judge_final_model(
         As `tune_rules` left them.
     held_out, final : Evidence
         What the folds' models say of the rows, and what the final model does.
-    infer_groups : callable
-        Gives ``inferred`` for the rows as ``predict`` would, and not out of fold.
+    infer_groups : callable or None
+        For a blind rule, it gives ``inferred`` as ``predict`` would, and not out of fold.
     """
     finals = list(decider.split(final))
     telling = [key for key, own in problems.items() if _weight_of(finals[key], own) > _TELLING]
@@ -469,7 +471,8 @@ def judge_final_model(
         and _ranking(problems[key].evidence, problems[key])[0] > 0
         for key in telling
     )
-    if is_coarse:  # with ties, the model of the groups decides much, so it too must be final
+    if is_coarse and infer_groups:
+        # With ties, the model of the groups decides much, so it too must be the final one.
         final = final._replace(inferred=infer_groups())
     before, after = decider.decide(held_out).T, decider.decide(final).T
     if not (is_coarse or any(_has_drifted(problems[k], before[k], after[k]) for k in telling)):

@@ -253,42 +253,45 @@ class FairThresholdClassifier(Tuner):
         group, n_classes_held = known.codes(groups), 1 if labels.is_matrix else n_held
         self._check_size(len(known.labels), n_classes_held, criterion)
 
-        # Score every row by a model that did not learn from it.
-        keys = self.sensitive_columns
-        self._located = [] if keys is None else locate_columns(X, keys)
-        self._blindfold = self._hide(X, columns, groups.codes, params)
-        seen = self._inputs(X)
-        scored = self._score(seen, y, labels, params, seed, columns)
-        rows, held = scored.rows, held_columns(scored.names, scored.is_matrix, *aim)
-        weights = scored.weights if np.any(scored.weights != 1) else None
+        # Score every row by a model that did not learn from it, and by the final one.
+        located = (
+            [] if self.sensitive_columns is None else locate_columns(X, self.sensitive_columns)
+        )
+        blindfold = self._hide(X, [at for _, at in located], columns, groups.codes, params)
+        X = blindfold(X) if blindfold else X
+        scored = self._score(X, y, labels, params, seed, columns, blindfold)
+        rows, weights = scored.rows, scored.weights if np.any(scored.weights != 1) else None
         sample = Sample(group[rows], len(known.labels), weights, scored.draws)
         folds = _tuning_folds(sample, scored.weights, seed)
-        held_out = Evidence(scored.scores, sample.group, scored.decisions)
-        self._known, self._group_model = None if self.blind else known, None
+        held_out, group_model = Evidence(scored.scores, sample.group, scored.decisions), None
         if self.blind:
             attributes = [factorize(values)[0] for _, values in columns]
             attributes = attributes if self.unprivileged is None else [group]
-            inferred = self._infer_groups(seen, scored, attributes, folds)
+            group_model, inferred = fit_group_model(
+                self.group_estimator, X, attributes, scored, folds
+            )
             held_out = held_out._replace(group=None, inferred=inferred)
         final = None
-        if scored.splits:  # what the final model says of the same rows
-            asked = scored.estimator, seen, None if scored.is_matrix else scored.names
+        if scored.splits:
+            asked = scored.estimator, X, None if scored.is_matrix else scored.names
             scores, decisions = scores_of(*asked)[rows], decisions_of(*asked)[rows]
             final = held_out._replace(scores=scores, decisions=decisions)
 
+        # Tune a rule for the classes, or for each label.
+        held = held_columns(scored.names, scored.is_matrix, *aim)  # in the estimator's order
         decider, problems = pose_problems(
             scored, held_out, sample, known.attributes, held, criterion
         )
         points, chosen, promise = tune_rules(decider, problems, folds, self.selection_rate, final)
         if final is not None:
-            model = self._group_model
-            reached = judge_final_model(
-                decider, problems, chosen, held_out, final, lambda: model and model(seen)[rows]
-            )
+            infer = None if group_model is None else lambda: group_model(X)[rows]
+            reached = judge_final_model(decider, problems, chosen, held_out, final, infer)
             points, chosen = [reached if point is chosen else point for point in points], reached
 
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
-        self._decider, self.sensitive_groups_ = decider, known.labels
+        self._decider, self._group_model, self._blindfold = decider, group_model, blindfold
+        self._known, self._located = None if self.blind else known, located
+        self.sensitive_groups_ = known.labels
         is_priced = self.blind or n_classes_held > 1
         self.thresholds_ = None if is_priced else decider.thresholds(len(known.labels))
         self.disparity_, self.strength_ = chosen.disparity, _strength_of(chosen, points[0])
@@ -468,44 +471,38 @@ class FairThresholdClassifier(Tuner):
         return columns
 
     def _hide(
-        self, X: Any, columns: Columns, group: IntArray, params: dict[str, Any]
+        self, X: Any, positions: list[int], columns: Columns, group: IntArray, params: Any
     ) -> Blindfold | None:
-        """Return the way to hide the sensitive `columns`, if the rule is blind and X has them."""
+        """Return the way to hide the sensitive `columns`, if the rule is blind and X has them.
+
+        They are at `positions`, or else are looked for. The rest is as in `Blindfold.of`.
+        """
         if not self.blind or takes_kernel(self.estimator):
             return None
-        positions = [position for _, position in self._located] or find_in(X, columns)
-        given = None if self._is_prefit else params
-        return Blindfold.of(X, positions, group, self.estimator, given) if positions else None
+        positions, params = positions or find_in(X, columns), None if self._is_prefit else params
+        return Blindfold.of(X, positions, group, self.estimator, params) if positions else None
 
     def _score(
-        self, X: Any, y: Any, labels: Labels, params: dict[str, Any], seed: int, columns: Columns
+        self,
+        X: Any,
+        y: Any,
+        labels: Labels,
+        params: dict[str, Any],
+        seed: int,
+        columns: Columns,
+        blindfold: Blindfold | None,
     ) -> Scored:
         """Score held-out rows. A part of the estimator that asks for the groups gets `columns`."""
         features = {at if name is None else name: c for at, (name, c) in enumerate(columns)}
-        params = self._blindfold.fit_arguments(params) if self._blindfold else params
+        params = blindfold.fit_arguments(params) if blindfold else params
         try:
             return self._score_held_out(
                 X, y, labels, params, seed, decide=True, sensitive_features=features
             )
         except (ValueError, LookupError) as error:
-            if self._blindfold and not isinstance(error, InputError):
-                error.add_note(self._blindfold.note)
+            if blindfold and not isinstance(error, InputError):
+                error.add_note(blindfold.note)
             raise
-
-    def _infer_groups(
-        self, X: Any, scored: Scored, attributes: list[IntArray], folds: list[Split]
-    ) -> FloatArray:
-        """Fit the model of the groups, and return its out-of-fold output for the `scored` rows.
-
-        It takes the estimator's splits or, if that came fitted, the `folds` of the scored rows.
-        """
-        splits = scored.splits or [(scored.rows[train], scored.rows[test]) for train, test in folds]
-        self._group_model, inferred = fit_group_model(
-            self.group_estimator, scored.estimator, X, attributes, splits, scored.is_matrix
-        )
-        if scored.splits:
-            return inferred
-        return inferred[np.argsort(np.concatenate([test for _, test in folds]))]
 
     def _likely_cause(self, chosen: Point, criterion: Criterion, scores: FloatArray) -> str:
         """Say what would keep the `chosen` rule from its aim, given the scores that it reads."""

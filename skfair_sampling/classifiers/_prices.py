@@ -191,7 +191,7 @@ class PriceSearch:
         # Only the rows that are in doubt between two classes respond.
         rows = np.flatnonzero(picks.max(axis=0) < 1 - 1e-6)
         picks, weights = picks[:, rows], self.weights[rows] / _SOFTNESS
-        parts = [matrix[rows] for matrix in self.memberships]
+        parts: list[Any] = [matrix[rows] for matrix in self.memberships]
         members = np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts]) / self.masses
         paying = np.repeat(self.paying, [matrix.shape[1] for matrix in parts])
         picked = members * picks[paying].T
