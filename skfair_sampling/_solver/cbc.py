@@ -1,4 +1,4 @@
-"""Solve integer programs with python-mip's CBC, in a helper process.
+"""Solve the integer program with python-mip's CBC, in a helper process.
 
 CBC cannot be interrupted from Python, keeps global state, and prints when asked not
 to. In a process of its own it can be killed on Ctrl-C or at a time limit, threads and
@@ -22,10 +22,9 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.arrays import FloatArray
+from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.messages import warn
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.program import Program
+from skfair_sampling._solver.problem import Budget
 from skfair_sampling.exceptions import SolverWarning
 
 COST_TOLERANCE = 1e-8  # CBC takes a reduced cost below this for 0
@@ -47,13 +46,13 @@ class CbcAnswer:
         Whether no solution beats `values` or, with no values, the cut-off.
     bound : float
         No solution within the cut-off costs less.
-    values : ndarray of shape (n_variables,) or None
-        The best solution found.
+    values : ndarray of shape (n_subsets,) or None
+        The y of the best solution found.
     """
 
     finished: bool = False
     bound: float = -math.inf
-    values: FloatArray | None = None
+    values: IntArray | None = None
 
 
 def affordable_nodes(n_rows: int, n_coefficients: int, work: float) -> int:
@@ -67,21 +66,20 @@ def affordable_nodes(n_rows: int, n_coefficients: int, work: float) -> int:
 
 
 def optimize(
-    program: Program, budget: Budget, *, work: float, gap: float, cutoff: float = math.inf
+    program: dict[str, Any], budget: Budget, *, nodes: int, gap: float, cutoff: float = math.inf
 ) -> CbcAnswer:
     """Look for the best solution that costs at most `cutoff`, to within `gap`.
 
-    A program too large for `work` is not started. If the helper fails, this warns once,
-    and establishes nothing for the rest of the budget.
+    `program` holds the arguments of `integer_program.fairer_coverage`. With no `nodes` to spend, it
+    is not started. If the helper fails, this warns once, and establishes nothing for the rest of
+    the budget.
     """
-    nodes = affordable_nodes(len(program.rows), program.n_coefficients, work)
     if nodes <= 0 or budget.cbc_failed or budget.expired():
         return CbcAnswer()
-    budget.report("CBC", variables=len(program.variables), rows=len(program.rows), nodes=nodes)
+    budget.report("CBC", subsets=len(program["subsets"]), nodes=nodes)
     request = {
-        "variables": program.variables,
-        "rows": program.rows,
-        "cutoff": float(cutoff - program.constant) if math.isfinite(cutoff) else None,
+        "program": {name: _plain(value) for name, value in program.items()},
+        "cutoff": float(cutoff),
         "gap": float(gap),
         "cost_tolerance": COST_TOLERANCE,
         "nodes": nodes,
@@ -108,8 +106,15 @@ def optimize(
         # CBC also says so when the clock stops it during its first LP.
         return CbcAnswer() if budget.timed_out else CbcAnswer(True, cutoff)
     known = status != "ERROR" and bound is not None and abs(bound) < 1e20
-    bound = min(bound + program.constant, cutoff) if known else -math.inf
+    bound = min(bound, cutoff) if known else -math.inf
     return CbcAnswer(status == "OPTIMAL", bound, None if values is None else np.array(values))
+
+
+def _plain(value: Any) -> Any:
+    """Turn arrays into lists, since the helper starts sooner without NumPy."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
 def _take_helper() -> "_Helper":

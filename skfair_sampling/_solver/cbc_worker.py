@@ -6,18 +6,20 @@ in the middle of a solve: CBC releases the interpreter's lock, so other threads 
 """
 
 import gc
+import math
 import os
 import pickle
 import sys
 import threading
 import time
+from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
 _WATCH_SECONDS = 0.2
 
 
-def solve(request: dict[str, Any]) -> tuple[str, float | None, list[float] | None]:
+def solve(request: dict[str, Any]) -> tuple[str, float | None, list[int] | None]:
     """Return CBC's status, its bound and its best solution."""
     import mip
     from mip.cbc import cbc_set_parameter
@@ -36,17 +38,11 @@ def solve(request: dict[str, Any]) -> tuple[str, float | None, list[float] | Non
     model.pump_passes = 0
     cbc_set_parameter(model.solver, "heur", "off")
     cbc_set_parameter(model.solver, "depthMiniBab", "-999")
-    variables = [
-        model.add_var(lb=low, ub=high, obj=cost, var_type="I" if integer else "C")
-        for low, high, cost, integer in request["variables"]
-    ]
-    for columns, factors, sense, value in request["rows"]:
-        terms = [variables[column] for column in columns]
-        model.add_constr(mip.LinExpr(terms, factors, -value, sense))
-    if request["cutoff"] is not None:
-        model.cutoff = request["cutoff"]
+    y = import_module("integer_program").fairer_coverage(model, **request["program"])
+    if request["cutoff"] < math.inf:
+        model.cutoff = request["cutoff"] - model.objective_const  # which CBC knows nothing of
     status = model.optimize(max_nodes=request["nodes"], max_seconds=request["seconds"])
-    found = [variable.x for variable in variables] if model.num_solutions else None
+    found = [round(y_l.x) for y_l in y] if model.num_solutions else None
     return status.name, model.objective_bound, found
 
 
@@ -77,7 +73,7 @@ def serve(parent: str, *path: str) -> None:
     if os.getppid() == int(parent):
         threading.Thread(target=watch_parent, args=[int(parent)], daemon=True).start()
 
-    sys.path[:] = path
+    sys.path[:] = *path, os.path.dirname(__file__)  # noqa: PTH120, since pathlib is slow to import
     # python-mip can do without NumPy and garbage collection, which would slow its start.
     sys.modules["numpy"] = None  # type: ignore[assignment]
     gc.disable()

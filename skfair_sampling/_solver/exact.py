@@ -1,21 +1,14 @@
-"""The exact stage: integer programs for CBC, to find a better choice or to rule one out.
-
-Every program is in *offsets* from a known choice, the origin, so that its numbers are
-small however many rows there are.
-"""
+"""The exact stage: CBC finds a better choice among the undecided sets, or rules one out."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._solver.budget import Budget
+from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._solver.cbc import COST_TOLERANCE, affordable_nodes, optimize
-from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import ChoiceProblem, cheapest
-from skfair_sampling._solver.program import Program
+from skfair_sampling._solver.objectives import Objective
+from skfair_sampling._solver.problem import Budget, ChoiceProblem, cheapest
 from skfair_sampling._solver.relaxation import Relaxation
 
 _MOST_REWRITES = 6
@@ -23,7 +16,6 @@ _REWRITE_WORK = 0.7  # of the program's before it, so that all stay within a mul
 _FEWEST_NODES = 40  # a program that cannot afford these is not started
 _TRUSTED_ROWS = 1_000_000  # undecided rows, past which CBC's tolerances could hide a gain
 _WINDOW = 1000  # the largest offset of a set, in a search that claims no proof
-_POLISH_SETS = 300  # beside those on which the choice and the relaxation differ
 
 
 def prove(
@@ -58,53 +50,59 @@ def prove(
     bound : float
         A lower bound: minus infinity if nothing was learnt, infinity if there is no choice.
     """
-    guesses, bound = [root.iterate.counts], -math.inf
+
+    def value_if_allowed(choice: IntArray) -> float:
+        return objective.of_choice(problem, choice) if problem.allows(choice) else math.inf
+
+    guesses, bound, scale = [root.iterate.counts], -math.inf, objective.scale
     for _ in range(_MOST_REWRITES):
-        origin_value = value_of(problem, objective, take)
-        value = math.inf if problem.miss(take) else origin_value
-        step = objective.resolution(origin_value)
-        cutoff = value - step / 2
+        step = objective.resolution(objective.of_choice(problem, take))
+        cutoff = value_if_allowed(take) - step / 2
         low, high = root.certificate.confine(problem.capacity, cutoff)
         n_left, n_spare = problem.k - int(low.sum()), int(high.sum()) - problem.k
         if min(n_left, n_spare) <= 0 or np.count_nonzero(high > low) == 1:  # one candidate at most
             only = low + cheapest(np.zeros(len(low)), high - low, n_left)
-            take = _better(problem, objective, take, only)
-            return take, min(cutoff, _value_if_allowed(problem, objective, take))
+            take = min(take, only, key=value_if_allowed)
+            return take, min(cutoff, value_if_allowed(take))
         low, high = np.maximum(low, high - n_spare), np.minimum(high, low + n_left)
 
         # Each undecided row may hide a gain as large as CBC's tolerance on costs.
-        trusted = (high - low).sum() <= min(
-            _TRUSTED_ROWS, objective.scale * step / (10 * COST_TOLERANCE)
-        )
+        trusted = (high - low).sum() <= min(_TRUSTED_ROWS, scale * step / (10 * COST_TOLERANCE))
         origin = np.clip(take, low, high)
         if not trusted:
             low, high = np.maximum(low, origin - _WINDOW), np.minimum(high, origin + _WINDOW)
-        extra = objective.size(guesses[0])
-        if _nodes(problem, np.flatnonzero(high > low), extra, work) < _FEWEST_NODES:
+        rest, undecided = problem.between(low, high)
+        n_rows = 1 + rest.effects.shape[1]
+        n_coefficients = rest.effects.nnz + 2 * len(undecided) + 2 * rest.n_labels
+        if affordable_nodes(n_rows, n_coefficients, work) < _FEWEST_NODES:
             break
-        origin_value = value_of(problem, objective, origin)
-        offsets = _Offsets(problem, origin, low, high, objective.scale)
-        counts = offsets.add_counts()
-        is_exact = objective.write(offsets.program, counts, problem.counts(origin), guesses)
+        program = _program(rest, (origin - low)[undecided], scale)
+        terms = objective.terms(program["counts"], guesses)
+        nodes = affordable_nodes(n_rows + terms.n_rows, n_coefficients + terms.n_coefficients, work)
+        if nodes < _FEWEST_NODES:
+            break
+        constant = terms.constant + scale * problem.cost(origin)
         outcome = optimize(
-            offsets.program,
+            program | terms.arguments,
             budget,
-            work=work,
-            gap=objective.scale * step / 4,
-            cutoff=objective.scale * (cutoff - origin_value),
+            nodes=nodes,
+            gap=scale * step / 4,
+            cutoff=scale * cutoff - constant,
         )
-        found = None if outcome.values is None else offsets.read(outcome.values)
-        if found is not None and not problem.allows(found):
-            break
-        if found is not None:
-            take = _better(problem, objective, take, found)
-        settled = outcome.finished and (found is None or is_exact(problem.counts(found)))
+        found = None
+        if outcome.values is not None:
+            found = low.copy()
+            found[undecided] += outcome.values
+            if not problem.allows(found):
+                break
+            take = min(take, found, key=value_if_allowed)
+        settled = outcome.finished and (found is None or terms.is_exact(problem.counts(found)))
         if not trusted:
             budget.past_precision |= settled
         elif settled:
-            return take, _value_if_allowed(problem, objective, take) - step / 2
+            return take, value_if_allowed(take) - step / 2
         else:
-            bound = max(bound, origin_value + outcome.bound / objective.scale - step / 2)
+            bound = max(bound, (outcome.bound + constant) / scale - step / 2)
         if found is None or settled or not outcome.finished:
             break
         guesses.append(problem.counts(found).astype(float))
@@ -112,122 +110,34 @@ def prove(
     return take, bound
 
 
-def polish(
-    problem: ChoiceProblem,
-    objective: Objective,
-    take: IntArray,
-    guide: Relaxation,
-    budget: Budget,
-    work: float,
-) -> IntArray:
-    """Look near `take` for a choice with about the counts of the relaxation `guide`.
+def _program(problem: ChoiceProblem, likely: IntArray, scale: float) -> dict[str, Any]:
+    """Return the arguments of `integer_program.fairer_coverage`, but for the objective's.
 
-    Only the most promising sets may move, and each count is charged as if it alone had
-    left its aim. That program is far smaller than a proof's, and proves nothing. Returns
-    the better of its solution and `take`.
+    `likely` is a good choice. The costs of the rows count from it, and are multiplied by `scale`.
     """
-    apart = np.abs(guide.iterate.take - take)
-    margins = guide.certificate.margins(take, problem.capacity)
-    order = np.lexsort((margins, -apart.round(1)))
-    movable = order[: np.count_nonzero(apart.round(1)) + _POLISH_SETS]
-    if _nodes(problem, movable, (0, 0), work) < _FEWEST_NODES:
-        return take
-    low, high = take.copy(), take.copy()
-    low[movable] = np.maximum(take - _WINDOW, 0)[movable]
-    high[movable] = np.minimum(take + _WINDOW, problem.capacity)[movable]
-
-    offsets = _Offsets(problem, take, low, high, objective.scale)
-    counts = np.rint(guide.iterate.counts).astype(np.int64)
-    program, aims = offsets.program, counts - problem.counts(take)
-    charges = objective.scale * np.column_stack(objective.marginals(counts))
-    for label, aim in enumerate(aims):
-        over, under = program.add(0, math.inf, charges[label])
-        offsets.equate(label, (over, under), (1, -1), aim)
-    step = objective.resolution(value_of(problem, objective, take))
-    outcome = optimize(program, budget, work=work, gap=objective.scale * step / 2)
-    if outcome.values is None:
-        return take
-    return _better(problem, objective, take, offsets.read(outcome.values))
-
-
-def value_of(problem: ChoiceProblem, objective: Objective, take: IntArray) -> float:
-    """Return the objective of the label counts, plus the costs of the rows."""
-    return float(objective.value(problem.counts(take))) + problem.cost(take)
-
-
-def _value_if_allowed(problem: ChoiceProblem, objective: Objective, take: IntArray) -> float:
-    return value_of(problem, objective, take) if problem.allows(take) else math.inf
-
-
-def _better(
-    problem: ChoiceProblem, objective: Objective, take: IntArray, found: IntArray
-) -> IntArray:
-    return min(take, found, key=partial(_value_if_allowed, problem, objective))
-
-
-def _nodes(problem: ChoiceProblem, movable: IntArray, extra: tuple[int, int], work: float) -> int:
-    """Estimate the nodes that a program affords, before the cost of writing it.
-
-    `extra` holds the rows and the coefficients that the objective adds.
-    """
-    n_entries = int(np.diff(problem.effects.indptr)[movable].sum())
-    n_rows = 1 + problem.effects.shape[1] + extra[0]
-    n_coefficients = n_entries + 2 * len(movable) + 2 * problem.n_labels + extra[1]
-    return affordable_nodes(n_rows, n_coefficients, work)
-
-
-class _Offsets:
-    """The choices from `low` to `high`, as a program in offsets from `origin`.
-
-    Attributes
-    ----------
-    program : Program
-        Has the rows for k and the limits, and the costs of the sets times `scale`.
-    """
-
-    def __init__(
-        self, problem: ChoiceProblem, origin: IntArray, low: IntArray, high: IntArray, scale: float
-    ) -> None:
-        self.origin, self.undecided = origin, np.flatnonzero(high > low)
-        self.program = program = Program()
-        below, above = (low - origin)[self.undecided], (high - origin)[self.undecided]
-        rows = program.add(below, above, scale * problem.costs[self.undecided], integer=True)
-        program.require(rows, np.ones(len(rows)), "=", problem.k - origin.sum())
-
-        self._by_label = problem.sets[self.undecided].T.tocsr()
-        self._count_spans = self._by_label @ below, self._by_label @ above
-
-        limits, totals = problem.limits, problem.limits.totals(origin)
-        by_limit = limits.matrix[self.undecided].T.tocsr()
-        reach = abs(by_limit) @ np.maximum(-below, above)
-        for limit, total in enumerate(totals):
-            entries = slice(by_limit.indptr[limit], by_limit.indptr[limit + 1])
-            sets, amounts = by_limit.indices[entries], by_limit.data[entries]
-            if not len(sets):  # no undecided set can mend this limit, but CBC needs a term
-                sets = amounts = np.zeros(1)
-            if total - reach[limit] < limits.low[limit]:
-                program.require(sets, amounts, ">", limits.low[limit] - total)
-            if total + reach[limit] > limits.high[limit]:
-                program.require(sets, amounts, "<", limits.high[limit] - total)
-
-    def add_counts(self) -> range:
-        """Add a variable for the offset of each label's count."""
-        counts = self.program.add(*self._count_spans, integer=True)
-        for label, count in enumerate(counts):
-            self.equate(label, [count], [1], 0)
-        return counts
-
-    def equate(
-        self, label: int, variables: Sequence[int], factors: Sequence[int], constant: int
-    ) -> None:
-        """Require the offset of a label's count to be ``factors @ variables + constant``."""
-        holders = self._by_label.indices[slice(*self._by_label.indptr[label : label + 2])]
-        self.program.require(
-            (*variables, *holders), (*factors, *[-1] * len(holders)), "=", -constant
-        )
-
-    def read(self, values: FloatArray) -> IntArray:
-        """Return the choice that a solution of the program stands for."""
-        take = self.origin.copy()
-        take[self.undecided] += np.rint(values[: len(self.undecided)]).astype(np.int64)
-        return take
+    subsets = np.column_stack([0 * likely, likely, problem.capacity])
+    by_label, by_limit = problem.sets.tocsc(), problem.limits.matrix.tocsc()
+    limits = []
+    for limit, (low, high) in enumerate(zip(problem.limits.low, problem.limits.high, strict=True)):
+        entries = slice(*by_limit.indptr[limit : limit + 2])
+        sets, amounts = by_limit.indices[entries], by_limit.data[entries]
+        if not len(sets):  # no undecided set can mend this limit, but CBC needs a term
+            sets, amounts = np.zeros(1, dtype=int), np.zeros(1)
+        ends = amounts * problem.capacity[sets]
+        if ends[ends < 0].sum() < low and limit != problem.s_limit:
+            limits.append((sets, amounts, ">", low))
+        if ends[ends > 0].sum() > high:
+            limits.append((sets, amounts, "<", high))
+    holders = np.split(by_label.indices, by_label.indptr[1:])[:-1]
+    return {
+        "subsets": subsets,
+        "C": [[(1, [subset]) for subset in sets.tolist()] for sets in holders],
+        "k": problem.k,
+        "s": problem.s,
+        "counts": np.column_stack([problem.counts(take) for take in subsets.T]),
+        "kept": problem.base,
+        "pairs": [],
+        "slopes": [],
+        "limits": limits,
+        "costs": np.column_stack([scale * problem.costs, likely]),
+    }

@@ -15,18 +15,34 @@ from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._solver.bound import EPS, certify_linear
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.convex import Convex
-from skfair_sampling._solver.problem import ChoiceProblem, dot
-from skfair_sampling._solver.ranks import TIE, RankedSum, level_slacks, ties
-from skfair_sampling._solver.relaxation import Iterate, Relaxation, relax
+from skfair_sampling._solver.objectives import TIE, Unfairness, level_slacks, raise_lowest, ties
+from skfair_sampling._solver.problem import EPS, Budget, ChoiceProblem, cheapest, dot
+from skfair_sampling._solver.relaxation import Iterate, Relaxation, certify_linear, relax
 
 _MOST_PINS = 5
 _PRICE_HASTE = 4  # a pin moves the prices far more than the rows, so they get longer steps
 _LEAST_SHARE = 0.025  # of the gap, which a tie must be able to explain to be worth pinning
 _WORTHWHILE = 0.02  # the least gain in the bound, for each label of the tie, that is worth a pin
 _BELOW, _TIED, _ABOVE = range(3)  # the blocks of labels
+
+
+def bound_by_total(problem: ChoiceProblem, objective: Unfairness) -> float:
+    """Return a bound from the sum of the counts alone, at almost no cost.
+
+    The sum lies between s and what the k widest rows carry. No counts with a given sum are more
+    even than those that `raise_lowest` gives. As the sum grows, their unfairness rises and falls
+    again from one full level to the next, and is never lower at a later full level than at an
+    earlier one. So the least is at the least sum, at the next full level, or at the greatest sum.
+    """
+    widths, ceiling = problem.widths, problem.ceiling
+    least, most = (
+        int(problem.counts(cheapest(sign * widths, problem.capacity, problem.k)).sum())
+        for sign in (1, -1)
+    )
+    first = raise_lowest(0 * ceiling, ceiling, min(max(least, problem.s), most))
+    last = raise_lowest(0 * ceiling, ceiling, min(np.minimum(ceiling, first.max()).sum(), most))
+    least_cost = problem.cost(cheapest(problem.costs, problem.capacity, problem.k))
+    return min(objective.value(first), objective.value(last)) + least_cost
 
 
 def bound_by_levels(
@@ -70,7 +86,8 @@ def bound_by_levels(
         expected = solved.certificate.bound + (pin % size) * (-pin % size)
         if expected < promise:
             promise, guide = expected, solved
-        if expected <= math.ceil(bound) + size * _WORTHWHILE:  # no pin can add much
+        # No pin can add much, nor the little that would complete the proof.
+        if expected <= min(math.ceil(bound) + size * _WORTHWHILE, cutoff):
             break
 
     if bound <= cutoff and promise > bound + size:
@@ -82,7 +99,7 @@ def bound_by_levels(
         level = math.floor(height) if leave_upwards else math.ceil(height)
         pinned = _Pinned(order, part, level * len(part))
         solved = relax(problem, pinned, budget, work, start, promise)
-        reached = pinned.whole.value(solved.iterate.counts) + problem.cost(solved.iterate.take)
+        reached = root.objective.value(solved.iterate.counts) + problem.cost(solved.iterate.take)
         if max(reached, solved.certificate.bound) < promise:
             guide = solved
     return bound, guide
@@ -139,19 +156,15 @@ def _by_parity(problem: ChoiceProblem, bound: float, limit_prices: list[FloatArr
     the counts' sum is. If that sum has a lower limit, a choice either sits on the limit
     and has its parity, or pays the limit's price for one more label.
     """
-    limits = problem.limits
-    if problem.n_labels % 2 or problem.costs.any() or not math.isfinite(bound):
+    if problem.n_labels % 2 or problem.costs.any() or problem.s_limit is None or math.isinf(bound):
         return bound
-    rewards = -np.max(limit_prices, axis=0)
-    for limit in np.flatnonzero(rewards > 0):
-        if np.array_equal(limits.matrix[:, [limit]].toarray().ravel(), problem.widths):
-            parity = int(problem.base.sum() + limits.low[limit] + problem.base_cost)
-            on_the_limit = math.ceil(bound) + (math.ceil(bound) - parity) % 2
-            return min(on_the_limit, bound + rewards[limit] * (1 - 1e-9))
-    return bound
+    reward = max(0, -np.max(limit_prices, axis=0)[problem.s_limit])
+    parity = problem.s + int(problem.base_cost)
+    on_the_limit = math.ceil(bound) + (math.ceil(bound) - parity) % 2
+    return min(on_the_limit, bound + reward * (1 - 1e-9))
 
 
-class _Pinned(Convex):
+class _Pinned(Unfairness):
     """Unfairness with the sum of one tie fixed, and the tie's place in the order.
 
     The labels form three blocks: below the tie, the tie, and above it. Pairs across blocks
@@ -159,8 +172,8 @@ class _Pinned(Convex):
     """
 
     def __init__(self, counts: FloatArray, tie: IntArray, pin: int) -> None:
+        super().__init__(len(counts))
         self.tie, self.pin = tie, pin
-        self.whole = RankedSum(len(counts))
         self.block = np.where(counts < counts[tie[0]], _BELOW, _ABOVE)
         self.block[tie] = _TIED
         self.across = np.zeros(len(counts))  # each label's weight from pairs across blocks
@@ -168,19 +181,16 @@ class _Pinned(Convex):
         for block in np.unique(self.block):
             labels = np.flatnonzero(self.block == block)
             self.across[labels] = np.sign(block - self.block).sum()
-            self.parts.append((labels, RankedSum(len(labels))))
+            self.parts.append((labels, Unfairness(len(labels))))
         self.block_in_order = np.sort(self.block)
 
     def value(self, counts: NDArray[Any]) -> float:
         within = sum(part.value(counts[labels]) for labels, part in self.parts)
         return within + dot(self.across, counts)
 
-    def marginals(self, counts: IntArray) -> tuple[FloatArray, FloatArray]:
-        return self.whole.marginals(counts)
-
     def prox(self, point: FloatArray, step: float) -> FloatArray:
         order = np.lexsort((point, self.block))
-        moved = point[order] - step * self.whole.weights
+        moved = point[order] - step * self.weights
         # Lifting each block above the one before keeps them from pooling.
         lift = self.block_in_order * (moved.max() - moved.min())
         pulled = np.empty_like(point)
@@ -205,9 +215,6 @@ class _Pinned(Convex):
 
     def slack(self, prices: FloatArray, ceiling: IntArray) -> float:
         return self.block_slack(prices, ceiling) - self.split(prices)[0] * self.pin
-
-    def precision(self, value: float) -> float:
-        return self.whole.precision(value)
 
 
 def _cost_of_tie(counts: FloatArray) -> float:

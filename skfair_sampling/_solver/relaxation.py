@@ -1,10 +1,12 @@
-"""The relaxation: the best choice if rows could be taken in fractions, and its prices.
+"""The relaxation: the best choice if rows could be taken in fractions, its prices and their bound.
 
 Rows and prices take turns. The rows move towards the sets that are cheap at the present
 prices, and the prices rise on the counts that the rows then make too high. That step is
 Chambolle and Pock's (2011). The reflection, the averaging with an anchor (Halpern's) and
 the restarts follow Lu and Yang (2024, arXiv:2407.16144). Between restarts only a working
 set of label sets moves, which makes each step both cheaper and longer.
+
+The bound holds for any prices, however they were found, so the iteration may stop early.
 """
 
 import math
@@ -15,10 +17,8 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._solver.bound import Certificate, certify, refutes
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.convex import Convex
-from skfair_sampling._solver.problem import ChoiceProblem, dot
+from skfair_sampling._solver.objectives import TIE, Objective, ties
+from skfair_sampling._solver.problem import EPS, Budget, ChoiceProblem, cheapest, dot
 
 # Work is counted in matrix entries touched. These are the costs of everything else.
 _STEP_WORK = 35_000
@@ -38,6 +38,7 @@ _NORM_MARGIN = 1.08  # the power method approaches the norm from below
 _MOST_REBALANCE = 3.0  # the factor by which a restart may change the balance
 _BALANCE_RANGE = 1e20  # keeps a side that has stopped moving from causing an overflow
 _NEGLIGIBLE_MISS = 0.05  # rows by which a converged iterate may miss k, the limits or a count
+_SUM_DEPTH = 200  # NumPy adds vectors pairwise, fewer than this many terms deep
 _COSTLY, _COARSE = 7e8, 1e-5  # after this much work, an error of this share of the value will do
 
 
@@ -67,26 +68,77 @@ class Iterate:
     balance: float
 
 
+@dataclass(frozen=True)
+class Certificate:
+    """A lower bound, and what it costs to depart from the rows that attain it.
+
+    Attributes
+    ----------
+    bound : float
+        No choice has a lower value. It is infinite if there is no choice at all.
+    reduced : ndarray of shape (n_sets,)
+        The *reduced cost* of each set. If positive, each of its rows that is taken
+        lifts the value that far above the bound. If negative, each one left out does.
+    prices : ndarray of shape (n_labels,)
+        The prices of the labels, which the bound rests on.
+    limit_prices : ndarray of shape (n_limits,)
+        What each unit between a total and its limit adds: negative for a
+        lower limit, positive for an upper one.
+    """
+
+    bound: float
+    reduced: FloatArray
+    prices: FloatArray
+    limit_prices: FloatArray
+
+    def confine(self, capacity: IntArray, target: float) -> tuple[IntArray, IntArray]:
+        """Return the least and most rows of each set in any choice of value <= `target`."""
+        room = max(target - self.bound, 0.0)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            affordable = np.floor(room / np.abs(self.reduced) * (1 + 1e-9))
+        reach = np.fmin(affordable, capacity).astype(np.int64)
+        low = np.where(self.reduced < 0, capacity - reach, 0)
+        return low, np.where(self.reduced > 0, reach, capacity)
+
+    def margins(self, take: IntArray | FloatArray, capacity: IntArray) -> FloatArray:
+        """Return what it costs to move each set from `take`: minus infinity if part taken."""
+        if_full = np.where(take >= capacity, -self.reduced, -np.inf)
+        return np.where(take <= 0, self.reduced, if_full)
+
+
 class Relaxation(NamedTuple):
     """The last iterate for an objective, and the best certificate met on the way.
 
     A *coarse* relaxation was costly, and was stopped short of the objective's precision.
     """
 
-    objective: Convex
+    objective: Objective
     iterate: Iterate
     certificate: Certificate
     is_coarse: bool = False
 
+    def targets(self, problem: ChoiceProblem) -> tuple[IntArray, FloatArray]:
+        """Return whole counts to aim for, and about what it costs each to be one row off.
+
+        Tied labels share one target. If all are tied, any level is perfect, and the lowest that
+        meets s and the relaxation's is the easiest to reach.
+        """
+        counts = self.iterate.counts
+        targets = np.rint(counts).astype(np.int64)
+        for tie in ties(counts):
+            targets[tie] = round(level := counts[tie].mean())
+            if len(tie) == len(counts):
+                targets[tie] = max(math.floor(level + TIE), math.ceil(problem.s / len(tie)))
+        return targets, np.add(*self.objective.marginals(targets)) / 2
+
 
 def relax(
     problem: ChoiceProblem,
-    objective: Convex,
+    objective: Objective,
     budget: Budget,
     work: float,
     start: Iterate | None = None,
     cutoff: float = math.inf,
-    sharpness: float = 1.0,
 ) -> Relaxation:
     """Iterate until the bound converges or passes `cutoff`, or `work` is spent.
 
@@ -103,8 +155,6 @@ def relax(
         An iterate of a problem with the same sets, labels and limits.
     cutoff : float
         A bound that is high enough to stop at.
-    sharpness : float
-        Divides the objective's precision.
     """
     iterate = start or _first_iterate(problem, objective)
     best = latest = certify(problem, objective, iterate.prices, iterate.limit_prices)
@@ -128,7 +178,7 @@ def relax(
             counts = problem.base + problem.by_label @ iterate.take
             value = objective.value(counts) + problem.cost(iterate.take)
             agree = np.all(np.abs(counts - iterate.counts) < _NEGLIGIBLE_MISS)
-            error = sharpness * abs(value - best.bound)
+            error = abs(value - best.bound)
             if agree and error < objective.precision(value):
                 break
             if spent > _COSTLY * max(budget.work_limit, 1) and error < _COARSE * abs(value):
@@ -142,7 +192,7 @@ def relax(
     return Relaxation(objective, iterate, best)
 
 
-def _first_iterate(problem: ChoiceProblem, objective: Convex) -> Iterate:
+def _first_iterate(problem: ChoiceProblem, objective: Objective) -> Iterate:
     """Start from the same share of every set, priced by the objective's slopes there."""
     take = problem.capacity * (problem.k / problem.capacity.sum())
     counts = problem.base + problem.by_label @ take
@@ -179,7 +229,7 @@ class _Run:
     """
 
     def __init__(
-        self, problem: ChoiceProblem, objective: Convex, working: IntArray, rates: FloatArray
+        self, problem: ChoiceProblem, objective: Objective, working: IntArray, rates: FloatArray
     ) -> None:
         self.problem, self.objective = problem, objective
         self.working, self.rates = working, rates
@@ -285,3 +335,52 @@ class _Run:
                 return 1.0
             vector /= length
         return _NORM_MARGIN * math.sqrt(length)
+
+
+def certify(
+    problem: ChoiceProblem, objective: Objective, prices: FloatArray, limit_prices: FloatArray
+) -> Certificate:
+    """Bound the value, given any price for each label and for each limit.
+
+    The objective is at least ``prices @ counts`` plus its slack at those prices.
+    """
+    linear = certify_linear(problem, prices, limit_prices)
+    slack = objective.slack(prices, problem.ceiling)
+    return replace(linear, bound=linear.bound + slack)
+
+
+def certify_linear(
+    problem: ChoiceProblem, prices: FloatArray, limit_prices: FloatArray
+) -> Certificate:
+    """Bound ``prices @ counts`` plus the costs: no k rows cost less than the k cheapest.
+
+    A choice that meets a limit is not made dearer by adding ``price * (total - limit)``,
+    with the upper limit for a positive price and the lower one for a negative price.
+    """
+    sides = np.where(limit_prices > 0, problem.limits.high, problem.limits.low)
+    is_open = np.isinf(sides)
+    limit_prices, sides = np.where(is_open, 0, limit_prices), np.where(is_open, 0, sides)
+    all_prices = np.concatenate([prices, limit_prices])
+    row_costs = problem.effects @ all_prices + problem.costs
+    take = cheapest(row_costs, problem.capacity, problem.k)
+    terms = np.concatenate([prices * problem.base, -limit_prices * sides, [problem.base_cost]])
+    bound = float(terms.sum()) + dot(row_costs, take)
+
+    # A sum of m terms is off by at most m eps times the sum of their magnitudes.
+    depth = _SUM_DEPTH + int(np.diff(problem.effects.indptr).max())
+    magnitude = (
+        float(np.abs(terms).sum())
+        + dot(np.abs(all_prices), problem.reach)
+        + float(np.abs(problem.costs).max()) * problem.k
+    )
+    dearest_taken = row_costs[take > 0].max(initial=row_costs.min())
+    error = 2 * EPS * depth * magnitude
+    return Certificate(bound - error, row_costs - dearest_taken, prices, limit_prices)
+
+
+def refutes(problem: ChoiceProblem, limit_prices: FloatArray) -> bool:
+    """Tell whether these prices prove that no choice meets the limits.
+
+    With no costs every choice has the value 0, so a bound above 0 leaves none.
+    """
+    return certify_linear(problem.costless, np.zeros(0), limit_prices).bound > 0

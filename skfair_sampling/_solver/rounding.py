@@ -1,10 +1,22 @@
-"""Turn a fractional choice into whole rows."""
+"""Turn a fractional choice into whole rows: quickly by chance, or with care by passing messages."""
 
 import numpy as np
+from scipy.special import expit, logit
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._solver.problem import ChoiceProblem, cheapest
+from skfair_sampling._solver.problem import Budget, ChoiceProblem, cheapest, dot
+from skfair_sampling._solver.relaxation import Relaxation
 
+_SHARPNESS = 4.0  # minus the log odds of a typical count being one row off its target
+_VARIETY = 2  # each try is up to this many times sharper or softer
+_HOPELESS_ODDS = 6  # a set whose reduced cost gives it worse log odds than this stays as it is
+_LEAST_DOUBT = 0.05  # the least chance, to begin with, of rounding a set the other way
+_NOISE = 0.3  # on the first log odds, so that each try differs
+_HUMILITY = 0.3  # of the counts' mean squared error, which is added to their variances
+_STEP = 0.7  # the share of a new message that is taken up; all of it would oscillate
+_MOST_HOLD = 1.5  # the greatest weight of a set's earlier opinion in its next
+_MOST_ROUNDS = 300
+_ROUND_WORK, _PASSES_PER_ROUND = 80_000, 6  # a round's cost: a fixed part, and matrix products
 _BULK_SHARE = 4  # one trade makes up at most a quarter of what a limit is missed by
 _MOST_TRIED = 50_000  # sets, to mend one limit
 
@@ -113,3 +125,82 @@ def _cheapest_of_each(amounts: IntArray, costs: FloatArray, allowed: BoolArray) 
     candidates = np.flatnonzero(allowed)
     by_cost = candidates[np.argsort(costs[candidates], kind="stable")]
     return by_cost[np.unique(amounts[by_cost], return_index=True)[1]]
+
+
+def pass_messages(
+    problem: ChoiceProblem, guide: Relaxation, budget: Budget, rng: np.random.Generator, work: float
+) -> FloatArray:
+    """Return rows of each set with few fractions left, whose errors cancel in the label counts.
+
+    Each set has a chance of being rounded up. From those chances, each count is about normal, and
+    tells its sets how far it is from its target. The sets revise their chances, and hold on to
+    their earlier opinion ever more firmly, until all have decided. This is approximate message
+    passing (Rangan, 2011) with reinforcement (Braunstein and Zecchina, 2006).
+
+    Parameters
+    ----------
+    problem : ChoiceProblem
+    guide : Relaxation
+        What to round. Its reduced costs are the sets' own preferences.
+    budget : Budget
+    rng : Generator
+        Makes each try differ.
+    work : float
+        In matrix entries touched.
+    """
+    fractional, certificate = guide.iterate.take, guide.certificate
+    targets, stiffness = guide.targets(problem)
+    stiffness = np.append(stiffness, np.abs(certificate.limit_prices))
+    sharpness = (
+        _SHARPNESS
+        * _VARIETY ** rng.uniform(-1, 1)
+        / (np.sqrt(dot(stiffness, stiffness) / max(len(stiffness), 1)) or 1)
+    )
+    is_open = sharpness * np.abs(certificate.reduced) < _HOPELESS_ODDS
+    floor = np.where(is_open, np.minimum(fractional, problem.capacity - 1), fractional + 0.5)
+    floor = floor.astype(np.int64)
+    rest, movable = problem.between(floor, floor + is_open)
+    dislike = sharpness * certificate.reduced[movable]
+
+    # A column is a label or a limit. A limit that has a price should be met with nothing to spare.
+    limits, prices = rest.limits, certificate.limit_prices
+    low = np.append(targets - rest.base, np.where(prices > 0, limits.high, limits.low))
+    high = np.append(targets - rest.base, np.where(prices < 0, limits.low, limits.high))
+    leeway = 1 / (2 * sharpness * stiffness + 1e-9)  # the variance that a column may keep
+    leeway[rest.n_labels :] = np.minimum(leeway[rest.n_labels :], 1 / _SHARPNESS)
+    says = (np.arange(len(low)) < (rest.n_labels or len(low))) / leeway  # in the mean error
+    by_set, squares = rest.effects, rest.effects.power(2)
+    by_column, squares_by_column = by_set.T.tocsr(), squares.T.tocsr()
+
+    n_rounds = min(_MOST_ROUNDS, int(work / (_ROUND_WORK + _PASSES_PER_ROUND * by_set.nnz)))
+    odds = logit(np.clip((fractional - floor)[movable], _LEAST_DOUBT, 1 - _LEAST_DOUBT))
+    odds += _NOISE * rng.normal(size=len(odds))
+    chances, pulls, row_pull = expit(odds), np.zeros(len(low)), 0.0
+    first_doubt = dot(chances, 1 - chances)
+    for done in range(n_rounds):
+        doubts = chances * (1 - chances)
+        doubt = np.add.reduce(doubts)
+        if doubt < 0.5 or budget.expired():
+            break
+        # Since k is fixed, each column counts from its mean, as in the relaxation.
+        means = by_column @ doubts / doubt
+        variances = np.maximum(squares_by_column @ doubts - means**2 * doubt, 0)
+        # What each total would be, had its sets not heard from it (the Onsager correction).
+        totals = by_column @ chances - means * (chances.sum() - rest.k) - variances * pulls
+        errors = np.clip(totals, low, high) - totals
+        variances += leeway + _HUMILITY * dot(errors**2, says) / (says.sum() or 1)
+        firmness = (errors != 0) / variances
+        pulls += _STEP * (errors * firmness - pulls)
+
+        inertia = squares @ firmness - 2 * (by_set @ (firmness * means)) + dot(firmness, means**2)
+        heard = by_set @ pulls - dot(means, pulls) + inertia * (chances - 0.5) + row_pull - dislike
+        # The sets hold on to their opinions just so much that their doubt runs out on time.
+        planned = first_doubt * (1 - done / n_rounds) ** 3
+        hold = min(max(1 + np.log(doubt / planned), 0), _MOST_HOLD)
+        odds += _STEP * (heard + (hold - 1) * odds)
+        shift = np.clip((rest.k - expit(odds).sum()) / (doubt + 1), -1, 1)  # towards k rows
+        odds, row_pull = odds + shift, row_pull + shift
+        chances = expit(odds)
+    take = floor.astype(float)
+    take[movable] += chances
+    return take

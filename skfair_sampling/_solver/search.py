@@ -5,6 +5,10 @@ if the two are for the worse. It may not undo either for a few steps, which walk
 ends. A label whose count stays wrong gains weight, until the search mends it at the cost of
 others. A limit may be missed on the way, for a penalty that grows likewise, so the same search
 also mends a choice that misses some.
+
+The *target search* is the same walk, steered by the squared distance from a target for each count
+in place of the objective. That tells a count that is two rows off from one that is one row off,
+which unfairness hardly does.
 """
 
 import math
@@ -14,10 +18,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._solver.bound import Certificate
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import ChoiceProblem, dot
+from skfair_sampling._solver.objectives import Objective
+from skfair_sampling._solver.problem import Budget, ChoiceProblem, dot
+from skfair_sampling._solver.relaxation import Certificate
 
 _DROP, _ADD = -1, 1
 _TENURES = 3  # a move stays for one further step, or for up to this many, at random
@@ -28,6 +31,8 @@ _MEAN_WEIGHT = 0.7  # below 1, the search roams more freely than the objective w
 _WRONG = 0.02  # a count is wrong if a change would gain this share of a typical slope
 _PENALTY_GROWTH = 0.1  # of its least penalty, for each limit that a step misses
 _PENALTY_DECAY = 0.95  # in each step that misses none
+_DENSE, _FEW_CELLS = 0.1, 150_000  # a matrix with this share of ones, or this small, is made dense
+_PAIRED = 16  # drops that are then tried against every add
 # A step's cost beside its matrix entries: a fixed part, and a part for each set and column.
 _STEP_WORK, _WORK_PER_SET, _WORK_PER_COLUMN = 45_000, 4, 30
 
@@ -49,7 +54,8 @@ def improve(
     budget: Budget,
     rng: np.random.Generator,
     *,
-    target: float = -math.inf,
+    targets: tuple[IntArray, FloatArray] | None = None,
+    enough: float = -math.inf,
     cutoff: float = math.inf,
 ) -> IntArray:
     """Return the best choice that a search from `take` meets.
@@ -68,7 +74,9 @@ def improve(
         When to give up.
     rng : Generator
         Breaks ties.
-    target : float
+    targets : tuple of ndarray, default=None
+        For the target search: the counts to aim for, and what it costs each to be one row off.
+    enough : float
         A value that is good enough to stop at.
     cutoff : float
         A value that is not worth reaching. Sets that would lead above it stay out.
@@ -84,11 +92,11 @@ def improve(
     rest, movable = problem.between(low, high)
     if len(movable) < 2:
         return take
-    walk = _Walk(rest, objective, take[movable], certificate, rng)
+    walk = _Walk(rest, objective, take[movable], certificate, targets, rng)
     best, best_miss, best_value = walk.take.copy(), walk.miss, walk.value
     idle = 0
     for _ in range(int(effort.work // walk.step_work)):
-        if (not best_miss and best_value <= target) or idle >= effort.patience or budget.expired():
+        if (not best_miss and best_value <= enough) or idle >= effort.patience or budget.expired():
             break
         walk.step()
         idle += 1
@@ -113,9 +121,10 @@ class _Walk:
         objective: Objective,
         take: IntArray,
         certificate: Certificate,
+        targets: tuple[IntArray, FloatArray] | None,
         rng: np.random.Generator,
     ) -> None:
-        self.problem, self.objective, self.rng = problem, objective, rng
+        self.problem, self.objective, self.targets, self.rng = problem, objective, targets, rng
         self.take, self.steps, self.prices = take, 0, certificate.prices
         n_labels, limits = problem.n_labels, problem.limits
         is_plain = np.ones(len(limits), dtype=bool)
@@ -128,10 +137,10 @@ class _Walk:
         self.value = objective.value(self.counts) + self.cost
         self.miss = problem.miss(take)
 
-        self.up, self.down = objective.marginals(self.counts)
+        self.up, self.down = self._marginals()
         sizes = np.abs(np.concatenate([self.up, self.down, problem.costs - problem.costs.mean()]))
         self.typical = float(sizes[sizes > 0].mean()) if sizes.any() else 1.0
-        self.slopes = np.zeros(len(self.sums))
+        self.slopes = {sign: np.zeros(len(self.sums)) for sign in (_DROP, _ADD)}
         self.blame = np.ones(n_labels)  # the weights, before they are scaled to their mean
         self._weigh_labels()
         least = np.abs(certificate.limit_prices) + self.typical / 10
@@ -155,6 +164,11 @@ class _Walk:
             + _WORK_PER_SET * len(take) * (1 + len(self.weighted))
             + _WORK_PER_COLUMN * len(self.sums)
         )
+        n_cells = len(take) * len(self.sums)
+        self.dense = None
+        if targets is not None and n_cells <= max(self.columns.nnz / _DENSE, _FEW_CELLS):
+            self.dense = self.columns.T.astype(np.float32).toarray()
+            self.step_work += _STEP_WORK + n_cells // 3 + _PAIRED * len(take)
 
     def step(self) -> None:
         """Drop a row and add another, if any may move. Then update the weights."""
@@ -162,12 +176,14 @@ class _Walk:
         for sign, moved in self.allowed_at.pop(self.steps, ()):
             if 0 <= self.take[moved] + sign <= self.problem.capacity[moved]:
                 self.move_costs[sign][moved] = self.free_costs[sign][moved]
-        dropped = self._best_move(_DROP)
-        if dropped is None:
+        estimates = self._estimates(_DROP)
+        dropped = int(estimates.argmin()) if self.dense is None else self._best_paired(estimates)
+        if estimates[dropped] == math.inf:
             return
         self._move(_DROP, dropped)
-        added = self._best_move(_ADD)
-        self._move(_ADD, dropped if added is None else added)
+        estimates = self._estimates(_ADD)
+        added = int(estimates.argmin())
+        self._move(_ADD, added if estimates[added] < math.inf else dropped)
         self.value = self.objective.value(self.counts) + self.cost
 
         self.miss = sum(limit.weigh() for limit in self.weighted)
@@ -181,23 +197,50 @@ class _Walk:
         if self.steps % _WEIGH_EVERY == 0:
             self._weigh_labels()
 
-    def _best_move(self, sign: int) -> int | None:
-        """Return the set whose row is estimated to be the best to drop, or to add."""
-        n_labels, totals = len(self.counts), self.totals
+    def _marginals(self) -> tuple[FloatArray, FloatArray]:
+        """Return what steers the search: the change if each count went up by one, and down."""
+        if self.targets is None:
+            return self.objective.marginals(self.counts)
+        targets, stiffness = self.targets
+        slopes = self.prices + 2 * stiffness * (self.counts - targets)
+        return stiffness + slopes, stiffness - slopes
+
+    def _slopes(self, sign: int) -> FloatArray:
+        """Return what it costs in each column to drop a row, or to add one."""
+        n_labels, totals, slopes = len(self.counts), self.totals, self.slopes[sign]
         changes = self.up if sign == _ADD else self.down
-        self.slopes[:n_labels] = self.weights * changes + self.unweighted[sign]
+        slopes[:n_labels] = self.weights * changes + self.unweighted[sign]
         if len(totals):
             if sign == _ADD:
                 harms, helps = totals >= self.high, totals < self.low
             else:
                 harms, helps = totals <= self.low, totals > self.high
-            self.slopes[n_labels:] = self.penalties * np.subtract(harms, helps, dtype=float)
-        estimates = self.columns @ self.slopes
+            slopes[n_labels:] = self.penalties * np.subtract(harms, helps, dtype=float)
+        return slopes
+
+    def _estimates(self, sign: int) -> FloatArray:
+        """Return what it costs to drop a row of each set, or to add one."""
+        estimates = self.columns @ self._slopes(sign)
         estimates += self.move_costs[sign]
         for limit in self.weighted:
             estimates += limit.cost_of_adding() if sign == _ADD else limit.cost_of_dropping
-        best = int(estimates.argmin())
-        return best if estimates[best] < math.inf else None
+        return estimates
+
+    def _best_paired(self, estimates: FloatArray) -> int:
+        """Of the few best drops, return the one that does best with the add that would follow.
+
+        Where rows have many labels, a good swap is of two rows that share most of them.
+        """
+        assert self.dense is not None
+        drops = estimates.argpartition(min(_PAIRED, len(estimates) - 1))[:_PAIRED]
+        slopes = np.where(self.dense.T[drops], -self.slopes[_DROP], self._slopes(_ADD))
+        # As whole numbers the products are exact, however many threads work them out.
+        scale = 2**24 / slopes.shape[1] / (np.abs(slopes).max() or 1)
+        adds = np.trunc(scale * slopes).astype(np.float32) @ self.dense
+        others = self.move_costs[_ADD] - sum(limit.cost_of_dropping for limit in self.weighted)
+        adds += (scale * others).astype(np.float32)
+        adds[np.arange(len(drops)), drops] = np.inf
+        return int(drops[np.argmin(scale * estimates[drops] + adds.min(axis=1))])
 
     def _move(self, sign: int, moved: int) -> None:
         """Drop or add a row of the set `moved`, and forbid the reverse for a few steps."""
@@ -208,7 +251,7 @@ class _Walk:
         for limit in self.weighted:
             limit.total += sign * limit.amounts[moved]
         if len(self.counts):
-            self.up, self.down = self.objective.marginals(self.counts)
+            self.up, self.down = self._marginals()
         if self.take[moved] in (0, self.problem.capacity[moved]):
             self.move_costs[sign][moved] = math.inf
         self.move_costs[-sign][moved] = math.inf

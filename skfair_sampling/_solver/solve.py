@@ -8,46 +8,44 @@ from typing import Literal
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._solver.bound import certify
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.dive import dive
-from skfair_sampling._solver.exact import polish, prove, value_of
-from skfair_sampling._solver.objective import Objective
-from skfair_sampling._solver.problem import ChoiceProblem
-from skfair_sampling._solver.relaxation import relax
-from skfair_sampling._solver.rounding import round_take
+from skfair_sampling._solver.exact import prove
+from skfair_sampling._solver.levels import bound_by_levels, bound_by_total
+from skfair_sampling._solver.objectives import Objective, Unfairness
+from skfair_sampling._solver.problem import Budget, ChoiceProblem
+from skfair_sampling._solver.relaxation import certify, relax
+from skfair_sampling._solver.rounding import pass_messages, round_take
 from skfair_sampling._solver.search import Effort, improve
 
 # Default work, in matrix entries touched. A core does about 5e8 a second.
 _RELAX_WORK = 6e8
 _TIGHTEN_WORK = 1e8
-_DIVE_WORK = 5e8
 _BRIEF_SEARCH_WORK = 3e7
-_NARROW_SEARCH_WORK = 2.5e8
-_WIDE_SEARCH_WORK = 2e8
-_LONG_SEARCH_WORK = 2e8
-_LAST_SEARCH_WORK = 4e8
-_DECISIVE_WORK = 1.5e9  # for a search that may find the first choice, or a perfect one
+_MESSAGE_WORK, _ROUNDED_SEARCH_WORK = 1.2e8, 5e7
+_TARGET_SEARCH_WORK = 2.5e8
+_NARROW_SEARCH_WORK = 2e8
+_LONG_SEARCH_WORK = 1e8
+_DECISIVE_WORK = 1.5e9  # for a search that may find the first choice
 _LARGE = 400_000  # entries, past which that work grows in step with the problem
+# With this many labels, unfairness is out of reach of a proof unless the counts balance exactly.
+# Passing messages then does most of the good, so the searches get only a share of their work.
+_MANY_LABELS, _SHARE_IF_WIDE = 400, 0.25
 # For CBC, as `cbc.affordable_nodes` counts it. A core does about 1e8 a second.
 _SHORT_PROOF_WORK = 8e7
 _LONG_PROOF_WORK = 3e8
-_POLISH_WORK = 1e8
 
-_BRIEF_PATIENCE, _RESTART_PATIENCE, _DIVE_PATIENCE = 50, 200, 2000  # steps with no gain
+_BRIEF_PATIENCE, _RESTART_PATIENCE, _ROUNDED_PATIENCE = 50, 200, 1000  # steps with no gain
 _LONG_PATIENCE = 60  # for each set
 _FEWEST_RESTARTS, _MOST_RESTARTS = 2, 10
 _RESTART_SETS = 600  # restarts times undecided sets: few sets make one cheap, and likely to pay
-_SHARPNESS = 100  # how much more precise the relaxation is made,
-_SHARPEN_WITHIN = 5  # if the gap is at most this many times its precision
-# The gaps that are worth all the work of the narrow search, and of the later ones. A smaller gap
-# gets its share of that work.
-_NARROW_GAP, _WIDE_GAP = 1e-5, 5e-4
+_FURTHER_ROUNDINGS = 3  # by passing messages, after the first
+# The gaps that are worth all the work of the narrow search, of the broad ones, and of the target
+# search. A smaller gap gets its share of that work.
+_NARROW_GAP, _BROAD_GAP, _TARGET_GAP = 5e-5, 5e-4, 0.3
+_ROUNDING_GAP = 2.5e-5  # a smaller gap is not worth rounding again
 _BREADTH = 1500  # sets that a search may move, and four more for each label or limit
-_WIDER = 16
+_WIDER = 16  # times as many, for the wide search and the target search
 _NARROW_BREADTH = 2.5  # sets that a narrow search may move, for each that the guide has in part
 _WHOLE = 0.02  # a fractional number of rows this near a whole one is taken for it
-_NEAR_BALANCE = 4  # counts out of place, each of which costs about the number of labels
 # CBC does not close a gap that is past all three: as a share, in steps, and in undecided sets.
 _HOPELESS_GAP, _HOPELESS_STEPS, _HOPELESS_SETS = 0.02, 10, 100
 
@@ -98,7 +96,7 @@ def solve(
         if shortcut is None or not problem.allows(shortcut):
             return _Solver(problem, objective, budget, start).run()
         take = shortcut
-    value = value_of(problem, objective, take)
+    value = objective.of_choice(problem, take)
     return Solution("optimal", take, value, value)
 
 
@@ -109,18 +107,23 @@ class _Solver:
         self, problem: ChoiceProblem, objective: Objective, budget: Budget, start: IntArray | None
     ) -> None:
         self.problem, self.objective, self.budget = problem, objective, budget
-        size = max(1, problem.effects.nnz / _LARGE)
+        self.is_wide = isinstance(objective, Unfairness) and problem.n_labels >= _MANY_LABELS
+        share, size = _SHARE_IF_WIDE if self.is_wide else 1, max(1, problem.effects.nnz / _LARGE)
         self.effort = budget.work_limit * size
         # A search moves only some of the sets, so its work need not keep pace with their number.
-        self.search_effort = budget.work_limit * math.sqrt(size)
+        self.search_effort = share * budget.work_limit * math.sqrt(size)
         self.breadth = _BREADTH + 4 * problem.effects.shape[1]
         self.rng = np.random.default_rng(0)
-        self.root = relax(problem, objective, budget, self.effort * _RELAX_WORK)
+        # A large problem needs all of its work for the relaxation to converge.
+        work = min(share * size, 1) * self.effort * _RELAX_WORK
+        self.root = relax(problem, objective, budget, work)
         self.guide = self.root  # the relaxation that rounding and the search follow
         self.bound = -math.inf
         self._raise_bound(self.root.certificate.bound)
         unpriced = np.zeros(problem.n_labels), np.zeros(len(problem.limits))
         self._raise_bound(certify(problem, objective, *unpriced).bound)
+        if isinstance(objective, Unfairness):
+            self._raise_bound(bound_by_total(problem, objective))
         self.miss = self.value = math.inf
         self.first = self.take = self._round(self.root.iterate.take)
         self._offer(self.first)
@@ -129,17 +132,17 @@ class _Solver:
 
     def run(self) -> Solution:
         """Run the stages, the cheap ones first."""
-        n_dives = math.ceil(min(self.budget.work_limit, 1000))
-        towards_proof = [self.tighten, self.restart, self.prove, self.polish]
+        is_large = self.is_wide or self.root.is_coarse
+        n_roundings = (1 if is_large else _FURTHER_ROUNDINGS) * min(self.budget.work_limit, 1000)
         stages: list[Callable[[], None]] = [
             self.swap,
-            *([] if self.root.is_coarse else towards_proof),
+            *([] if is_large else [self.tighten, self.restart, self.prove]),
+            self.round_with_care,
+            self.search_for_targets,
             self.search_narrowly,
-            *[self.dive] * n_dives,
-            self.dive_again,
+            *[self.round_with_care] * math.ceil(n_roundings),
             self.search_widely,
             self.search,
-            self.sharpen,
             self.prove_at_length,
         ]
         for stage in stages:
@@ -159,12 +162,13 @@ class _Solver:
         self._search(self.first, _BRIEF_SEARCH_WORK, min(_BRIEF_PATIENCE, len(self.take)))
 
     def tighten(self) -> None:
-        """Ask the objective for a better bound."""
-        work = self.effort * _TIGHTEN_WORK
-        bound, self.guide = self.objective.tighten(
-            self.problem, self.root, self.budget, work, self._cutoff()
-        )
-        self._raise_bound(bound)
+        """Raise the bound on unfairness, since counts are whole numbers."""
+        if isinstance(self.objective, Unfairness):
+            work = self.effort * _TIGHTEN_WORK
+            bound, self.guide = bound_by_levels(
+                self.problem, self.root, self.budget, work, self._cutoff()
+            )
+            self._raise_bound(bound)
 
     def restart(self) -> None:
         """Search from fresh roundings, which find a near optimum sooner than a long search.
@@ -185,15 +189,22 @@ class _Solver:
         self._offer(take)
         self._raise_bound(bound)
 
-    def polish(self) -> None:
-        """Let CBC look for rows that have the guide's counts."""
-        work = self.budget.work_limit * _POLISH_WORK
-        before = self.value
-        self._offer(polish(self.problem, self.objective, self.take, self.guide, self.budget, work))
-        if self.value < before and not self._proven():
-            self.prove()  # a better value leaves fewer sets undecided
+    def round_with_care(self) -> None:
+        """Round by passing messages, and search from there. More work buys more tries."""
+        share = 1 / max(self.budget.work_limit, 1)
+        if self._gap() > share * _ROUNDING_GAP:
+            work = share * self.effort * _MESSAGE_WORK
+            take = pass_messages(self.problem, self.guide, self.budget, self.rng, work)
+            self._search(self._round(take), share * _ROUNDED_SEARCH_WORK, _ROUNDED_PATIENCE)
 
-    def search_narrowly(self, work: float = _NARROW_SEARCH_WORK) -> None:
+    def search_for_targets(self) -> None:
+        """Search for the guide's counts. This pays where fractions balance and whole rows may."""
+        work = self._share_of_gap(_TARGET_GAP) * _TARGET_SEARCH_WORK * (2 if self.is_wide else 1)
+        targets = self.guide.targets(self.problem)
+        patience = _LONG_PATIENCE * len(self.take)
+        self._search(self.take, work, patience, _WIDER * self.breadth, targets)
+
+    def search_narrowly(self) -> None:
         """Search among the few sets that cost next to nothing at the guide's prices.
 
         Nearly every swap of other sets is a loss, which a broad search spends its steps on.
@@ -203,61 +214,29 @@ class _Solver:
         # A corner of the relaxation has at most one fraction for each label, limit and k.
         breadth = int(_NARROW_BREADTH * min(n_fractions, 2 * self.problem.effects.shape[1] + 2))
         if breadth:
-            work *= self._share_of_gap(_NARROW_GAP)
+            work = self._share_of_gap(_NARROW_GAP) * _NARROW_SEARCH_WORK
             self._search(self.take, work, _LONG_PATIENCE * breadth, breadth)
 
-    def dive(self) -> None:
-        """Round in stages, and search from there. More work buys more dives, not longer ones."""
-        if self._share_of_gap() < 1:  # a dive cut short is of no use
-            return
-        share = 1 / max(self.budget.work_limit, 1)
-        work = share * self.effort * _DIVE_WORK
-        take = dive(self.problem, self.guide, self.budget, self.rng, work, self.value)
-        self._search(self._round(take), share * _DIVE_WORK / 2, _DIVE_PATIENCE)
-
-    def dive_again(self) -> None:
-        """Dive once more if the gap is wide, since one unlucky stage can spoil a dive."""
-        if self._gap() > 2 * _WIDE_GAP:
-            self.dive()
-
     def search_widely(self) -> None:
-        """Search from the best choice, among many more sets than the other searches do."""
+        """Search briefly from the best choice, among many more sets than `search` does."""
         if len(self.take) > self.breadth:
-            work = self._share_of_gap() * _WIDE_SEARCH_WORK
+            work = self._share_of_gap(_BROAD_GAP) * _LONG_SEARCH_WORK
             self._search(self.take, work, _RESTART_PATIENCE, _WIDER * self.breadth)
 
     def search(self) -> None:
         """Search at length from the best choice, and longer still if it misses a limit."""
-        work = _DECISIVE_WORK if self.miss else self._share_of_gap() * _LONG_SEARCH_WORK
+        work = self._share_of_gap(_BROAD_GAP) * _LONG_SEARCH_WORK
+        if self.miss:
+            work = _DECISIVE_WORK / (_SHARE_IF_WIDE if self.is_wide else 1)
         self._search(self.take, work, _LONG_PATIENCE * len(self.take))
 
-    def sharpen(self) -> None:
-        """Solve the relaxation more precisely, if its error may be much of the gap."""
-        if self.miss:
-            return
-        if self.value - self.bound < _SHARPEN_WITHIN * self.objective.precision(self.value):
-            work, cutoff = self.effort * _RELAX_WORK / 2, self._cutoff()
-            root = relax(
-                self.problem,
-                self.objective,
-                self.budget,
-                work,
-                self.root.iterate,
-                cutoff,
-                _SHARPNESS,
-            )
-            if root.certificate.bound > self.root.certificate.bound:
-                self.root = root
-                self._raise_bound(root.certificate.bound)
-
     def prove_at_length(self) -> None:
-        """Give CBC more work or, if it could not close the gap with that, search instead."""
-        if self._is_hopeless():
-            # Where fractions balance exactly, whole rows often can too, and that ends the gap.
-            is_near = self.bound == 0 and self.value <= _NEAR_BALANCE * self.problem.n_labels
-            self.search_narrowly(_DECISIVE_WORK if is_near else _LAST_SEARCH_WORK)
-        else:
+        """Give CBC more work, unless it could not close the gap with that."""
+        if not self._is_hopeless():
+            before = self.value
             self.prove(_LONG_PROOF_WORK)
+            if self.value < before and not self._proven():
+                self.prove()  # a better value leaves fewer sets undecided
 
     def _step(self) -> float:
         """Return the least improvement that counts as one."""
@@ -283,7 +262,7 @@ class _Solver:
             and self._n_undecided() > _HOPELESS_SETS * max(self.budget.work_limit, 1)
         )
 
-    def _share_of_gap(self, full_gap: float = _WIDE_GAP) -> float:
+    def _share_of_gap(self, full_gap: float) -> float:
         """Return the share of a search's work that the gap is worth, if `full_gap` is worth all."""
         return min(1, self._gap() / full_gap * max(self.budget.work_limit, 1))
 
@@ -296,7 +275,14 @@ class _Solver:
     def _round(self, take: FloatArray) -> IntArray:
         return round_take(self.problem, take, self.guide.certificate.reduced, self.rng)
 
-    def _search(self, take: IntArray, work: float, patience: float, breadth: int = 0) -> None:
+    def _search(
+        self,
+        take: IntArray,
+        work: float,
+        patience: float,
+        breadth: int = 0,
+        targets: tuple[IntArray, FloatArray] | None = None,
+    ) -> None:
         if self._proven():
             return
         effort = Effort(
@@ -313,7 +299,8 @@ class _Solver:
                 effort,
                 self.budget,
                 self.rng,
-                target=self.bound + self._step() / 2,
+                targets=targets,
+                enough=self.bound + self._step() / 2,
                 cutoff=self.value,
             )
         )
@@ -321,7 +308,7 @@ class _Solver:
     def _offer(self, take: IntArray) -> None:
         """Keep `take` if it misses the limits by less than the best, or has a lower value."""
         miss = self.problem.miss(take)
-        value = math.inf if miss else value_of(self.problem, self.objective, take)
+        value = math.inf if miss else self.objective.of_choice(self.problem, take)
         if (miss, value) < (self.miss, self.value):
             self.take, self.miss, self.value = take, miss, value
 

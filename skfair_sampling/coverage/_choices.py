@@ -1,41 +1,134 @@
-"""The quotas that meet the user's limits, and the search for the best of them."""
+"""What may be chosen: the pools of rows, the user's limits, and the best quotas within them."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import FloatArray, IntArray, total_by
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, total_by
+from skfair_sampling._core.cells import Cells
+from skfair_sampling._core.factorize import factorize_array
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling._core.parameters import is_int
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.problem import ChoiceProblem, Limits
-from skfair_sampling._solver.row_costs import keep_most
+from skfair_sampling._report.text import joined
+from skfair_sampling._solver.problem import Budget, ChoiceProblem, Limits
 from skfair_sampling._solver.solve import Solution
-from skfair_sampling.coverage._count_limits import in_short, unlabelled_share
-from skfair_sampling.coverage._pools import Pools
-from skfair_sampling.coverage._related import FlowNetwork, RelatedCells
-from skfair_sampling.coverage._sizes import share_of
-from skfair_sampling.exceptions import InfeasibleCoverageError, WorkLimitError
+from skfair_sampling.coverage._goals import Goal, Task, any_rows
+from skfair_sampling.coverage._related import FlowNetwork
+from skfair_sampling.exceptions import InfeasibleCoverageError, InputError, WorkLimitError
+
+MAX_LABELS = 20_000
+MAX_SETS = 2_000_000
+MAX_GROUP_COUNTS = 100_000_000  # sensitive groups times labels
 
 _QUICK = 0.05  # of the work, for solves whose job is to run into max_per_group
 _QUICK_SOLVES, _MOST_QUICK_SOLVES, _MOST_FULL_SOLVES = 8, 200, 2
 _SMALL = 1000  # pools times quick solves, up to which more of them are allowed
 
 
-class Part(NamedTuple):
-    """The solver's problem: to choose further rows of the `undecided` pools, beyond `chosen`."""
+@dataclass(frozen=True)
+class Pools:
+    """The rows of each label set and sensitive group: one cell, or two if some are kept.
 
-    problem: ChoiceProblem
-    undecided: IntArray
-    chosen: IntArray
-    start: IntArray | None  # further rows that are known to be allowed
-    any_k: bool  # whether the goal decides the number of rows, and not the problem's k
+    Attributes
+    ----------
+    cells : Cells
+    of_cell : ndarray of shape (n_cells,)
+        The pool that each cell is in.
+    sizes, kept, group : ndarray of shape (n_pools,)
+        Each pool's rows, how many of them must be chosen, and its sensitive group.
+    unlabelled : ndarray of shape (n_pools,)
+        Whether the pool's rows are known to have no label.
+    targets : sparse array of shape (n_pools, n_targets)
+        What a row adds to the counts that are balanced and limited. A *target* is a label
+        that some row has or, with sensitive groups, such a (label, group) pair.
+    target_label, target_group : ndarray of shape (n_targets,)
+        Positions in the cells' labels and groups.
+    """
+
+    cells: Cells
+    of_cell: IntArray
+    sizes: IntArray
+    kept: IntArray
+    group: IntArray
+    unlabelled: BoolArray
+    targets: sparse.csr_array
+    target_label: IntArray
+    target_group: IntArray
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Pools":
+        """Pool the cells, in which kept rows come right after their like."""
+        if len(cells.groups) * len(cells.labels) > MAX_GROUP_COUNTS:
+            raise InputError(
+                f"There are {len(cells.groups):,} sensitive groups and {len(cells.labels):,} "
+                f"labels, whose product is over the limit of {MAX_GROUP_COUNTS:,}. Merge groups "
+                "or labels."
+            )
+        starts_pool = np.ones(len(cells.sizes), dtype=bool)
+        second = np.flatnonzero(cells.kept[1:]) + 1
+        other_labels = np.diff((cells.sets[second] != cells.sets[second - 1]).indptr) > 0
+        starts_pool[second] = other_labels | (cells.group[second] != cells.group[second - 1])
+        unlabelled = np.diff(cells.sets.indptr) == 0
+        if cells.in_doubt is not None:
+            unlabelled &= ~cells.in_doubt
+            starts_pool[second] |= unlabelled[second] != unlabelled[second - 1]
+        of_cell, n_pools = np.cumsum(starts_pool) - 1, int(starts_pool.sum())
+        sets, group = cells.sets[starts_pool], cells.group[starts_pool]
+
+        n_groups = max(len(cells.groups), 1)
+        keys = sets.indices.astype(np.int64) * n_groups + np.repeat(group, np.diff(sets.indptr))
+        columns, present = factorize_array(keys)
+        targets = sparse.csr_array(
+            (np.ones(sets.nnz), columns.astype(sets.indices.dtype), sets.indptr),
+            shape=(n_pools, len(present)),
+        )
+        _check_search_size(targets, cells)
+        sizes, kept = (total_by(of_cell, cells.sizes * m, n_pools) for m in (1, cells.kept))
+        pairs = np.divmod(present, n_groups)
+        return cls(cells, of_cell, sizes, kept, group, unlabelled[starts_pool], targets, *pairs)
+
+    @property
+    def widths(self) -> IntArray:
+        """The number of labels that each pool's rows have."""
+        return np.diff(self.targets.indptr).astype(np.int64)
+
+    def counts(self, quotas: IntArray) -> IntArray:
+        """Count the rows of each target, given the rows taken from each pool."""
+        return (self.targets.T @ quotas).astype(np.int64)
+
+    def name(self, target: Any) -> Any:
+        """Return a target as users know it: a label, or a (label, group) pair."""
+        label = self.cells.labels[self.target_label[target]]
+        return (label, self.cells.groups[self.target_group[target]]) if self.cells.groups else label
+
+    def share_out(self, quotas: IntArray) -> IntArray:
+        """Return each cell's quota: kept rows first, and copies as evenly as can be."""
+        rounds, rest = np.divmod(quotas, self.sizes)
+        of_kept = np.maximum(rounds, 1) * self.kept
+        of_kept += (rounds > 0) * np.maximum(rest - (self.sizes - self.kept), 0)
+        return np.where(self.cells.kept, of_kept[self.of_cell], (quotas - of_kept)[self.of_cell])
 
 
-Goal = Callable[[Part], Solution]
+def _check_search_size(targets: sparse.csr_array, cells: Cells) -> None:
+    if np.all(np.diff(targets.indptr) == 1):  # classes need no search
+        return
+    n_sets, n_targets = targets.shape
+    if n_targets > MAX_LABELS:
+        counted = "(label, group) pairs" if cells.groups else "labels"
+        raise InputError(
+            f"There are {n_targets:,} {counted}, which is over the limit of {MAX_LABELS:,}. "
+            "Drop or merge the rarest."
+        )
+    if n_sets > MAX_SETS:
+        raise InputError(
+            f"There are {n_sets:,} distinct label sets, which is over the limit of "
+            f"{MAX_SETS:,}. Use fewer labels, or sample parts of the rows separately."
+        )
 
 
 class Choices:
@@ -44,6 +137,8 @@ class Choices:
     Parameters
     ----------
     pools : Pools
+    network : FlowNetwork or None
+        Decides on `max_per_group`, whose limits are added as they come to matter.
     copies : int
         How often a row may appear.
     every_row : bool
@@ -56,20 +151,23 @@ class Choices:
         The least and the most that each quota may be.
     limits : Limits
         What the quotas must meet together, as the user set it.
-    network : FlowNetwork or None
-        Decides on `max_per_group`, whose limits are added as they come to matter.
     """
 
-    def __init__(self, pools: Pools, copies: int, every_row: bool, budget: Budget) -> None:
-        self.pools, self.budget = pools, budget
+    def __init__(
+        self,
+        pools: Pools,
+        network: FlowNetwork | None,
+        copies: int,
+        every_row: bool,
+        budget: Budget,
+    ) -> None:
+        self.pools, self.network, self.budget = pools, network, budget
         self.low, self.high = pools.sizes if every_row else pools.kept, copies * pools.sizes
         self.limits = self._group_limits = Limits.none(len(pools.sizes))
         self._names: list[tuple[str, str, str]] = []  # each limit's total, and its two sides
-        self.network = None
-        if isinstance(pools.cells, RelatedCells):
-            self.network = FlowNetwork(pools, copies, every_row)
-            self.high = self.network.most_of(sparse.eye_array(len(pools.sizes), format="csr"))
-            self._group_limits = self.network.first_limits(pools.widths)
+        if network is not None:
+            self.high = network.most_of(sparse.eye_array(len(pools.sizes), format="csr"))
+            self._group_limits = network.first_limits(pools.widths)
 
     @property
     def are_plain(self) -> bool:
@@ -90,7 +188,7 @@ class Choices:
                     for t in np.flatnonzero(missed)
                 ]
                 raise InfeasibleCoverageError(
-                    f"`{name}` cannot be met: {in_short(found)}. Loosen it for those labels,",
+                    f"`{name}` cannot be met: {joined(found)}. Loosen it for those labels,",
                     in_python="as a dict by label or as a share of each label's rows.",
                     on_command_line="as LABEL=N or as a share of each label's rows.",
                 )
@@ -110,8 +208,8 @@ class Choices:
         """Require this many rows with no label, or this share of k, which may be unknown."""
         blank = 1 * self.pools.unlabelled
         if k is None and not is_int(unlabelled):
-            # Within half a row of the share, in whole numbers.
-            part, whole = unlabelled_share(unlabelled).as_integer_ratio()
+            # Within half a row of the share, in whole numbers that are small enough for the solver.
+            part, whole = share_of(unlabelled, 1).limit_denominator(1000).as_integer_ratio()
             self.limits &= Limits.on(whole * blank - part, -(whole // 2), whole // 2)
             self._names.append((f"another share of rows with no label than {unlabelled}", "", ""))
             return
@@ -151,13 +249,12 @@ class Choices:
                 name = f"`max_per_group`, with any {name},"
             raise InfeasibleCoverageError(
                 f"`k={k!r}` cannot be met: {name} allows at most {most:,} rows. Lower "
-                f"`k`, or loosen it."
+                "`k`, or loosen it."
             )
         if k < fewest:
             raise InfeasibleCoverageError(
                 f"`k={k!r}` cannot be met: `min_count`, with any kept rows, "
-                f"takes at least {fewest:,} rows. Raise `k`, or set "
-                f"`k='min'`."
+                f"takes at least {fewest:,} rows. Raise `k`, or set `k='min'`."
             )
 
     def best(
@@ -170,7 +267,7 @@ class Choices:
         Parameters
         ----------
         goal : callable
-            Solves a `Part`.
+            Solves a `Task`.
         k : int or None
             The number of rows, or None if the goal decides it.
         start : ndarray of shape (n_pools,), default=None
@@ -206,16 +303,13 @@ class Choices:
         With `max_per_group`, this chooses among the edges of the network. That problem is much
         larger than the pools', but it leaves no limit out.
         """
-
-        def meet(problem: ChoiceProblem) -> Solution:
-            return keep_most(problem, 0 * problem.capacity, self.budget, any_k=k is None)
-
         network = self.network
         if network is None:
-            return self._solve(lambda part: meet(part.problem), k, self.high, None)
+            return self._solve(any_rows, k, self.high, None)
         limits = network.limits_by_edge(self.limits, self.low, self.high)
-        n_left = (k or 0) - int(network.forced.sum())
-        solution = meet(ChoiceProblem.of_costs(0.0 * network.spare, network.spare, n_left, limits))
+        n_left, edges = (k or 0) - int(network.forced.sum()), np.arange(len(network.spare))
+        problem = ChoiceProblem.of_costs(0 * edges, network.spare, n_left, limits)
+        solution = any_rows(Task(problem, self.budget, edges, 0 * edges, None, k is None))
         taken = total_by(network.pool, solution.take, network.n_pools)
         return replace(solution, take=network.forced + taken)
 
@@ -233,7 +327,7 @@ class Choices:
         whole = ChoiceProblem.of_counts(self.pools.targets, high, k or 0, limits)
         problem, undecided = whole.between(self.low, high)
         further = None if start is None else (start - self.low)[undecided]
-        solution = goal(Part(problem, undecided, self.low, further, k is None))
+        solution = goal(Task(problem, self.budget, undecided, self.low, further, k is None))
         quotas = self.low.copy()
         quotas[undecided] += solution.take
         return replace(solution, take=quotas)
@@ -246,17 +340,17 @@ class Choices:
         Each solve leaves limits out, so its bound holds. If the answers keep running into
         new limits, a last solve chooses among rows that can all be drawn together.
         """
-        n_quick = n_full = 0
-        bound, is_quick, answers = -math.inf, True, []
+        quick: list[IntArray] = []  # the answers of quick solves,
+        full: list[IntArray] = []  # and of those that had all the work
+        bound, is_quick = -math.inf, True
         rounds = max(_QUICK_SOLVES, _SMALL // len(self.low)) * max(self.budget.work_limit, 1)
-        while n_quick < min(rounds, _MOST_QUICK_SOLVES) and n_full < _MOST_FULL_SOLVES:
+        while len(quick) < min(rounds, _MOST_QUICK_SOLVES) and len(full) < _MOST_FULL_SOLVES:
             with self.budget.scaled(_QUICK if is_quick else 1):
                 solution = self._solve(goal, k, self.high, start)
-            n_quick, n_full = n_quick + is_quick, n_full + (not is_quick)
             bound = max(bound, solution.bound)
             if solution.status == "infeasible":
                 return solution
-            answers.append(solution.take)
+            (quick if is_quick else full).append(solution.take)
             missed = network.missed_limits(solution.take)
             self._group_limits &= missed
             self.budget.report("groups", limits=len(self._group_limits), bound=bound)
@@ -268,7 +362,7 @@ class Choices:
             if self.budget.expired():
                 break
         # Each answer misses other limits, so their mean misses far fewer.
-        mean = np.rint(np.mean(answers[len(answers) // 3 :], axis=0)).astype(np.int64)
+        mean = np.rint(np.mean(full or quick[len(quick) // 3 :], axis=0)).astype(np.int64)
         worth = self.pools.targets @ (1 / (1 + self.pools.counts(mean)))  # of rare labels, mostly
         safe = np.minimum(network.safe_capacity(mean, worth), self.high)
         attempts = [self._solve(goal, k, safe, None)]
@@ -291,11 +385,13 @@ class Choices:
             what, *sides = self._names[limit]
             is_over = totals[limit] > limits.high[limit]
             wanted = (limits.high if is_over else limits.low)[limit]
-            name = f"`{sides[int(is_over)]}`"
-            found.append(f"{totals[limit]:,.0f} {what} ({name} is {wanted:,.0f})" if name else what)
+            name = sides[int(is_over)]
+            found.append(
+                f"{totals[limit]:,.0f} {what} (`{name}` is {wanted:,.0f})" if name else what
+            )
         if self.network is not None and (not found or len(self.network.missed_limits(quotas))):
             found.append("more related rows than `max_per_group` allows")
-        return in_short(found)
+        return joined(found or ["too many or too few rows"])
 
 
 def _with_bound(solution: Solution, bound: float) -> Solution:
@@ -305,3 +401,76 @@ def _with_bound(solution: Solution, bound: float) -> Solution:
     if bound >= solution.value:
         return replace(solution, status="optimal", bound=solution.value)
     return replace(solution, status="feasible", bound=bound)
+
+
+def count_limits(pools: Pools, min_count: Any, max_count: Any) -> tuple[FloatArray, FloatArray]:
+    """Return the fewest and the most rows of each target. A share is rounded inwards."""
+    least, most = _by_label("min_count", min_count, pools), _by_label("max_count", max_count, pools)
+    _refuse_absent(pools, least)
+    low, high = _by_target(least, pools, 0, math.ceil), _by_target(most, pools, np.inf, math.floor)
+    crossed = np.flatnonzero(low > high)
+    if len(crossed):
+        found = [f"{pools.name(t)!r} ({low[t]:,.0f} and {high[t]:,.0f})" for t in crossed]
+        raise InfeasibleCoverageError(
+            f"`min_count` is above `max_count` for {joined(found)}. Loosen one of them."
+        )
+    return low, high
+
+
+def _by_label(name: str, value: Any, pools: Pools) -> dict[int, Any]:
+    """Return the limit of each label that has one, by its position."""
+    labels = pools.cells.labels
+    if not hasattr(value, "items"):
+        return {} if value is None else dict.fromkeys(range(len(labels)), value)
+    limits, known = dict(value.items()), set(labels)
+    for label in limits:
+        if label not in known:
+            raise InputError(
+                f"`{name}` names {label!r}, which is no label of y. {suggest(label, labels)}"
+            )
+    return {position: limits[label] for position, label in enumerate(labels) if label in limits}
+
+
+def _by_target(
+    limits: dict[int, Any], pools: Pools, default: float, whole: Callable[[Fraction], int]
+) -> FloatArray:
+    if not limits:
+        return np.full(len(pools.target_label), 1.0 * default)
+    given = (limits.get(label) for label in pools.target_label.tolist())
+    return np.array(
+        [
+            default if limit is None else limit if is_int(limit) else whole(share_of(limit, n_rows))
+            for limit, n_rows in zip(given, pools.counts(pools.sizes).tolist(), strict=True)
+        ],
+        dtype=float,
+    )
+
+
+def _refuse_absent(pools: Pools, least: dict[int, Any]) -> None:
+    """Refuse a number of rows for a label that the data, or a sensitive group, lacks."""
+    cells = pools.cells
+    n_held = np.bincount(pools.target_label, minlength=len(cells.labels))
+    lacking = [
+        label
+        for label, limit in least.items()
+        if is_int(limit) and limit > 0 and n_held[label] < max(len(cells.groups), 1)
+    ]
+    if not lacking:
+        return
+    names = [cells.labels[label] for label in lacking]
+    where = ""
+    if cells.groups:
+        held = pools.target_group[pools.target_label == lacking[0]]
+        without = [cells.groups[g] for g in np.setdiff1d(range(len(cells.groups)), held)]
+        where = f" in some sensitive group ({names[0]!r} has none in {listed(without)})"
+    raise InfeasibleCoverageError(
+        f"`min_count` cannot be met: {listed(names)} can reach 0 rows{where}. Give it "
+        "for the other labels only,",
+        in_python="as a dict by label, or as a share.",
+        on_command_line="as LABEL=N, or as a share.",
+    )
+
+
+def share_of(share: float, total: int) -> Fraction:
+    """Multiply as the user wrote it: in floating point, 0.07 * 100 is above 7."""
+    return Fraction(str(share)) * total

@@ -1,6 +1,7 @@
 """Coverage's plan: from cells and the user's options to a quota for each cell."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,29 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import IntArray
+from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.cells import Cells, proportional_quotas, random_quotas
-from skfair_sampling._core.parameters import is_int
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.problem import cheapest
-from skfair_sampling._solver.proportional import Proportional
-from skfair_sampling._solver.solve import Solution
-from skfair_sampling._solver.unfairness import Unfairness
-from skfair_sampling.coverage import _goals
-from skfair_sampling.coverage._choices import Choices, Goal
-from skfair_sampling.coverage._count_limits import count_limits
-from skfair_sampling.coverage._pools import Pools
+from skfair_sampling._core.parameters import check_choice, check_number, is_int, is_real
+from skfair_sampling._core.related import Related
+from skfair_sampling._solver.objectives import Proportional, Unfairness
+from skfair_sampling._solver.problem import Budget, cheapest
+from skfair_sampling._solver.solve import Solution, solve
+from skfair_sampling.coverage._choices import Choices, Pools, count_limits, share_of
+from skfair_sampling.coverage._goals import Goal, carried_labels, data_mix, drawn_rows, fewest_rows
 from skfair_sampling.coverage._related import FlowNetwork
-from skfair_sampling.coverage._representative import MixDistance
 from skfair_sampling.coverage._result import CoverageResult
-from skfair_sampling.coverage._sizes import is_min, resolve_k, resolve_s, share_of
-from skfair_sampling.exceptions import InputError
+from skfair_sampling.exceptions import InfeasibleCoverageError, InputError
 
 # Each objective, with the place in the range of s that "auto" stands for.
 OBJECTIVES = {"unfairness": 0.5, "proportional": 0.0, "representative": 0.0}
-MAX_LABELS = 20_000
-MAX_SETS = 2_000_000
-MAX_GROUP_COUNTS = 100_000_000  # sensitive groups times labels
 
 # Shares of the work, for the solves that only prepare or finish the main one.
 _SIDE_WORK = 0.3
@@ -39,7 +32,7 @@ _TIE_BREAK_WORK = 0.02
 
 @dataclass(frozen=True)
 class Request:
-    """The sampler's options that bear on the plan, checked but as the user gave them."""
+    """The sampler's options that bear on the plan, as the user gave them."""
 
     k: Any
     s: Any
@@ -49,22 +42,52 @@ class Request:
     max_count: Any = None
     unlabelled: Any = None
     max_copies: int = 1
+    max_per_group: Any = None
+
+    def check(self) -> None:
+        """Refuse options that no data could make right."""
+        check_number("max_copies", self.max_copies, 1, integer=True)
+        check_k(self.k, self.max_copies)
+        _check_s(self.s)
+        _check_count("min_count", self.min_count, self.max_copies)
+        _check_count("max_count", self.max_count, self.max_copies)
+        if self.unlabelled is not None and not _is_count_or_share(self.unlabelled):
+            raise InputError(
+                "`unlabelled` must be a number of rows (an int of at least 0) or a share of the "
+                f"chosen rows (a float from 0.0 to 1.0); got {self.unlabelled!r}."
+            )
+        if self.max_per_group is not None:
+            check_number("max_per_group", self.max_per_group, 1, integer=True)
+        if self.k == "min" and self.min_count is None:
+            raise InputError(
+                "`k='min'` finds the fewest rows that meet `min_count`, so set that too."
+            )
+        if self.k == "min" and not is_int(self.s) and self.s not in ("auto", 0):
+            raise InputError(
+                f"`s={self.s!r}` is a place in a range that depends on the number of rows, which "
+                "`k='min'` leaves open. Give `s` as a number of labels, or leave it out."
+            )
+        check_choice("objective", self.objective, OBJECTIVES)
+        check_number("random_share", self.random_share, 0, 1)
 
 
-class Coverage(NamedTuple):
-    """A plan, and how good it is."""
+class Plan(NamedTuple):
+    """The quota of each cell, and how good that choice is."""
 
-    quotas: IntArray  # of each cell
-    s: int  # the fewest labels that they had to carry
+    quotas: IntArray
     result: CoverageResult
     uncovered: list[Any]  # labels that got no row, though they have some and may have had
-    pools: Pools
-    network: FlowNetwork | None  # draws the rows, with max_per_group
+    # With max_per_group, picks the rows, given their priorities and a generator.
+    draw: Callable[[FloatArray | None, np.random.Generator], IntArray] | None
 
 
 def plan_coverage(
-    cells: Cells, request: Request, budget: Budget, rng: np.random.Generator
-) -> Coverage:
+    cells: Cells,
+    request: Request,
+    budget: Budget,
+    rng: np.random.Generator,
+    related: tuple[IntArray, Related] | None = None,
+) -> Plan:
     """Take the kept rows, then the random share, and solve for the rest.
 
     Parameters
@@ -76,36 +99,40 @@ def plan_coverage(
     budget : Budget
     rng : Generator
         Draws the random share, and places the representative mix.
+    related : tuple, default=None
+        For ``max_per_group``: the cell of each row, and its group.
     """
-    _check_sizes(cells)
-    planner = _Planner(Pools.of(cells), request, budget, rng)
-    solution = planner.fewest() if is_min(request.k) else planner.exactly_k()
-    pools, choices = planner.pools, planner.choices
-    quotas = solution.take
+    pools = Pools.of(cells)
+    planner = _Planner(pools, request, budget, rng, related)
+    solution = planner.fewest() if request.k == "min" else planner.exactly_k()
+    choices, quotas = planner.choices, solution.take
     if choices.network is None and request.objective != "representative":
         # The solver cannot tell rows with no positive label apart, so they are drawn at random.
         limited = pools.unlabelled & (request.unlabelled is not None)
         for alike in (limited, (pools.widths == 0) & ~limited):
             low, high = choices.low[alike], choices.high[alike]
             quotas[alike] = low + random_quotas(high - low, int((quotas[alike] - low).sum()), rng)
-    is_whole = is_min(request.k) or request.objective == "unfairness"
-    result = _result(pools, quotas, solution, int if is_whole else float, budget)
+    result = _result(pools, solution, replace(request, s=planner.s), budget)
     wanted = np.unique(pools.target_label[planner.most > 0])
     uncovered = [cells.labels[label] for label in wanted[result.label_counts[wanted] == 0]]
-    return Coverage(pools.share_out(quotas), planner.s, result, uncovered, pools, choices.network)
+    draw = None if choices.network is None else partial(choices.network.draw, quotas)
+    return Plan(pools.share_out(quotas), result, uncovered, draw)
 
 
 class _Planner:
     """The steps of one plan. They narrow `choices`, and set `s`."""
 
     def __init__(
-        self, pools: Pools, request: Request, budget: Budget, rng: np.random.Generator
+        self,
+        pools: Pools,
+        request: Request,
+        budget: Budget,
+        rng: np.random.Generator,
+        related: tuple[IntArray, Related] | None,
     ) -> None:
-        _check_search_sizes(pools)
         self.pools, self.request, self.budget, self.rng = pools, request, budget, rng
-        self.n_rows = int(pools.sizes.sum())
+        self.related, self.n_rows, self.s = related, int(pools.sizes.sum()), 0
         self.least, self.most = count_limits(pools, request.min_count, request.max_count)
-        self.s = 0
 
     def exactly_k(self) -> Solution:
         """Minimise the objective over the choices of k rows."""
@@ -151,7 +178,7 @@ class _Planner:
             self.s = int(self.request.s)
             self.choices.limit_labels(self.s)
         work = _SIDE_WORK if self.request.random_share else 1.0
-        return self.choices.best(partial(_goals.few_rows, self.budget), None, work=work)
+        return self.choices.best(fewest_rows, None, work=work)
 
     def _grow_random_share(self, plain: Solution) -> Solution:
         """Find the smallest draw that is its share of the fewest rows that go with it.
@@ -176,7 +203,7 @@ class _Planner:
             drawn = self._draw(too_few, enough, n_drawn - int((too_few - self.forced).sum()))
             choices.low = least_quotas
             start = self._fix_drawn(drawn, None, plain.take)
-            solution = choices.best(partial(_goals.few_rows, self.budget), None, start, _SIDE_WORK)
+            solution = choices.best(fewest_rows, None, start, _SIDE_WORK)
             if needed(solution) <= n_drawn:
                 enough, most, best, best_low = drawn, n_drawn, solution, choices.low
             else:
@@ -190,7 +217,12 @@ class _Planner:
         request, pools = self.request, self.pools
         enough = k or max(self.least.sum(), request.s if is_int(request.s) else 0, self.n_rows)
         copies = int(min(request.max_copies, enough))
-        self.choices = Choices(pools, copies, every_row, self.budget)
+        network = None
+        if self.related is not None:
+            codes, groups = self.related
+            rows = pools.of_cell[codes], groups, pools.cells.kept[codes]
+            network = FlowNetwork(*rows, request.max_per_group, copies, every_row)
+        self.choices = Choices(pools, network, copies, every_row, self.budget)
         self.forced = self.choices.low  # the rows that must appear, whatever their labels
         self.drawable = pools.sizes * (copies if every_row else 1)
         if request.min_count is not None or request.max_count is not None:
@@ -221,8 +253,7 @@ class _Planner:
             return None
         quotas = low if start is None else np.maximum(low, start)
         if k is not None or not choices.allows(quotas):
-            goal = partial(_goals.drawn_rows, drawn, self.budget)
-            quotas = choices.best(goal, k, start, _SIDE_WORK).take
+            quotas = choices.best(partial(drawn_rows, drawn), k, start, _SIDE_WORK).take
         choices.low = np.minimum(low, quotas)
         return quotas
 
@@ -236,52 +267,27 @@ class _Planner:
         inevitable = widths @ narrowest
         if not choices.are_plain and not is_int(s) and s > 0:
             # A share is a place in the range that the limits leave, so that it can be met.
-            most, fewest = (partial(_goals.carried_labels, sign, self.budget) for sign in (-1, 1))
-            start = widest = choices.best(most, k, start, _SIDE_WORK).take
-            narrowest = choices.best(fewest, k, start, _SIDE_WORK).take
-        self.s = resolve_s(s, k, int(widths @ narrowest), int(widths @ widest))
+            start = widest = choices.best(partial(carried_labels, -1), k, start, _SIDE_WORK).take
+            narrowest = choices.best(partial(carried_labels, 1), k, start, _SIDE_WORK).take
+        self.s = _resolve_s(s, k, int(widths @ narrowest), int(widths @ widest))
         if s and self.s > inevitable:
             choices.limit_labels(self.s)
         return start if start is not None and widths @ start >= self.s else None
 
     def _objective(self, k: int) -> Goal:
-        name, n_targets = self.request.objective, self.pools.targets.shape[1]
+        """Return the goal that the user's `objective` names."""
+        name, pools = self.request.objective, self.pools
         if name == "representative":
-            distance = MixDistance.of(self.pools, k, int(self.rng.integers(self.n_rows)))
-            return partial(_goals.data_mix, distance, self.budget)
-        of_counts = {"unfairness": Unfairness(n_targets), "proportional": Proportional()}
-        return partial(_goals.even_counts, of_counts[name], self.budget)
+            order = np.lexsort((pools.widths, pools.group))
+            return data_mix(pools.sizes, order, k, int(self.rng.integers(self.n_rows)))
+        objective = Unfairness(pools.targets.shape[1]) if name == "unfairness" else Proportional()
+        return lambda task: solve(task.problem, objective, task.budget, task.start)
 
 
-def _check_sizes(cells: Cells) -> None:
-    if len(cells.groups) * len(cells.labels) > MAX_GROUP_COUNTS:
-        raise InputError(
-            f"There are {len(cells.groups):,} sensitive groups and {len(cells.labels):,} labels, "
-            f"whose product is over the limit of {MAX_GROUP_COUNTS:,}. Merge groups or labels."
-        )
-
-
-def _check_search_sizes(pools: Pools) -> None:
-    if np.all(pools.widths == 1):  # classes need no search
-        return
-    n_sets, n_targets = pools.targets.shape
-    if n_targets > MAX_LABELS:
-        counted = "(label, group) pairs" if pools.cells.groups else "labels"
-        raise InputError(
-            f"There are {n_targets:,} {counted}, which is over the limit of {MAX_LABELS:,}. "
-            "Drop or merge the rarest."
-        )
-    if n_sets > MAX_SETS:
-        raise InputError(
-            f"There are {n_sets:,} distinct label sets, which is over the limit of "
-            f"{MAX_SETS:,}. Use fewer labels, or sample parts of the rows separately."
-        )
-
-
-def _result(
-    pools: Pools, quotas: IntArray, solution: Solution, number: type, budget: Budget
-) -> CoverageResult:
-    """Report on the pools' quotas, with the value and the bound as that type of `number`."""
+def _result(pools: Pools, solution: Solution, request: Request, budget: Budget) -> CoverageResult:
+    """Report on the pools' quotas, which `solution` holds."""
+    quotas = solution.take
+    number = int if request.k == "min" or request.objective == "unfairness" else float
     cells, of_cells, counts = pools.cells, pools.share_out(quotas), pools.counts(quotas)
     group_counts = {}
     if cells.groups:
@@ -303,4 +309,95 @@ def _result(
         available_rows=int(pools.sizes.sum()),
         unlabelled_rows=int(quotas[pools.unlabelled].sum()),
         available_unlabelled_rows=int(pools.sizes[pools.unlabelled].sum()),
+        n_pairs=math.comb(len(counts), 2),
+        settings=vars(request)
+        | {
+            "sensitive_names": cells.sensitive_names,
+            "ranked": cells.ranked,
+            "n_kept": int(pools.kept.sum()),
+        },
     )
+
+
+def check_k(k: Any, max_copies: int | None = None) -> None:
+    """Refuse a k that no data could make right.
+
+    `max_copies` is None for a sampler that has no limits, and so no copies and no ``"min"``.
+    """
+    if is_int(k) and k == 1:
+        raise InputError(
+            "The int `k=1` would choose a single row, which is rarely meant. Write "
+            "`k=1.0` for all the rows."
+        )
+    if k >= 1 if is_int(k) else is_real(k) and 0 < k <= (max_copies or 1):
+        return
+    shares = " or a share of them (a float above 0 and at most 1.0)"
+    if max_copies is not None:
+        if isinstance(k, str) and k == "min":
+            return
+        most = f"`max_copies`, {max_copies:.1f}"
+        shares = f", a share of them (a float above 0 and at most {most}) or 'min'"
+    raise InputError(f"`k` must be a number of rows (an int of at least 2){shares}; got {k!r}.")
+
+
+def resolve_k(k: Any, n_rows: int, max_copies: int | None = None) -> int:
+    """Return the number of rows to choose. `max_copies` is as in `check_k`."""
+    if not is_int(k):
+        return max(1, round(share_of(k, n_rows)))
+    copies = int(max_copies or 1)
+    if k > n_rows * copies:
+        copied = f", {copies} times over" if copies > 1 else ""
+        more_copies = " raise `max_copies`," if max_copies else ""
+        raise InputError(
+            f"`k={int(k)}` is more than the {n_rows} rows there are{copied}. Lower "
+            f"`k`,{more_copies} or give it as a share such as 0.5, which also fits "
+            "every cross-validation fold."
+        )
+    return int(k)
+
+
+def _check_s(s: Any) -> None:
+    """Refuse an s that no data could make right."""
+    if is_int(s) and s == 1:
+        raise InputError(
+            "The int `s=1` asks for one label in total, which is rarely meant. Write "
+            "`s=1.0` for the most labels that the rows can carry, or "
+            "`s=0` for no minimum."
+        )
+    if not (_is_count_or_share(s) or (isinstance(s, str) and s == "auto")):
+        raise InputError(
+            f"`s` must be 'auto', a number of labels (an int of at least 0) or a place "
+            f"in their feasible range (a float from 0.0 to 1.0); got {s!r}."
+        )
+
+
+def _resolve_s(s: Any, k: int, low: int, high: int) -> int:
+    """Return the fewest labels to carry, given that k rows carry `low` to `high`."""
+    if not is_int(s):
+        return low + math.ceil(share_of(s, high - low))
+    if s > high:
+        raise InfeasibleCoverageError(
+            f"`s={int(s)}` is more than {k} rows can carry: the range is {low} to {high} "
+            f"labels. Lower it, raise `k`, or give `s` as a float from "
+            "0.0 to 1.0, which is always feasible."
+        )
+    return int(s)
+
+
+def _check_count(name: str, value: Any, max_copies: int) -> None:
+    """Refuse a `min_count` or `max_count` that no data could make right."""
+    if value is None:
+        return
+    for label, limit in value.items() if hasattr(value, "items") else [(None, value)]:
+        if not _is_count_or_share(limit, max_copies):
+            where = f" for {label!r}" if limit is not value else ""
+            raise InputError(
+                f"`{name}` must be a number of rows (an int of at least 0), a share of a "
+                f"label's rows (a float from 0.0 to {max_copies:.1f}), or",
+                in_python=f"a dict of those by label; got {limit!r}{where}.",
+                on_command_line=f"either as LABEL=N; got {limit!r}{where}.",
+            )
+
+
+def _is_count_or_share(value: Any, most_share: int = 1) -> bool:
+    return value >= 0 if is_int(value) else is_real(value) and 0 <= value <= most_share

@@ -6,43 +6,36 @@ group. Quotas can be drawn exactly when the largest flow carries them all. If it
 the pools that are left short share too few groups, which is a linear limit for the solver.
 """
 
-from dataclasses import dataclass, fields
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, total_by
-from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.related import Related
+from skfair_sampling._report.text import joined
 from skfair_sampling._solver.problem import Limits
-from skfair_sampling.coverage._count_limits import in_short
-from skfair_sampling.coverage._pools import Pools
 from skfair_sampling.exceptions import InfeasibleCoverageError
 
 _PROPOSAL_ROUNDS = 20
 _TIERS = 8
 
 
-@dataclass(frozen=True, kw_only=True)
-class RelatedCells(Cells):
-    """Cells, with each row's cell and group, and the most rows to take of a group."""
-
-    codes: IntArray
-    related: Related
-    max_per_group: int
-
-    @classmethod
-    def of(cls, cells: Cells, codes: IntArray, related: Related, most: int) -> "RelatedCells":
-        """Add the rows' groups to `cells`."""
-        counted = {field.name: getattr(cells, field.name) for field in fields(cells)}
-        return cls(**counted, codes=codes, related=related, max_per_group=most)
-
-
 class FlowNetwork:
     """The pools and the groups, with an *edge* wherever a group has rows of a pool.
 
-    Rows that must be chosen are *forced*: the kept ones or, with `every_row`, all.
+    Parameters
+    ----------
+    row_pool : ndarray of shape (n_rows,)
+        The pool of each row.
+    related : Related
+        The group of each row.
+    is_kept : ndarray of shape (n_rows,)
+        The rows that must be chosen, which are *forced*. With `every_row`, all are.
+    most : int
+        The most rows to take of a group.
+    copies : int
+        How often a row may appear.
+    every_row : bool
 
     Attributes
     ----------
@@ -53,26 +46,28 @@ class FlowNetwork:
         How many more rows each group may give.
     """
 
-    def __init__(self, pools: Pools, copies: int, every_row: bool) -> None:
-        cells = pools.cells
-        assert isinstance(cells, RelatedCells)
-        self.n_pools, self.n_groups = len(pools.sizes), len(cells.related.names)
-        most = min(cells.max_per_group, copies * len(cells.codes))
-        self.copies = min(copies, most)
-        self.is_forced = cells.kept[cells.codes] | every_row
-        row_pool, row_group = pools.of_cell[cells.codes], cells.related.codes.astype(np.int64)
+    def __init__(
+        self,
+        row_pool: IntArray,
+        related: Related,
+        is_kept: BoolArray,
+        most: int,
+        copies: int,
+        every_row: bool,
+    ) -> None:
+        self.n_pools, self.n_groups = int(row_pool.max()) + 1, len(related.names)
+        most, row_group = min(most, copies * len(row_pool)), related.codes.astype(np.int64)
+        self.copies, self.is_forced = min(copies, most), is_kept | every_row
         self.forced = np.bincount(row_pool[self.is_forced], minlength=self.n_pools)
         used = np.bincount(row_group[self.is_forced], minlength=self.n_groups)
         if used.max() > most:
-            found = [
-                f"{used[g]:,} of {cells.related.names[g]!r}" for g in np.flatnonzero(used > most)
-            ]
+            found = [f"{used[g]:,} of {related.names[g]!r}" for g in np.flatnonzero(used > most)]
             cause, advice = "`keep` marks", "keep fewer"
             if every_row:
                 cause = "`k` is above the number of rows, so it takes"
                 advice = "lower `k`"
             raise InfeasibleCoverageError(
-                f"`max_per_group={most!r}` cannot be met: {cause} {in_short(found)}. "
+                f"`max_per_group={most!r}` cannot be met: {cause} {joined(found)}. "
                 f"Raise `max_per_group`, or {advice}."
             )
         self.allowance = most - used

@@ -1,7 +1,7 @@
 """The Fairer Coverage sampler."""
 
 from collections.abc import Callable
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from itertools import islice, pairwise
 from typing import Any, ClassVar, Self
 
@@ -12,15 +12,13 @@ from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.cells import Cells, count_cells
 from skfair_sampling._core.containers import as_array, count_rows, has_rows, read_numbers
 from skfair_sampling._core.messages import listed, warn
-from skfair_sampling._core.parameters import check_choice, check_number, is_int, make_rng
+from skfair_sampling._core.parameters import make_rng
 from skfair_sampling._core.related import Related, read_related
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling._core.sensitive import find_columns
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling.coverage._count_limits import check_count, check_unlabelled
-from skfair_sampling.coverage._plan import MAX_SETS, OBJECTIVES, Coverage, Request, plan_coverage
-from skfair_sampling.coverage._related import RelatedCells
-from skfair_sampling.coverage._sizes import check_k, check_s, is_min
+from skfair_sampling._solver.problem import Budget
+from skfair_sampling.coverage._choices import MAX_SETS
+from skfair_sampling.coverage._plan import Plan, Request, plan_coverage
 from skfair_sampling.exceptions import (
     EmptyCellWarning,
     InputError,
@@ -98,7 +96,7 @@ class FairerCoverageSampler(CellSampler):
     Attributes
     ----------
     result_ : CoverageResult
-        The label counts, the status, the bound and the gap.
+        The label counts, and how far from the best they can be. Print it.
     k_ : int
         The number of chosen rows.
     s_ : int
@@ -244,28 +242,12 @@ class FairerCoverageSampler(CellSampler):
         per_row = {"priority": self._priority_from(priority), "keep": keep, "groups": groups}
         return self._run(X, y, sensitive_features, resample=True, **per_row)
 
+    def _request(self) -> Request:
+        return Request(**{field.name: getattr(self, field.name) for field in fields(Request)})
+
     def _check_parameters(self) -> None:
-        check_number("max_copies", self.max_copies, 1, integer=True)
-        check_k(self.k, self.max_copies)
-        check_s(self.s)
-        check_count("min_count", self.min_count, self.max_copies)
-        check_count("max_count", self.max_count, self.max_copies)
-        check_unlabelled(self.unlabelled)
-        if self.max_per_group is not None:
-            check_number("max_per_group", self.max_per_group, 1, integer=True)
-        if is_min(self.k) and self.min_count is None:
-            raise InputError(
-                "`k='min'` finds the fewest rows that meet `min_count`, so set that too."
-            )
-        if is_min(self.k) and not is_int(self.s) and not isinstance(self.s, str) and self.s:
-            raise InputError(
-                f"`s={self.s!r}` is a place in a range that depends on the number of rows, "
-                f"which `k='min'` leaves open. Give `s` as a number of "
-                "labels, or leave it out."
-            )
-        check_choice("objective", self.objective, OBJECTIVES)
-        check_number("random_share", self.random_share, 0, 1)
-        Budget(self.work_limit, self.time_limit, self.verbose)
+        self._request().check()
+        Budget(self.work_limit, self.time_limit)  # which checks them
         if self.priority is not None and not callable(self.priority):
             raise InputTypeError(
                 "The parameter priority takes a function of (X, y); got "
@@ -335,9 +317,9 @@ class FairerCoverageSampler(CellSampler):
         cells.check_labelled()
         cells = replace(cells, ranked=priority is not None)
         rng = make_rng(self.random_state, type(self).__name__)
-        plan = self._cover(RelatedCells.of(cells, codes, related, self.max_per_group or 0), rng)
-        assert plan.network is not None
-        self.sample_indices_ = plan.network.draw(plan.pools.total(plan.quotas), priority, rng)
+        plan = self._cover(cells, rng, (codes, related))
+        assert plan.draw is not None
+        self.sample_indices_ = plan.draw(priority, rng)
         counts = plan.result.label_counts.tolist()
         self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
         self._remember_plan(codes)
@@ -358,24 +340,21 @@ class FairerCoverageSampler(CellSampler):
     def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
         return self._cover(cells, rng).quotas
 
-    def _cover(self, cells: Cells, rng: np.random.Generator) -> Coverage:
+    def _cover(
+        self,
+        cells: Cells,
+        rng: np.random.Generator,
+        related: tuple[IntArray, Related] | None = None,
+    ) -> Plan:
         """Plan, store what there is to report, and warn of what the rows lack."""
-        request = Request(**{field.name: getattr(self, field.name) for field in fields(Request)})
         budget = Budget(self.work_limit, self.time_limit, self.verbose)
-        plan = plan_coverage(cells, request, budget, rng)
-        settings = asdict(request) | {
-            "s": plan.s,
-            "max_per_group": self.max_per_group,
-            "sensitive_names": cells.sensitive_names,
-            "ranked": cells.ranked,
-            "n_kept": int(cells.sizes[cells.kept].sum()),
-        }
-        self.k_, self.s_ = int(plan.quotas.sum()), plan.s
-        self.result_ = replace(plan.result, settings=settings)
+        plan = plan_coverage(cells, self._request(), budget, rng, related)
+        self.result_, self.k_ = plan.result, int(plan.quotas.sum())
+        self.s_ = plan.result.settings["s"]
         _warn_of_empty_pairs(cells)
         if plan.uncovered:
             advice = "a `min_count` for them"
-            if self.objective == "unfairness" and not is_min(self.k):
+            if self.objective == "unfairness" and self.k != "min":
                 advice += ", a higher `s`, a higher `k` or `objective='proportional'`"
             warn(
                 f"The {self.k_} chosen rows hold no example of {len(plan.uncovered)} of the "

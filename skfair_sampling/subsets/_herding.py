@@ -22,7 +22,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, chunks
-from skfair_sampling.coverage._unit_rows import unit_rows
+from skfair_sampling.coverage._priorities import unit_rows
 
 COUNT_WEIGHT = 0.2  # the square of the constant feature; the others' squares add up to 1
 POOL = 2048  # rows that a step chooses from

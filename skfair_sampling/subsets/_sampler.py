@@ -11,9 +11,9 @@ from skfair_sampling._core.containers import check_rows, check_target, is_dask, 
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_seed, make_rng
 from skfair_sampling._core.sampler import RowSampler
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling.coverage._plan import MAX_SETS, Request, plan_coverage
-from skfair_sampling.coverage._sizes import check_k, resolve_k
+from skfair_sampling._solver.problem import Budget
+from skfair_sampling.coverage._choices import MAX_SETS
+from skfair_sampling.coverage._plan import Request, check_k, plan_coverage, resolve_k
 from skfair_sampling.exceptions import InputTypeError, UncoveredLabelWarning
 from skfair_sampling.subsets._herding import herd, herding_vectors
 

@@ -28,6 +28,19 @@ def test_the_ilp_alone_finds_and_proves_the_optimum(monkeypatch):
     assert [seed for seed in range(1000, 1300) if exactness.check(seed)[1]] == []
 
 
+def test_the_total_alone_proves_few_rows_with_many_labels():
+    y = np.random.default_rng(0).random((160, 160)) < 0.02
+    sampler = FairerCoverageSampler(9).fit(y, y)
+    n_labels, total = y.any(axis=0).sum(), sampler.s_
+    result = sampler.result_
+    assert (result.status, result.unfairness) == ("optimal", total * (n_labels - total))
+
+
+def test_500_equally_common_labels_get_equal_counts():
+    y = np.random.default_rng(1).random((20_000, 500)) < 0.008
+    assert np.ptp(FairerCoverageSampler(0.2).fit_resample(y, y)[1].sum(axis=0)) == 0
+
+
 def test_no_false_bound_at_large_counts():
     assert [seed for seed in range(14) if exactness.check_large(seed)[1]] == []
 

@@ -1,4 +1,6 @@
 import dataclasses
+import re
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks import datasets
 from skfair_sampling import FairerCoverageSampler, herding, typicality
-from skfair_sampling.coverage import _plan, _priorities
+from skfair_sampling.coverage import _choices, _priorities
 from skfair_sampling.exceptions import (
     EmptyCellWarning,
     InfeasibleCoverageError,
@@ -110,6 +112,43 @@ def test_labels_left_with_no_rows_are_named(data):
         assert not FairerCoverageSampler(0.2, 0.0).fit_resample(y, y)[1].any()
 
 
+def test_the_result_prints_the_counts_and_the_proof():
+    y = pd.DataFrame({"cat": [1] * 6 + [0] * 2, "dog": [0] * 6 + [1] * 2})
+    result = FairerCoverageSampler(5).fit(y, y).result_
+    assert result.findings[:2] == [
+        "In the 5 chosen rows, the labels have from 2 rows (dog) to 3 (cat). In the input's 8, "
+        "the labels have from 2 rows (dog) to 6 (cat).",
+        "It is proven that no other choice of rows meets the aim better.",
+    ]
+    assert all(finding in " ".join(str(result).split()) for finding in result.findings)
+    assert result.gap_per_pair == 0
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(300) % 2], ids=["labels", "pairs"])
+def test_a_gap_of_100_percent_is_told_in_rows_for_each_pair(groups):
+    y = np.random.default_rng(0).random((300, 30)) < 0.4
+    sampler = FairerCoverageSampler(100, 0.4, work_limit=0.05, random_state=0)
+    result = sampler.fit(y, y, sensitive_features=groups).result_
+    counts = np.ravel(list(result.group_counts.values()) or result.label_counts)
+    mean = np.mean([abs(a - b) for a, b in combinations(counts, 2)])
+    assert (result.gap, result.gap_per_pair) == (1, pytest.approx(mean))
+    assert f"Two counts differ by {mean:.2f} rows on average" in result.findings[1]
+
+
+@pytest.mark.parametrize(
+    ("params", "words"),
+    [
+        ({"k": "min", "min_count": 20}, "No fewer than .* rows can meet the limits"),
+        ({"k": 60, "objective": "proportional"}, "objective value by more than .*%"),
+    ],
+)
+def test_other_aims_have_no_gap_for_each_pair(params, words):
+    y = np.random.default_rng(0).random((300, 30)) < 0.2
+    result = FairerCoverageSampler(**params, work_limit=0, random_state=0).fit(y, y).result_
+    assert result.gap_per_pair is None
+    assert re.search(words, result.findings[1])
+
+
 def test_the_result_is_frozen(tags):
     result = FairerCoverageSampler().fit(*tags).result_
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -122,7 +161,7 @@ def test_sizes_past_the_limits_are_refused(monkeypatch, tags):
     wide = sparse.vstack([sparse.eye_array(20_001), np.ones((1, 20_001))])
     with pytest.raises(ValueError, match="20,001 labels, which is over the limit of 20,000"):
         FairerCoverageSampler().fit(wide, wide)
-    monkeypatch.setattr(_plan, "MAX_SETS", 5)
+    monkeypatch.setattr(_choices, "MAX_SETS", 5)
     with pytest.raises(ValueError, match="distinct label sets, which is over the limit of 5"):
         FairerCoverageSampler().fit(*tags)
 

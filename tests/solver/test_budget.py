@@ -11,7 +11,7 @@ import pytest
 from joblib import Parallel, delayed
 
 from skfair_sampling import FairerCoverageSampler
-from skfair_sampling._solver import budget, cbc, exact
+from skfair_sampling._solver import cbc, exact, problem
 from skfair_sampling._solver import solve as stages
 from skfair_sampling.exceptions import SolverWarning
 
@@ -50,7 +50,7 @@ def test_rows_do_not_depend_on_the_clock(monkeypatch):
     sampler = FairerCoverageSampler(600, work_limit=0.03, random_state=0)
     idle = sampler.fit(HARD, HARD).sample_indices_.tolist()
     ticks = iter(range(0, 10**12, 1000))
-    monkeypatch.setattr(budget, "time", type("Busy", (), {"monotonic": lambda: next(ticks)}))
+    monkeypatch.setattr(problem, "time", type("Busy", (), {"monotonic": lambda: next(ticks)}))
     assert sampler.fit(HARD, HARD).sample_indices_.tolist() == idle
 
 

@@ -12,24 +12,22 @@ import psutil
 import pytest
 
 from skfair_sampling._solver import cbc
-from skfair_sampling._solver.budget import Budget
+from skfair_sampling._solver.problem import Budget
 from skfair_sampling.exceptions import SolverWarning
 
 # A market-split problem, on which CBC works for hours.
 ENDLESS = """
 import numpy as np
-from skfair_sampling._solver.budget import Budget
 from skfair_sampling._solver.cbc import optimize
-from skfair_sampling._solver.program import Program
-program = Program()
-x = program.add(np.zeros(60), 1, integer=True)
-for row in np.random.default_rng(0).integers(100, size=(7, 60)):
-    program.require(x, row, "=", row.sum() // 2)
+from skfair_sampling._solver.problem import Budget
+rows = np.random.default_rng(0).integers(100, size=(7, 60))
+program = dict(subsets=[(0, 0, 1)] * 60, k=30, s=0, C=[], counts=[], kept=[], pairs=[], slopes=[])
+program["limits"] = [(np.arange(60), row, side, row.sum() // 2) for row in rows for side in "<>"]
 """
 # A first, short solve starts the helper. The fork then inherits the pipe to it.
 FORK = """
 import os, time
-optimize(program, Budget(), work=4e6, gap=0.5)
+optimize(program, Budget(), nodes=10, gap=0.5)
 if not os.fork():
     time.sleep(60)
     os._exit(0)
@@ -59,7 +57,7 @@ def has_ended(process):
 @contextmanager
 def parent_in_mid_solve(before=""):
     """Start a Python that solves the endless program, and yield it and its helper."""
-    code = f"{ENDLESS}\n{before}\noptimize(program, Budget(1, 100, True), work=1e15, gap=0.5)"
+    code = f"{ENDLESS}\n{before}\noptimize(program, Budget(1, 100, True), nodes=10**9, gap=0.5)"
     with subprocess.Popen(
         [sys.executable, "-c", code], stderr=subprocess.PIPE, text=True
     ) as parent:
@@ -77,13 +75,16 @@ def parent_in_mid_solve(before=""):
 
 
 def test_cbc_stopped_by_the_clock_or_by_its_work_claims_no_proof(endless):
-    assert not cbc.optimize(endless, Budget(1, 0.4), work=1e15, gap=0.5).finished
-    assert not cbc.optimize(endless, Budget(), work=1e7, gap=0.5).finished
+    assert not cbc.optimize(endless, Budget(1, 0.4), nodes=10**9, gap=0.5).finished
+    assert not cbc.optimize(endless, Budget(), nodes=60, gap=0.5).finished
 
 
 def test_a_program_too_large_for_the_work_is_not_started(endless, monkeypatch):
     monkeypatch.setattr(cbc, "_take_helper", lambda: pytest.fail("it started"))
-    assert cbc.optimize(endless, Budget(), work=1e5, gap=0.5) == cbc.CbcAnswer()
+    assert (
+        cbc.optimize(endless, Budget(), nodes=cbc.affordable_nodes(15, 960, 1e5), gap=0.5)
+        == cbc.CbcAnswer()
+    )
 
 
 @posix
@@ -115,12 +116,12 @@ def test_the_helper_ends_with_a_killed_parent(before):
 
 def test_a_helper_killed_in_mid_solve_gives_a_warning_and_no_proof(endless):
     cbc.close_helpers()
-    cbc.optimize(endless, Budget(), work=4e6, gap=0.5)
+    cbc.optimize(endless, Budget(), nodes=10, gap=0.5)
     helper = psutil.Process(cbc._idle[os.getpid()][0].process.pid)
     killer = threading.Thread(target=lambda: (wait_until_solving(helper), helper.kill()))
     killer.start()
     budget = Budget(1, 100)
     with pytest.warns(SolverWarning, match="python-mip stopped with exit code"):
-        assert cbc.optimize(endless, budget, work=1e15, gap=0.5) == cbc.CbcAnswer()
+        assert cbc.optimize(endless, budget, nodes=10**9, gap=0.5) == cbc.CbcAnswer()
     killer.join()
     assert budget.stopped_by == "solver_error"

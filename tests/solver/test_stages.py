@@ -10,17 +10,13 @@ from scipy import optimize
 
 from benchmarks import oracles
 from skfair_sampling._solver import exact
-from skfair_sampling._solver.bound import certify, refutes
-from skfair_sampling._solver.budget import Budget
-from skfair_sampling._solver.dive import dive
-from skfair_sampling._solver.objective import CostsAlone
-from skfair_sampling._solver.problem import ChoiceProblem, Limits, cheapest
-from skfair_sampling._solver.proportional import Proportional
-from skfair_sampling._solver.relaxation import relax
-from skfair_sampling._solver.rounding import round_take
+from skfair_sampling._solver.levels import bound_by_levels, bound_by_total
+from skfair_sampling._solver.objectives import CostsAlone, Proportional, Unfairness
+from skfair_sampling._solver.problem import Budget, ChoiceProblem, Limits, cheapest
+from skfair_sampling._solver.relaxation import certify, refutes, relax
+from skfair_sampling._solver.rounding import pass_messages, round_take
 from skfair_sampling._solver.search import Effort, improve
 from skfair_sampling._solver.solve import solve
-from skfair_sampling._solver.unfairness import Unfairness
 
 WORK = 1e8
 
@@ -97,10 +93,29 @@ def test_the_relaxation_reaches_the_linear_programs_optimum():
         assert bound > 100 if linear.x is None else linear.fun - 0.25 <= bound <= linear.fun + 1e-9
 
 
-def test_an_objectives_own_bound_is_true():
-    for case in feasible_cases(120):
-        bound, _ = case.objective.tighten(case.problem, case.relax(), Budget(), WORK, math.inf)
-        assert bound <= case.best
+def test_the_bounds_for_whole_counts_are_true():
+    for case in feasible_cases(240):
+        if isinstance(case.objective, Unfairness):
+            assert (
+                bound_by_levels(case.problem, case.relax(), Budget(), WORK, math.inf)[0]
+                <= case.best
+            )
+            assert bound_by_total(case.problem, case.objective) <= case.best
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_bound_by_total_is_the_best_of_any_counts_with_such_a_sum(seed):
+    rng = np.random.default_rng(seed)
+    sets = rng.random((rng.integers(4, 9), 4)) < rng.uniform(0.1, 0.9, 4)
+    sets[0], k = True, int(rng.integers(1, len(sets)))
+    widths = np.sort(sets.sum(axis=1))
+    s = rng.integers(widths[-k:].sum() + 1)
+    every = np.array(list(np.ndindex(*np.minimum(sets.sum(axis=0), k) + 1)))
+    sums = every.sum(axis=1)
+    allowed = every[(sums >= max(s, widths[:k].sum())) & (sums <= widths[-k:].sum())]
+    limits = Limits.on(sets.sum(axis=1), low=s)
+    problem = ChoiceProblem.of_counts(sets, np.ones(len(sets), int), k, limits)
+    assert bound_by_total(problem, Unfairness(4)) == oracles.unfairness(allowed).min()
 
 
 def test_rounding_keeps_k_and_the_capacities_and_meets_a_lone_limit():
@@ -126,23 +141,40 @@ def test_the_search_never_returns_worse_than_its_start_and_mostly_the_best():
     assert np.mean(found) > 0.8
 
 
-def test_a_dive_leaves_few_fractions_and_beats_plain_rounding():
-    rng = np.random.default_rng(0)
-    sets = rng.random((1200, 40)) < 0.06
-    limits = Limits.on(sets.sum(axis=1), low=720)
-    problem, objective = (
-        ChoiceProblem.of_counts(sets, np.ones(1200, int), 300, limits),
-        Unfairness(40),
-    )
-    root = relax(problem, objective, Budget(), WORK)
-    takes = root.iterate.take, dive(problem, root, Budget(), rng, 2 * WORK)
+def equally_common(n_rows, n_labels, share, k, s):
+    """Return a problem in which fractions of rows can make all counts equal, and its relaxation."""
+    sets = np.random.default_rng(0).random((n_rows, n_labels)) < share
+    limits = Limits.on(sets.sum(axis=1), low=s)
+    problem = ChoiceProblem.of_counts(sets, np.ones(n_rows, int), k, limits)
+    return problem, relax(problem, Unfairness(n_labels), Budget(), WORK)
+
+
+def test_passing_messages_leaves_few_fractions_and_beats_plain_rounding():
+    (problem, root), rng = equally_common(1200, 40, 0.06, 300, 720), np.random.default_rng(0)
+    takes = root.iterate.take, pass_messages(problem, root, Budget(), rng, 2 * WORK)
     assert np.all((takes[1] >= 0) & (takes[1] <= 1 + 1e-9))
     assert (
         np.abs(takes[1] - takes[1].round()).sum() < np.abs(takes[0] - takes[0].round()).sum() / 20
     )
-    plain, dived = (round_take(problem, take, root.certificate.reduced, rng) for take in takes)
-    assert problem.allows(dived)
-    assert oracles.unfairness(dived @ sets) < oracles.unfairness(plain @ sets) / 2
+    plain, careful = (round_take(problem, take, root.certificate.reduced, rng) for take in takes)
+    assert problem.allows(careful)
+    assert (
+        oracles.unfairness(problem.counts(careful)) < oracles.unfairness(problem.counts(plain)) / 2
+    )
+
+
+@pytest.mark.parametrize(
+    "shape", [(6000, 200, 0.015, 1200, 3700), (700, 14, 0.4, 300, 1700)], ids=["sparse", "dense"]
+)
+def test_the_target_search_makes_all_counts_equal(shape):
+    (problem, root), rng = equally_common(*shape), np.random.default_rng(0)
+    start = round_take(problem, root.iterate.take, root.certificate.reduced, rng)
+    arguments = root.certificate, Effort(6000, 3 * WORK, math.inf), Budget(), rng
+    take = improve(
+        problem, root.objective, start, *arguments, targets=root.targets(problem), enough=0
+    )
+    assert problem.allows(take)
+    assert np.ptp(problem.counts(start)) > np.ptp(problem.counts(take)) == 0
 
 
 def test_the_exact_stage_finds_and_proves_the_best_from_the_worst():
@@ -151,8 +183,6 @@ def test_the_exact_stage_finds_and_proves_the_best_from_the_worst():
         take, bound = exact.prove(case.problem, case.objective, worst, root, Budget(), 1e9)
         assert case.value(take) == pytest.approx(case.best)
         assert case.best - case.objective.resolution(case.best) < bound <= case.best
-        polished = exact.polish(case.problem, case.objective, worst, root, Budget(), 1e9)
-        assert case.value(polished) <= case.values.max()
 
 
 def test_the_exact_stage_claims_nothing_past_its_precision(monkeypatch):
