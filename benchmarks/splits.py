@@ -1,7 +1,11 @@
 """How exact and how fast are the splits? python -m benchmarks.splits DATA."""
 
+import time
+import timeit
 import warnings
 from fractions import Fraction
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,8 +17,9 @@ from skfair_sampling.model_selection import related_rows, stratified_split
 
 SEED = 2027
 SETS = ("yeast", "enron", "hpa", "tmc2007", "bibtex", "coco", "delicious")
+FIVE_FOLDS = [Fraction(1, 5)] * 5
 LAYOUTS = {
-    "five folds": [Fraction(1, 5)] * 5,
+    "five folds": FIVE_FOLDS,
     "70/15/15": [Fraction(70, 100), Fraction(15, 100), Fraction(15, 100)],
 }
 
@@ -133,7 +138,7 @@ def by_patients(folder, quick):
 
 def many_rows(folder, quick):
     """Draw ChestX-ray14's label sets at random, and group them at 10 rows to 3 groups."""
-    rng, shares = np.random.default_rng(SEED), LAYOUTS["five folds"]
+    rng, shares = np.random.default_rng(SEED), FIVE_FOLDS
     source = datasets.label_matrix(folder, "chestxray14")
     source_classes, rows = rarest_label(source), []
     cases = [(10**6, False), (10**7, False), (250_000, True), (10**6, True), (4 * 10**6, True)]
@@ -212,10 +217,89 @@ def growth(folder, quick):
     harness.show("ChestX-ray14 by patient, 80/10/10, as it grows", rows)
 
 
+def least_seconds(function, *arguments, **options):
+    """Return the least processor time of two calls, which may be very short."""
+    call = partial(function, *arguments, **options)
+    return min(timeit.repeat(call, timer=time.process_time, repeat=2, number=1))
+
+
+def unknown_labels(folder, quick):
+    """Blank 2% of the cells at random, and compare with the same split of the whole matrix."""
+    rng, rows = np.random.default_rng(SEED), []
+    sets = {name: datasets.label_matrix(folder, name) for name in SETS[: 1 if quick else -1]}
+    if not quick:
+        sets["2,000 by 300, at 3%"] = rng.random((2000, 300)) < 0.03
+    for (name, y), shares in product(sets.items(), ([Fraction(4, 5), Fraction(1, 5)], FIVE_FOLDS)):
+        whole = y.astype(float)
+        blanked = np.where(rng.random(y.shape) < 0.02, np.nan, whole)
+        seconds, baseline = (least_seconds(ours, marks, shares) for marks in (blanked, whole))
+        rows.append(
+            {
+                "data": name,
+                "parts": len(shares),
+                "deviation": deviation(blanked == 1, ours(blanked, shares), shares),
+                "with none unknown": deviation(y, ours(whole, shares), shares),
+                "seconds": seconds,
+                "ratio": seconds / baseline,
+            }
+        )
+    harness.show("2% of labels unknown", rows)
+
+
+def small_extensions(folder, quick):
+    """Fix some rows of small random problems, and compare with the same split with none fixed."""
+    rng, rows = np.random.default_rng(SEED), []
+    for share, by in product((0.5, 0.9), ("an earlier split", "chance")):
+        runs = []
+        for _ in range(2 if quick else 25):
+            n_rows, n_labels = rng.choice([200, 500, 1000, 2000]), rng.choice([3, 8, 15, 30])
+            y = rng.random((n_rows, n_labels)) < np.geomspace(0.4, 0.02, n_labels)
+            sizes = [(0.8, 0.2), (0.7, 0.15, 0.15), (0.2,) * 5][rng.integers(3)]
+            groups = rng.integers(n_rows // 3, size=n_rows) if rng.random() < 0.5 else None
+            unit = np.arange(n_rows) if groups is None else groups
+            old = (rng.random(n_rows) < share)[unit]
+            fixed = np.where(old, rng.choice(len(sizes), n_rows, p=sizes)[unit], -1)
+            if by != "chance":
+                fixed[old] = stratified_split(y[old], sizes, groups=unit[old], random_state=0).parts
+            split = partial(stratified_split, y, sizes, groups=groups, random_state=SEED)
+            seconds = least_seconds(split, fixed=fixed)
+            runs.append((seconds, least_seconds(split), split(fixed=fixed).deviation))
+        seconds, baselines, deviations = np.transpose(runs)
+        rows.append(
+            {
+                "fixed": f"{share:.0%} by {by}",
+                "ratio in all": seconds.sum() / baselines.sum(),
+                "median": np.median(seconds / baselines),
+                "largest": np.max(seconds / baselines),
+                "most seconds": seconds.max(),
+                "mean deviation": deviations.mean(),
+            }
+        )
+    harness.show("Small splits with fixed rows", rows)
+
+
+def numbers_and_classes(folder, quick):
+    """Compare with giving StratifiedKFold a number's deciles, or two columns' combinations."""
+    rng, rows = np.random.default_rng(SEED), []
+    stratified = partial(folds, model_selection.StratifiedKFold, shares=FIVE_FOLDS)
+    peers = {
+        "a number": lambda y: stratified(pd.qcut(y, 10, labels=False)),
+        "two columns": lambda y: stratified(y.groupby(list(y)).ngroup()),
+    }
+    for n_rows in [1000] if quick else [1000, 10**6]:
+        columns = {name: rng.choice(list("abcde"), n_rows) for name in ("grade", "site")}
+        targets = [(rng.lognormal(size=n_rows), 10), (pd.DataFrame(columns), None)]
+        for (name, peer), (y, bins) in zip(peers.items(), targets, strict=True):
+            seconds = least_seconds(stratified_split, y, [0.2] * 5, bins=bins, random_state=SEED)
+            ratio = seconds / least_seconds(peer, y)
+            rows.append({"rows": n_rows, "y": name, "seconds": seconds, "ratio": ratio})
+    harness.show("Numbers and columns of classes, five folds", rows)
+
+
 def linking(folder, quick):
     """Link rows by a patient, who has about 3.5, and a family, which a tenth of them lack."""
     rng, rows = np.random.default_rng(SEED), []
-    for n_rows in [10**4] if quick else [10**6, 10**7]:
+    for n_rows in [10**4] if quick else [10**4, 10**6]:
         n_patients = n_rows * 3 // 10
         patient = rng.integers(n_patients, size=n_rows)
         family = rng.integers(n_patients // 3, size=n_patients)[patient]
@@ -224,12 +308,18 @@ def linking(folder, quick):
         numbers = pd.DataFrame({"patient": patient, "family": family}, dtype="Int64")
         numbers.loc[rng.random(n_rows) < 0.1, "family"] = None
         texts = numbers.convert_dtypes(dtype_backend="pyarrow").astype("string[pyarrow]")
-        for kind, ids in (("numbers", numbers), ("P17", "P" + texts), ("case 17", "case " + texts)):
-            seconds = harness.cpu_seconds(related_rows, ids["patient"], ids["family"])
-            baseline = sum(harness.cpu_seconds(pd.factorize, ids[name]) for name in ids)
-            rows.append({"rows": n_rows, "ids": kind, "seconds": seconds})
-            rows[-1] |= {"pandas.factorize": baseline, "ratio": seconds / baseline}
-    harness.show("related_rows with two ids", rows)
+        rare = pd.Series(rng.integers(10 * n_rows, size=n_rows)).astype("string[pyarrow]")
+        for kind in ("numbers", "P{}", "case {}", "scans/IMG_{}.jpg"):
+            before, _, after = kind.partition("{}")
+            ids = numbers if kind == "numbers" else before + texts + after
+            uses = {"two columns": [ids["patient"], ids["family"]], "one": [ids["patient"]]}
+            if kind != "numbers":
+                uses["one that seldom repeats"] = [before + rare + after]
+            rows.append({"rows": n_rows, "ids": kind.format(17)})
+            for use, columns in uses.items():
+                baseline = sum(least_seconds(pd.factorize, column) for column in columns)
+                rows[-1][use] = least_seconds(related_rows, *columns) / baseline
+    harness.show("related_rows, as a multiple of the time of pandas.factorize", rows)
 
 
 def objects(folder, quick):
@@ -246,7 +336,8 @@ def objects(folder, quick):
 
 
 def main():
-    every = [by_rows, by_patients, many_rows, growth, linking, objects]
+    every = [by_rows, by_patients, many_rows, growth, small_extensions, unknown_labels]
+    every += [objects, numbers_and_classes, linking]
     arguments, parts = harness.choose(harness.parser(__doc__), every)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the tables count the absent labels
