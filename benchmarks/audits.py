@@ -4,7 +4,7 @@ The data is simulated, so that the truth is known, and DATA is not read.
 """
 
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import harness
 from skfair_sampling.evaluation import audit
 
-RUNS = 2000
+RUNS = 1000
+FOUR_FIFTHS = {"min_disparate_impact": 0.8}
 SIGNAL = 0.7  # the correlation of a score with what decides its label
 ALIKE = 0.7  # the correlation between related rows
 
@@ -69,7 +70,11 @@ def decisions(setting, rng, ratio=1.0):
 
 
 def statuses(audits, limit):
-    counts = Counter(own.check(min_disparate_impact=limit).status for own in audits)
+    return shares(own.check(min_disparate_impact=limit) for own in audits)
+
+
+def shares(verdicts):
+    counts = Counter(own.status for own in verdicts)
     return {s: f"{counts[s] / counts.total():.1%}" for s in ("failed", "inconclusive", "passed")}
 
 
@@ -89,7 +94,7 @@ def false_failures(quick):
     }
     rows = []
     for seed, (name, setting) in enumerate(settings.items()):
-        rng = np.random.default_rng([1, seed])
+        rng = np.random.default_rng([11, seed])
         audits = (decisions(setting, rng) for _ in range(3 if quick else RUNS))
         rows.append({"setting": name, "failed": statuses(audits, 1)["failed"]})
     harness.show("No true difference, under a limit of 1, which any gap is outside", rows)
@@ -108,14 +113,14 @@ def false_passes(quick):
     }
     rows = []
     for seed, (name, setting) in enumerate(settings.items()):
-        rng = np.random.default_rng([2, seed])
+        rng = np.random.default_rng([12, seed])
         audits = (decisions(setting, rng, 0.8) for _ in range(3 if quick else RUNS))
         rows.append({"setting": name, "passed": statuses(audits, 0.8)["passed"]})
     harness.show("A true ratio of 0.8, under a limit of 0.8", rows)
 
 
 def verdicts(quick):
-    rng, rows = np.random.default_rng(3), []
+    rng, rows = np.random.default_rng(13), []
     for sizes, rates in [
         ((3696, 2454, 637, 377, 32, 18), (0.45,) * 6),
         ((20000, 4000, 4000, 2000, 12), (0.4,) * 5),
@@ -133,9 +138,95 @@ def verdicts(quick):
     harness.show("Verdicts under a limit of 0.8", rows)
 
 
+def many_small_groups(rng, n_rows, is_fair):
+    """Hire a third of the rows, in 100 small groups, at 0.6 of the others' rate."""
+    group = np.where(
+        rng.random(n_rows) < 1 / 3, rng.integers(2, 102, n_rows), np.arange(n_rows) % 2
+    )
+    hired = rng.random(n_rows) < np.where(is_fair | (group < 2), 0.5, 0.3)
+    return audit(y_pred=hired, pos_label=True, sensitive_features=group).check(**FOUR_FIFTHS)
+
+
+def pay(rng, n_rows, is_fair, by_job=False):
+    """Pay women 0.70 of what men get, in each of four jobs."""
+    job, sex = rng.integers(4, size=n_rows), rng.integers(2, size=n_rows)
+    paid = np.array([30, 40, 120, 160])[job] * np.where(is_fair | sex, 1, 0.7)
+    paid *= rng.lognormal(0, 0.05, n_rows)
+    result = audit(y_score=paid, sensitive_features=sex, within=job if by_job else None)
+    return result.check(**FOUR_FIFTHS)
+
+
+def opposite_gaps(rng, n_rows, is_fair):
+    """Hire women at half the rate of men in one job, and the reverse in the other."""
+    job, sex = rng.integers(2, size=(2, n_rows))
+    hired = rng.random(n_rows) < np.where(job == (0 if is_fair else sex), 0.6, 0.3)
+    result = audit(y_pred=hired, pos_label=True, sensitive_features=sex, within=job)
+    return result.check(**FOUR_FIFTHS)
+
+
+def loans(rng, n_rows, is_fair, share_unknown=None):
+    """Lend with a gap in opportunity of 0.6. Hide the outcomes of the refused, or of a share."""
+    sex, repaid = rng.integers(2, size=n_rows), rng.random(n_rows) < 0.6
+    lent = rng.random(n_rows) < np.where(repaid, np.where(is_fair | sex, 0.9, 0.3), 0.1)
+    is_known = lent if share_unknown is None else rng.random(n_rows) > share_unknown
+    result = audit(
+        np.where(is_known, repaid, np.nan), 1 * lent, sensitive_features=sex, pos_label=1
+    )
+    return result.check(max_equal_opportunity=0.1)
+
+
+def hidden_bias(quick):
+    layouts = {
+        "Many small groups": many_small_groups,
+        "Pay": pay,
+        "Pay, within jobs": partial(pay, by_job=True),
+        "Opposite gaps in two jobs": opposite_gaps,
+        "Outcomes known only if approved": loans,
+        "2% of outcomes unknown": partial(loans, share_unknown=0.02),
+    }
+    rows = []
+    for seed, (name, layout) in enumerate(layouts.items()):
+        for n_rows in (600, 6000):
+            rng, n_runs = np.random.default_rng([17, seed, n_rows]), 2 if quick else RUNS // 2
+            biased, fair = (
+                shares(layout(rng, n_rows, is_fair) for _ in range(n_runs))
+                for is_fair in (False, True)
+            )
+            rows.append(
+                {"layout": name, "rows": n_rows}
+                | {f"biased: {status}": biased[status] for status in ("passed", "failed")}
+                | {f"fair: {status}": fair[status] for status in ("failed", "passed")}
+            )
+    harness.show("Bias that a pooled comparison of the large groups would miss", rows)
+
+
+def ten_groups(quick):
+    """Five races crossed with sex, of whom three in ten are hired. One race may be hired less."""
+
+    def verdict(rng, n_rows, race_ratios):
+        race = rng.choice(5, n_rows, p=[0.6, 0.18, 0.13, 0.06, 0.03])
+        features = {"race": race, "sex": rng.integers(2, size=n_rows)}
+        hired = rng.random(n_rows) < 0.3 * np.take(race_ratios, race)
+        return audit(y_pred=hired, pos_label=True, sensitive_features=features).check(**FOUR_FIFTHS)
+
+    truths = [
+        ("Fair", 10_000, (1, 1, 1, 1, 1)),
+        ("Fair", 60_000, (1, 1, 1, 1, 1)),
+        ("The 13% group is at .85", 10_000, (1, 1, 0.85, 1, 1)),
+        ("The 13% group is at .8", 10_000, (1, 1, 0.8, 1, 1)),
+        ("The 3% group is at .6", 10_000, (1, 1, 1, 1, 0.6)),
+    ]
+    rows = []
+    for seed, (name, n_rows, ratios) in enumerate(truths):
+        rng = np.random.default_rng([18, seed])
+        found = shares(verdict(rng, n_rows, ratios) for _ in range(2 if quick else RUNS))
+        rows.append({"truth": name, "rows": n_rows} | found)
+    harness.show("Race, sex and their ten combinations, under a limit of 0.8", rows)
+
+
 def roc_auc(quick):
     """Each column of a matrix is one run, with 30 positive rows of 500."""
-    rng, rows, n_runs = np.random.default_rng(4), [], 20 if quick else RUNS
+    rng, rows, n_runs = np.random.default_rng(14), [], 20 if quick else RUNS
     y = np.tile((np.arange(500) < 30)[:, None], n_runs)
     for shift in (0.74, 1.53, 2.33):
         for size in (1, 2):
@@ -198,8 +289,8 @@ def null_audit(setting, rng):
         sample_weight=weights,
     )
     rates = result.rates.dropna()
-    shares = [setting.shares[label % len(setting.shares)] for label in rates["label"]]
-    truth = [true_values(share)[m] for share, m in zip(shares, rates["metric"], strict=True)]
+    of_rows = [setting.shares[label % len(setting.shares)] for label in rates["label"]]
+    truth = [true_values(share)[m] for share, m in zip(of_rows, rates["metric"], strict=True)]
     covered = rates["low"].le(truth) & rates["high"].ge(truth)
     return result.disparities["significant"].any(), list(zip(rates["metric"], covered, strict=True))
 
@@ -216,7 +307,7 @@ def false_findings(quick):
     }
     rows = []
     for seed, (name, setting) in enumerate(settings.items()):
-        rng, n_audits = np.random.default_rng([5, seed]), 3 if quick else RUNS // 4
+        rng, n_audits = np.random.default_rng([15, seed]), 3 if quick else RUNS // 4
         found, held = zip(*(null_audit(setting, rng) for _ in range(n_audits)), strict=True)
         table = pd.DataFrame([pair for own in held for pair in own], columns=["metric", "held"])
         coverage = table.groupby("metric")["held"].mean()
@@ -232,7 +323,7 @@ def false_findings(quick):
 
 
 def power(quick):
-    rng, rows = np.random.default_rng(6), []
+    rng, rows = np.random.default_rng(16), []
     for rate in (0.5, 0.1):
         row = {"rate": f"{rate:.0%}"}
         for size in (100,) if quick else (50, 100, 200, 500, 1000, 2000):
@@ -273,8 +364,19 @@ def speed(quick):
     harness.show("Three attributes and their intersection, in CPU seconds", rows)
 
 
+def many_labels(quick):
+    rng = np.random.default_rng(0)
+    y = rng.random((5000, 20 if quick else 1000)) < 0.05
+    decided, group = rng.random(y.shape) < np.where(y, 0.7, 0.03), rng.integers(4, size=5000)
+    result, seconds = harness.cpu_timed(audit, y, decided, sensitive_features=group)
+    row = {"labels": y.shape[1], "audit": seconds, "findings": harness.cpu_seconds(repr, result)}
+    row["verdict"] = harness.cpu_seconds(result.check, max_equalized_odds=0.1)
+    harness.show("5,000 rows in four groups, in CPU seconds", [row])
+
+
 def main():
-    parts = [false_failures, false_passes, verdicts, roc_auc, false_findings, power, speed]
+    parts = [false_failures, false_passes, hidden_bias, ten_groups, verdicts, power]
+    parts += [roc_auc, false_findings, speed, many_labels]
     arguments, parts = harness.choose(harness.parser(__doc__), parts)
     for part in parts:
         part(arguments.quick)

@@ -12,12 +12,12 @@ from scipy import stats
 from sklearn import metrics
 
 from benchmarks import harness
+from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling.evaluation import evaluate
 
 ALIKE = 0.7  # the correlation between a patient's rows
 SHARED = 0.6  # the correlation between two models' errors
 FEWEST_POSITIVES = 20  # rows; a label with fewer in a sample is not judged there
-SITES = (0.5, 0.3, 0.2)  # the sensitive groups' shares of the patients
 CELL = ["metric", "model", "label"]  # what an interval is for
 BATCH = 250  # runs that are stored together
 
@@ -37,12 +37,14 @@ class Setting(NamedTuple):
     shares: tuple[float, ...]  # of each label
     by_site: bool
     n_patients: int = 600
+    sites: tuple[float, ...] = (0.5, 0.3, 0.2)  # the sensitive groups' shares of the patients
 
 
 SETTINGS = {
     "Equal models, one label": Setting(Model(0.7), Model(0.7), (0.05,), False),
     "Equal and fair models": Setting(Model(0.7), Model(0.7), (0.015, 0.2), True),
     "A better and fairer model": Setting(Model(0.7, 0.3), Model(0.9, 0.1), (0.015, 0.2), True),
+    "Two unfair models": Setting(Model(0.7, 0.9), Model(0.8, 0.7), (0.3,), True, sites=(0.5, 0.5)),
     "Equal models, 8 rare labels": Setting(Model(0.8), Model(0.8), (0.02,) * 8, False),
 }
 
@@ -56,7 +58,7 @@ def simulate(rng, setting, patient):
         return np.sqrt(ALIKE) * rng.normal(size=shape)[patient] + np.sqrt(1 - ALIKE) * own
 
     cause, shared_error, cuts = normal(), normal(), stats.norm.isf(setting.shares)
-    site, scores = rng.choice(len(SITES), patient.max() + 1, p=SITES)[patient], {}
+    site, scores = rng.choice(len(setting.sites), patient.max() + 1, p=setting.sites)[patient], {}
     for name in ("old", "new"):
         signal, shift = getattr(setting, name)
         error = np.sqrt(SHARED) * shared_error + np.sqrt(1 - SHARED) * normal()
@@ -70,17 +72,17 @@ def patients(rng, n_patients):
 
 
 @cache
-def true_values(model, share, n_rows):
+def true_values(model, share, n_rows, sites):
     """Return each metric in the population, from many independent rows."""
-    setting = Setting(model, model, (share,), True)
+    setting = Setting(model, model, (share,), True, sites=sites)
     y, scores, (cut,), site = simulate(np.random.default_rng(0), setting, np.arange(n_rows))
     y, scores = y.ravel(), scores["old"].ravel()
     flagged = scores >= cut
 
     def by_site(values, among):
         # With no shift the groups are truly alike, and must not differ by the noise here.
-        sites = range(len(SITES)) if model.shift else [0]
-        return np.array([values[among & (site == one)].mean() for one in sites])
+        distinct = range(len(sites)) if model.shift else [0]
+        return np.array([values[among & (site == one)].mean() for one in distinct])
 
     selected, found, false = (by_site(flagged, among) for among in (True, y, ~y))
     return {
@@ -117,7 +119,11 @@ def evaluations(setting, seed, n_runs):
         if len(setting.shares) == 1:  # one column is read as classes, of which 1 is counted
             frame["label"] = 0
         positives = dict(enumerate(y.sum(axis=0))) | {"macro": y.sum(axis=0).min()}
-        frames.append(frame.assign(run=run, positives=frame["label"].map(positives)))
+        ill = [len(set(patient[own])) for own in y.T]
+        ill_patients = frame["label"].map(dict(enumerate(ill)) | {"macro": min(ill)})
+        frames.append(
+            frame.assign(run=run, positives=frame["label"].map(positives), ill=ill_patients)
+        )
     return pd.concat(frames, ignore_index=True).assign(seed=str(seed))
 
 
@@ -126,7 +132,9 @@ def with_truth(frame, setting, n_rows):
     truth = {}
     for name in ("old", "new"):
         model = getattr(setting, name)
-        truth[name] = pd.DataFrame([true_values(model, share, n_rows) for share in setting.shares])
+        truth[name] = pd.DataFrame(
+            [true_values(model, share, n_rows, setting.sites) for share in setting.shares]
+        )
         truth[name].loc["macro"] = truth[name].mean()
     truth["difference"] = truth["new"] - truth["old"]
     stacked = pd.concat(truth).stack().to_dict()
@@ -134,12 +142,27 @@ def with_truth(frame, setting, n_rows):
     return frame.assign(held=frame["truth"].between(frame["low"], frame["high"]))
 
 
+def summary(judged):
+    """Sum up the coverage and the width of some intervals."""
+    cells = judged.assign(width=judged["high"] - judged["low"]).groupby(CELL)
+    coverage, true_widths = cells["held"].mean(), 2 * stats.norm.isf(0.025) * cells["value"].std()
+    widths = cells["width"].mean() / true_widths
+    with_patients = judged[judged["ill"] >= FEWEST_POSITIVES]
+    return {
+        "hold": f"{judged['held'].mean():.1%}",
+        "with 20 positive patients": f"{with_patients['held'].mean():.1%}",
+        "the worst": f"{coverage.min():.1%} ({', '.join(map(str, coverage.idxmin()))})",
+        "median width, over the true one": f"{widths.median():.2f}",
+        "the widest": f"{widths.max():.2f}",
+    }
+
+
 def intervals(arguments):
-    rows, by_metric = [], {}
+    rows, summaries, by_metric = [], [], {}
     for number, (name, setting) in enumerate(SETTINGS.items()):
         sizes = [3] if arguments.quick else [BATCH] * (arguments.runs // BATCH)
         frame = pd.concat(
-            harness.resumable(arguments.out, evaluations, setting, (number, batch), size)
+            harness.resumable(arguments.out, evaluations, setting, (10 + number, batch), size)
             for batch, size in enumerate(sizes)
         )
         frame = with_truth(frame, setting, 10**4 if arguments.quick else 2 * 10**6)
@@ -147,22 +170,22 @@ def intervals(arguments):
         judged = frame[frame["positives"].ge(FEWEST_POSITIVES) & frame["value"].notna()]
         coverage = judged.groupby(CELL, sort=False)["held"].mean()
         by_metric[name] = coverage.groupby("metric", sort=False).min().map("{:.1%}".format)
-        cells = judged.assign(width=judged["high"] - judged["low"]).groupby(CELL)
-        widths = cells["width"].mean() / (2 * stats.norm.isf(0.025) * cells["value"].std())
-        of_differences = widths.index.get_level_values("model") == "difference"
         false = len(marked[["seed", "run"]].drop_duplicates()) / sum(sizes)
         rows.append(
             {
                 "setting": name,
                 "runs": sum(sizes),
                 "false differences": f"{false:.1%}" if setting.old == setting.new else "",
-                "intervals that hold": f"{judged['held'].mean():.1%}",
-                "the worst": f"{coverage.min():.1%} ({', '.join(map(str, coverage.idxmin()))})",
-                "median width, over the true spread": f"{widths[~of_differences].median():.2f}",
-                "of differences": f"{widths[of_differences].median():.2f}",
             }
         )
-    harness.show("Error rates", rows)
+        kinds = [judged["model"].eq("difference"), judged["metric"].isin(GROUP_METRICS)]
+        for (is_difference, is_gap), own in judged.groupby(kinds):
+            figures = ("differences of " if is_difference else "") + (
+                "gaps" if is_gap else "scores"
+            )
+            summaries.append({"setting": name, "figures": figures} | summary(own))
+    harness.show("Runs in which equal models are said to differ", rows)
+    harness.show("Intervals, where a label has 20 positive rows", summaries)
     table = pd.concat(by_metric, axis=1).reset_index()
     harness.show("Coverage, for the worst label or mean, and model or difference", table)
 
@@ -202,7 +225,7 @@ def speed(arguments):
 
 def main():
     parser = harness.parser(__doc__)
-    parser.add_argument("--runs", type=int, default=2000, help="simulations of each setting")
+    parser.add_argument("--runs", type=int, default=500, help="simulations of each setting")
     arguments, parts = harness.choose(parser, [intervals, speed])
     for part in parts:
         part(arguments)

@@ -9,7 +9,6 @@ count out of its effective size, as Korn and Graubard (1998) do for surveys, and
 positive rows are few. Throughout, `alpha` is the chance that an interval misses the truth.
 """
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +36,7 @@ _HALF_TRUSTED_FOR_AUC = 2
 _BEYOND_DOUBT = 1e-4  # the alpha at which scores are taken to rank worse than chance
 _SMALLEST_P, _SEARCH_STEPS = 1e-15, 18  # for p-values that are found by halving
 _SAME_CHANCE = 1e-7  # two tables whose log chances are this near are equally likely
-_TERMS_AT_ONCE = 16  # of a tail of Fisher's test
+_TERMS_AT_ONCE = 8192  # of all the tails that Fisher's test is summing
 _SIMULATED_RATES = 2_000_000  # in all the samples from which a bound is read
 
 
@@ -145,8 +144,13 @@ class Sample:
         """Lay the units' values out as (n_groups, n_clusters), or return None with no clusters."""
         if self._unit_cluster is None:
             return None
-        entries = np.nan_to_num(of_units), (self._unit_group, self._unit_cluster)
-        return sparse.csr_array(entries, (self.n_groups, self._n_clusters))
+        values, shape = (
+            np.where(np.isfinite(of_units), of_units, 0),
+            (self.n_groups, self._n_clusters),
+        )
+        if self.n_groups == 1:  # there is nothing to sort
+            return sparse.csr_array((values, self._unit_cluster, [0, len(values)]), shape)
+        return sparse.csr_array((values, (self._unit_group, self._unit_cluster)), shape)
 
     def n_equal_units(self, of_units: FloatArray) -> FloatArray:
         """Return how many equally heavy units those of each group are worth."""
@@ -509,17 +513,22 @@ def fisher_p_values(first: Estimate, second: Estimate, relevant: float = 1.0) ->
     p_values = np.where(np.isnan(first.value + second.value), np.nan, 1.0)
     seen = _log_chance(tables)
     wanted = np.flatnonzero((np.exp(seen) <= relevant) & ~np.isnan(p_values))
+    if not len(wanted):
+        return p_values
     tables, seen = tables[:, wanted], seen[wanted]
 
-    # Find by halving how many hits must move to the first group to reach the other tail.
-    move, most = np.array([[1], [-1], [-1], [1]]), np.minimum(tables[1], tables[2])
+    # Find by halving how many hits must move to the first group to reach the other tail. That is
+    # about twice the `shortfall`, so no early guess goes far beyond it.
+    (a, b, c, d), move = tables, np.array([[1], [-1], [-1], [1]])
+    most, shortfall = np.minimum(b, c), (b * c - a * d) / np.maximum(a + b + c + d, 1)
     too_few, enough = np.zeros(len(wanted)), most + 1
     while np.any(enough - too_few > 1):
-        middle = np.ceil((too_few + enough) / 2)
+        middle = np.ceil(np.minimum((too_few + enough) / 2, 2 * too_few + 3 * shortfall + 1))
         is_in_tail = (middle > most) | (_log_chance(tables + move * middle) <= seen + _SAME_CHANCE)
         too_few, enough = np.where(is_in_tail, [too_few, middle], [middle, enough])
     opposite = (tables + move * np.minimum(enough, most))[[2, 3, 0, 1]]
-    p_values[wanted] = np.minimum(_lower_tail(tables) + (enough <= most) * _lower_tail(opposite), 1)
+    lower, upper = _lower_tail(np.hstack([tables, opposite])).reshape(2, -1)
+    p_values[wanted] = np.minimum(lower + (enough <= most) * upper, 1)
     return p_values
 
 
@@ -533,16 +542,16 @@ def _log_chance(tables: FloatArray) -> FloatArray:
 def _lower_tail(tables: FloatArray) -> FloatArray:
     """Sum the chances of each table, and of those with the same margins and a lower first cell."""
     total = np.exp(_log_chance(tables))
-    last, unfinished = total.copy(), np.arange(len(total))
-    for start in itertools.count(0, _TERMS_AT_ONCE):
-        if not len(unfinished):
-            break
-        (a, b, c, d), moved = tables[:, unfinished], start + np.arange(_TERMS_AT_ONCE)[:, None]
+    last, unfinished, n_summed = total.copy(), np.arange(len(total)), 0
+    while len(unfinished):
+        n_terms = np.clip(_TERMS_AT_ONCE // len(unfinished), 8, 64 + n_summed)
+        (a, b, c, d), moved = tables[:, unfinished], n_summed + np.arange(n_terms)[:, None]
         steps = (a - moved) * (d - moved) / ((b + moved + 1) * (c + moved + 1))
         terms = last * steps.cumprod(axis=0)
         total[unfinished] += terms.sum(axis=0)
-        still_matters = terms[-1] > 1e-13 * total[unfinished]
+        still_matters = terms[-1] > 1e-11 * total[unfinished]
         last, unfinished = terms[-1, still_matters], unfinished[still_matters]
+        n_summed += n_terms
     return total
 
 

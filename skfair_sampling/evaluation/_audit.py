@@ -634,8 +634,10 @@ def _from_release_2(old: Any, disparities: TidyTable) -> Measurements:
         )
         for own in old.divisions
     }
-    kept = {f.name: vars(old)[f.name] for f in fields(Measurements) if f.name in vars(old)}
     evidence = {key: Evidence.concatenate(own) for key, own in parts.items()}
-    return Measurements(
-        **kept | {"attributes": old.divisions, "evidence": evidence, "references": references}
-    )
+    state = vars(old) | {
+        "attributes": old.divisions,
+        "evidence": evidence,
+        "references": references,
+    }
+    return Measurements(**{own.name: state[own.name] for own in fields(Measurements)})

@@ -75,8 +75,11 @@ def _figure(metric: str, rows: list[dict[str, Any]]) -> Figure:
     ]
     entries = [
         Entry(
-            *((row["group"], "") if is_one else (row["label"], row["group"])),
-            *(row[name] for name in ("value", "low", "high")),
+            row["group" if is_one else "label"],
+            "" if is_one else row["group"],
+            row["value"],
+            row["low"],
+            row["high"],
             mark="*" if row.get("significant") else "",
         )
         for row in rows

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,14 @@ from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import check_index_order
 from skfair_sampling._core.messages import listed
 from skfair_sampling._core.parameters import check_number, make_rng
-from skfair_sampling._core.rates import FALSE_POSITIVE, RATES, TRUE_NEGATIVE, Rate, row_kinds
+from skfair_sampling._core.rates import (
+    FALSE_POSITIVE,
+    RATES,
+    TRUE_NEGATIVE,
+    UNKNOWN_REFUSED,
+    Rate,
+    row_kinds,
+)
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.related import read_related
 from skfair_sampling._core.sensitive import split_features
@@ -48,12 +56,12 @@ from skfair_sampling.evaluation._measures import (
     f1_from_overlap,
     measure_average_precision,
     measure_of,
+    measure_roc_auc,
     zero_if_undefined,
 )
 from skfair_sampling.exceptions import InputError
 
 _FEW_POSITIVES = 20  # independent rows; with fewer, the coverage of an interval is not promised
-_RANKING_METRICS = "roc_auc", "average_precision"
 _RATES = {
     "f1": OVERLAP,
     "recall": RATES["true_positive_rate"],
@@ -166,16 +174,19 @@ def evaluate(
     compared = None
     if attributes and subject.has_decisions:
         compared = _compared_groups(attributes[-1], min_share, sample)
-    scores, differences, reversed_labels = _measure_models(models, sample, compared, alpha, rng)
+    scores, differences = _measure(models, slice(None), sample, _RATES, alpha, compared, rng)
+    by_group = list(_measure_groups(models, sample, attributes, alpha))
     notes = [*_label_notes(models, cluster), *row_notes(subject, related), *order_notes(subject)]
     notes += _group_notes(attributes, min_share, subject.has_decisions)
     return Evaluation(
         confidence=confidence,
         notes=tuple(notes),
-        _scores=scores,
-        _differences=differences,
-        _by_group=_measure_groups(models, sample, attributes, alpha),
-        _reversed=reversed_labels,
+        _scores=as_table(scores, _SCORES),
+        _differences=_with_significance(as_table(differences, _DIFFERENCES), alpha, subject),
+        _by_group=as_table(by_group, _BY_GROUP),
+        _reversed={
+            name: _reversed_labels(name, own, scores, sample) for name, own in models.items()
+        },
     )
 
 
@@ -272,143 +283,120 @@ class _Figure(NamedTuple):
     measure: Measure
     disparity: Disparity | None = None
 
+    def minus(self, baseline: "_Figure", alpha: float, differs: bool) -> Measure:
+        """Return the paired difference from the same figure of another model."""
+        if self.disparity and baseline.disparity:
+            return self.disparity.minus(baseline.disparity, differs)
+        return difference(self.measure, baseline.measure, alpha, differs)
 
-def _measure_models(
+
+def _measure(
     models: dict[Any, Subject],
+    rows: Any,
     sample: Sample,
-    compared: Any,
+    rates: Mapping[str, Rate],
     alpha: float,
-    rng: np.random.Generator,
-) -> tuple[TidyTable, TidyTable, dict[Any, list[Any]]]:
-    """Return ``scores`` and ``differences``, and the labels that each model ranks in reverse."""
-    (baseline, subject), metrics = next(iter(models.items())), _metrics(models, _RATES)
+    compared: Any = None,
+    rng: Any = None,
+) -> tuple[list[Any], list[Any]]:
+    """Measure the models one label at a time. Return the rows of ``scores`` and ``differences``.
+
+    Parameters
+    ----------
+    rows, sample
+        An index of the rows that are measured, and their weights and clusters.
+    rates : dict
+        What is measured of any decisions.
+    compared, rng
+        For the group metrics: what `_compared_groups` returned, and a source of random numbers.
+    """
+    baseline, names = next(iter(models)), next(iter(models.values())).names
     scores: dict[Any, list[Any]] = {model: [] for model in models}
     differences: dict[Any, list[Any]] = {model: [] for model in models}
-    reversed_labels: dict[Any, list[Any]] = {}
-    sums = {model: _running_sums(alpha) for model in models}
-    has_differed = dict.fromkeys(models, False)
+    sums: dict[Any, Any] = {model: defaultdict(partial(RunningSum, alpha)) for model in models}
+    differs = dict.fromkeys(models, False)  # from the baseline, in any label so far
+    has_ranking = not all(own.scores_are_decisions for own in models.values())
 
-    def add(model: Any, label: Any, figures: Any, of_baseline: Any, differs: bool) -> None:
-        for metric, (n, measure, disparity) in figures.items():
-            scores[model].append((model, label, metric, n, measure.value, *measure.ends()))
-            if model != baseline:
-                other = of_baseline[metric]
-                if disparity is None:
-                    paired = difference(measure, other.measure, alpha, differs)
-                else:
-                    paired = disparity.minus(other.disparity, differs)
-                numbers = paired.value, *paired.ends(-1), paired.p_value(alpha)
-                differences[model].append((model, baseline, label, metric, *numbers))
+    def record(label: Any, figures: dict[Any, dict[str, _Figure]]) -> None:
+        for model, own in figures.items():
+            for metric, figure in own.items():
+                n, measure, _ = figure
+                scores[model].append((model, label, metric, n, measure.value, *measure.ends()))
+                if model != baseline:
+                    paired = figure.minus(figures[baseline][metric], alpha, differs[model])
+                    numbers = paired.value, *paired.ends(-1), paired.p_value(alpha)
+                    differences[model].append((model, baseline, label, metric, *numbers))
 
-    for name, *of_models in zip(
-        subject.names, *(own.labels() for own in models.values()), strict=True
-    ):
-        found = {}
-        for (model, own), label in zip(models.items(), of_models, strict=True):
-            figures, auc = _figures(sample, label, metrics, not own.scores_are_decisions, alpha)
-            if auc is not None and ranks_worse_than_chance(auc, len(subject.names)):
-                reversed_labels.setdefault(model, []).append(name)
-            if compared is not None:
-                figures |= _disparities(*compared, label, alpha)
-            for metric, (_, measure, disparity) in figures.items():
+    for name, *labels in zip(names, *(own.labels() for own in models.values()), strict=True):
+        figures = {}
+        for (model, subject), label in zip(models.items(), labels, strict=True):
+            differs[model] |= label is not labels[0] and not all(
+                map(np.array_equal, label, labels[0])
+            )
+            label_of_rows, can_rank = label.take(rows), not subject.scores_are_decisions
+            own = _of_ranking(sample, label_of_rows, can_rank, alpha) if has_ranking else {}
+            own |= (
+                _of_decisions(sample, label_of_rows, rates, alpha) if subject.has_decisions else {}
+            )
+            own |= _of_gaps(compared, label_of_rows, alpha) if compared else {}
+            for metric, (_, measure, disparity) in own.items():
                 sums[model][metric].add(disparity.term_of_mean(rng) if disparity else measure)
-            differs = not all(map(np.array_equal, label, of_models[0]))
-            has_differed[model] |= differs
-            found[model] = figures
-            add(model, name, figures, found[baseline], differs)
-    if len(subject.names) > 1:
-        means = {model: _means(own) for model, own in sums.items()}
-        for model in models:
-            add(model, MACRO, means[model], means[baseline], has_differed[model])
-
-    paired = as_table([row for rows in differences.values() for row in rows], _DIFFERENCES)
-    p_values, is_macro = paired.pop("p_value"), paired["label"] == MACRO
-    # The means over labels are few and matter most, so they get half of alpha to themselves.
-    families = [is_macro, ~is_macro] if len(subject.names) > 1 else [True]
-    marks = [holm(np.where(own, p_values, np.nan), alpha / len(families)) for own in families]
-    table = as_table([row for rows in scores.values() for row in rows], _SCORES)
-    return table, paired | {"significant": np.any(marks, axis=0)}, reversed_labels
+            figures[model] = own
+        record(name, figures)
+    if len(names) > 1:
+        means = {
+            model: {metric: _Figure(total.n_terms, total.mean()) for metric, total in own.items()}
+            for model, own in sums.items()
+        }
+        record(MACRO, means)
+    return list(chain(*scores.values())), list(chain(*differences.values()))
 
 
 def _measure_groups(
     models: dict[Any, Subject], sample: Sample, attributes: list[Attribute], alpha: float
-) -> TidyTable:
-    """Return the table ``by_group``: each model's figures on each sensitive group's rows alone."""
-    parts = {}
-    for attribute in attributes:
-        in_order = np.argsort(attribute.codes, kind="stable")
-        of_groups = np.split(in_order, attribute.sizes.cumsum()[:-1])
-        for group, rows in zip(attribute.groups, of_groups, strict=True):
+) -> Iterator[tuple[Any, ...]]:
+    """Yield the rows of ``by_group``: each model's figures on each sensitive group's rows alone."""
+    for (model, subject), attribute in product(models.items(), attributes):
+        for code, group in enumerate(attribute.groups):
+            rows = np.flatnonzero(attribute.codes == code)
             own = sample.only(rows)
             cluster = np.unique(np.asarray(own.cluster), return_inverse=True)[1]
-            parts[attribute.name, group] = rows, Sample.of_all(len(rows), own.weights, cluster)
-    table, metrics = [], _metrics(models, _RATES_OF_A_GROUP)
-    for model, subject in models.items() if parts else ():
-        found: dict[Any, list[Any]] = {part: [] for part in parts}
-        sums = {part: _running_sums(alpha) for part in parts}
-        for name, label in zip(subject.names, subject.labels(), strict=True):
-            for part, (rows, own) in parts.items():
-                can_rank = not subject.scores_are_decisions
-                figures, _ = _figures(own, label.take(rows), metrics, can_rank, alpha)
-                for metric, (n, measure, _) in figures.items():
-                    sums[part][metric].add(measure)
-                    found[part].append((name, metric, n, measure.value, *measure.ends()))
-        for part, rows_of_part in found.items():
-            means = _means(sums[part]) if len(subject.names) > 1 else {}
-            rows_of_part += [
-                (MACRO, key, n, own.value, *own.ends()) for key, (n, own, _) in means.items()
-            ]
-            table += [(model, *part, *row) for row in rows_of_part]
-    return as_table(table, _BY_GROUP)
+            own = Sample.of_all(len(rows), own.weights, cluster)
+            scores, _ = _measure({model: subject}, rows, own, _RATES_OF_A_GROUP, alpha)
+            yield from ((model, attribute.name, group, *row[1:]) for row in scores)
 
 
-def _metrics(models: dict[Any, Subject], rates: Mapping[str, Rate]) -> list[str]:
-    """Name what the models' scores allow to be measured, of their ranking and of some `rates`."""
-    can_rank = not all(own.scores_are_decisions for own in models.values())
-    has_decisions = next(iter(models.values())).has_decisions
-    return [*_RANKING_METRICS * can_rank, *list(rates) * has_decisions]
-
-
-def _figures(
-    sample: Sample, label: Label, metrics: list[str], can_rank: bool, alpha: float
-) -> tuple[dict[str, _Figure], Any]:
-    """Measure one model on one label. Also return the estimate of its ROC AUC, if it has one.
-
-    If the label has no positive row, only the selection rate is defined.
-    """
-    known = slice(None) if label.unknown is None else ~label.unknown
-    truth, scores, auc = label.truth[known], np.asarray(label.scores)[known], None
-    figures = dict.fromkeys(metrics, _Figure(len(truth), UNDEFINED))
+def _of_ranking(sample: Sample, label: Label, can_rank: bool, alpha: float) -> dict[str, _Figure]:
+    """Measure how one model's scores rank one label, on the rows where that is known."""
+    (sample, truth, scores), auc, precision = label.known(sample), UNDEFINED, UNDEFINED
     if can_rank and truth.any():
-        ranked = (
-            sample if label.unknown is None else sample.only(known),
-            truth,
-            scores,
-            scores.argsort(),
-        )
-        auc = estimate_roc_auc(*ranked)
-        figures["roc_auc"] = _Figure(len(truth), measure_of(auc, alpha, is_ranking=True))
-        figures["average_precision"] = _Figure(
-            len(truth), measure_average_precision(*ranked, alpha)
-        )
-    if label.decisions is not None:
-        kinds = row_kinds(label.truth, label.decisions, label.unknown)
-        rates = {name: rate for name, rate in _RATES_OF_A_GROUP.items() if name in metrics}
-        for metric, estimate in estimate_rates(sample, kinds, rates).items():
-            n, measure = int(estimate.n[0]), measure_of(estimate, alpha)
-            if metric == "f1":
-                n, measure = len(truth), f1_from_overlap(measure)
-            elif metric == "precision":
-                measure = zero_if_undefined(measure)
-            is_defined = truth.any() or metric == "selection_rate"
-            figures[metric] = _Figure(n, measure if is_defined else UNDEFINED)
-    return figures, auc
+        ranked = sample, truth, scores, scores.argsort()
+        auc = measure_roc_auc(*ranked, alpha)
+        precision = measure_average_precision(*ranked, alpha)
+    n = len(truth)
+    return {"roc_auc": _Figure(n, auc), "average_precision": _Figure(n, precision)}
 
 
-def _disparities(rows: Any, sample: Sample, label: Label, alpha: float) -> dict[str, _Figure]:
-    """Measure the group metrics of one model and label, on the `rows` that the `sample` has."""
-    kinds = row_kinds(label.truth, label.decisions, label.unknown)[rows]
-    estimates, figures = estimate_rates(sample, kinds, _COMPARED_RATES), {}
+def _of_decisions(
+    sample: Sample, label: Label, rates: Mapping[str, Rate], alpha: float
+) -> dict[str, _Figure]:
+    """Measure some rates. If the label has no positive row, only the selection rate is defined."""
+    kinds, figures = row_kinds(label.truth, label.decisions, label.unknown), {}
+    for metric, estimate in estimate_rates(sample, kinds, rates).items():
+        n, measure = int(estimate.n[0]), measure_of(estimate, alpha)
+        if metric == "f1":
+            n, measure = int(np.sum(kinds < UNKNOWN_REFUSED)), f1_from_overlap(measure)
+        elif metric == "precision":
+            measure = zero_if_undefined(measure)
+        is_defined = label.truth.any() or metric == "selection_rate"
+        figures[metric] = _Figure(n, measure if is_defined else UNDEFINED)
+    return figures
+
+
+def _of_gaps(compared: tuple[Any, Sample], label: Label, alpha: float) -> dict[str, _Figure]:
+    """Measure the group metrics of one model and label."""
+    (rows, sample), kinds = compared, row_kinds(label.truth, label.decisions, label.unknown)
+    estimates, figures = estimate_rates(sample, kinds[rows], _COMPARED_RATES), {}
     for name, metric in GROUP_METRICS.items():
         rates = [estimates[rate] for rate in metric.rates]
         n = sum(int(rate.n.sum()) for rate in rates)
@@ -417,12 +405,28 @@ def _disparities(rows: Any, sample: Sample, label: Label, alpha: float) -> dict[
     return figures
 
 
-def _running_sums(alpha: float) -> dict[str, RunningSum]:
-    return defaultdict(lambda: RunningSum(alpha))
+def _with_significance(differences: TidyTable, alpha: float, subject: Subject) -> TidyTable:
+    """Replace the p-values by marks, with at most `alpha` chance that any mark is false.
+
+    The means over labels are few and matter most, so they get half of that chance to themselves.
+    """
+    p_values, is_macro = differences.pop("p_value"), differences["label"] == MACRO
+    families = [is_macro, ~is_macro] if len(subject.names) > 1 else [True]
+    marks = [holm(np.where(own, p_values, np.nan), alpha / len(families)) for own in families]
+    return differences | {"significant": np.any(marks, axis=0)}
 
 
-def _means(sums: Mapping[str, RunningSum]) -> dict[str, _Figure]:
-    return {metric: _Figure(total.n_terms, total.mean()) for metric, total in sums.items()}
+def _reversed_labels(model: Any, subject: Subject, scores: list[Any], sample: Sample) -> list[Any]:
+    """Name the labels that a model ranks worse than chance, of those that look so in `scores`."""
+    suspects = {
+        row[1] for row in scores if (row[0], row[2]) == (model, "roc_auc") and row[-1] < 0.5
+    }
+    return [
+        name
+        for name, label in zip(subject.names, subject.labels() if suspects else (), strict=False)
+        if name in suspects
+        and ranks_worse_than_chance(estimate_roc_auc(*label.known(sample)), len(subject.names))
+    ]
 
 
 # What was evaluated, and what the rows are too few for

@@ -91,7 +91,7 @@ class Layout:
         for model in self.models[1:]:
             yield from self._overall_differences(model)
             yield from self._label_differences(model)
-        for model, labels in reversed_labels.items():
+        for model, labels in filter(lambda item: item[1], reversed_labels.items()):
             yield (
                 f"{model} ranks {joined(list(map(text_of, labels)))} worse than chance. Check that "
                 "its high scores mean the label, and that its columns are in the labels' order."

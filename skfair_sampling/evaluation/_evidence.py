@@ -372,7 +372,7 @@ def measure(
         for name, own in samples.items():
             found = [_estimate(one, label, kinds, wanted, by_score, subject.sign) for one in own]
             for metric in wanted:
-                extremes = ()
+                extremes: tuple[Evidence, ...] = ()
                 if label.unknown is not None and metric in _SHARES and metric != "selection_rate":
                     extremes = tuple(_extreme(own, kinds, metric, pick) for pick in (min, max))
                 estimates = [of_sample[metric] for of_sample in found]
@@ -405,13 +405,11 @@ def _estimate(
 ) -> dict[str, Estimate]:
     """Estimate the `metrics` of one label, whose known rows `by_score` sorts, in each group."""
     found = estimate_rates(sample, kinds, {m: _SHARES[m] for m in metrics if m in _SHARES})
-    truth, _, scores, unknown = label
-    if scores is None:
+    if label.scores is None:
         return found
+    sample, truth, scores = label.known(sample)
     if "mean_score" in metrics:
         found["mean_score"] = estimate_mean(sample, sign * scores)
-    if unknown is not None:
-        sample, truth, scores = sample.only(~unknown), truth[~unknown], scores[~unknown]
     if "roc_auc" in metrics:
         found["roc_auc"] = estimate_roc_auc(sample, truth, scores, by_score)
     if "calibration_gap" in metrics:
@@ -491,9 +489,8 @@ def _check_direction(
     subject: Subject, name: Any, label: Label, by_score: IntArray, cluster: IntArray | None
 ) -> None:
     """Refuse scores that rank the label of this `name` worse than chance, beyond doubt."""
-    known = slice(None) if label.unknown is None else ~label.unknown
-    sample = Sample.of_all(len(label.truth), subject.weights, cluster).only(known)
-    auc = estimate_roc_auc(sample, label.truth[known], np.asarray(label.scores)[known], by_score)
+    sample = Sample.of_all(len(label.truth), subject.weights, cluster)
+    auc = estimate_roc_auc(*label.known(sample), by_score)
     if ranks_worse_than_chance(auc, len(subject.columns)):
         side, advice = ("low", "pass") if subject.sign > 0 else ("high", "leave out")
         raise InputError(

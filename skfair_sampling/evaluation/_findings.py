@@ -370,7 +370,7 @@ def describe(subject: Subject, measured: Measurements, cluster: IntArray | None)
     yield _outcome_note(subject, measured)
     yield from _decision_notes(subject, measured)
     if subject.outcomes.unknown is not None:
-        counts = [int(np.sum(label.unknown)) for label in subject.labels()]
+        counts = [int(np.sum(np.asarray(label.unknown))) for label in subject.labels()]
         most = "up to " if min(counts) < max(counts) else ""
         selection = "Selection rates use all the rows, and the others" * subject.has_decisions
         if max(counts):
@@ -452,7 +452,7 @@ def order_notes(subject: Subject) -> Iterator[str]:
 
 def row_notes(subject: Subject, cluster: IntArray | None) -> Iterator[str]:
     """Say how many rows count, whether they are related, and whether they are weighted."""
-    n_rows, n_counted = subject.outcomes.shape[0], np.count_nonzero(subject.outcomes.weights)
+    n_rows, n_counted = subject.outcomes.shape[0], int(np.count_nonzero(subject.outcomes.weights))
     if cluster is None:
         yield f"The {n_counted:,} rows are taken to be independent of each other."
     else:

@@ -37,6 +37,7 @@ from skfair_sampling._core.scores import (
     with_scored_labels,
 )
 from skfair_sampling._core.sensitive import Columns, Groups, read_groups
+from skfair_sampling._core.statistics import Sample
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._report.text import column_text, group_text, joined, plural, text_of
 from skfair_sampling.exceptions import InputError
@@ -62,6 +63,13 @@ class Label(NamedTuple):
     def take(self, rows: Any) -> "Label":
         """Return the label of some rows."""
         return Label(self.truth[rows], *(None if own is None else own[rows] for own in self[1:]))
+
+    def known(self, sample: Sample) -> tuple[Sample, BoolArray, Any]:
+        """Return the `sample`, the truth and the scores of the rows whose truth is known."""
+        if self.unknown is None:
+            return sample, self.truth, self.scores
+        label = self.take(~self.unknown)
+        return sample.only(~self.unknown), label.truth, label.scores
 
 
 @dataclass(frozen=True)
@@ -145,15 +153,18 @@ class Subject:
         if self.scores is None or self.thresholds is None:
             return outcomes
         pairs = zip(self.scores, self.thresholds, strict=True)
-        selected = [self.sign * scores >= threshold for scores, threshold in pairs]
+        selected = (self.sign * scores >= threshold for scores, threshold in pairs)
+        rows = [np.flatnonzero(own) for own in selected]
+        starts = np.cumsum([0, *map(len, rows)])
+        entries = np.ones(starts[-1], dtype=bool), np.concatenate(rows), starts
+        predicted = sparse.csc_array(entries, (outcomes.shape[0], len(names))).tocsr()
         true, unknown = outcomes.true[:, self.columns], outcomes.unknown
         unknown = None if unknown is None else unknown[:, self.columns]
         if len(names) == 1:  # the label and its absence are two classes
             is_absent = ~(true if unknown is None else true + unknown).toarray()
             true = sparse.csr_array(np.hstack([is_absent, true.toarray()]))
-            unknown = None if unknown is None else unknown[:, [0, 0]]
-            selected, names = [~selected[0], selected[0]], [None, *names]
-        predicted = sparse.csr_array(np.array(selected).T)
+            predicted = sparse.csr_array(np.hstack([~predicted.toarray(), predicted.toarray()]))
+            unknown, names = None if unknown is None else unknown[:, [0, 0]], [None, *names]
         is_matrix = len(self.names) > 1
         return Outcomes(true, predicted, outcomes.weights, names, is_matrix, unknown=unknown)
 
@@ -372,7 +383,7 @@ class Attribute(Stored):
         """The name, as a sentence has it."""
         return column_text(self.name, 80)
 
-    def text(self, group: int) -> str:
+    def text(self, group: Any) -> str:
         """Name the group at a position, as ``sex=female``. The merged one comes after the last."""
         if group == len(self.groups):
             return f"{self.title}={MERGED}"

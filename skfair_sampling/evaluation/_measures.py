@@ -18,6 +18,7 @@ from skfair_sampling._core.rates import FALSE_NEGATIVE, FALSE_POSITIVE, TRUE_POS
 from skfair_sampling._core.statistics import (
     Estimate,
     Sample,
+    estimate_roc_auc,
     gap_between,
     lowest_gap,
     normal_reach,
@@ -30,9 +31,6 @@ OVERLAP = Rate([TRUE_POSITIVE], [TRUE_POSITIVE, FALSE_POSITIVE, FALSE_NEGATIVE])
 # A correlation that is measured from few clusters is too near 1. So this many clusters' share of
 # each error is taken to be independent, much as in Newcombe's (1998) correction for paired shares.
 _INDEPENDENT_CLUSTERS = 2
-# Two models are taken to disagree on this many more clusters than were seen, as in Agresti and
-# Min's (2005) interval for paired shares.
-_UNSEEN_CLUSTERS = 1.0
 _SIMULATED_GAPS, _FEWEST_SIMULATIONS = 50_000, 50  # behind each estimate of a gap's bias
 
 
@@ -46,6 +44,7 @@ class Measure:
     influence: FloatArray  # (n_clusters,)
     bias: tuple[float, float] = (0.0, 0.0)  # the least and most by which `value` runs too high
     step: float = 0.0  # about how far it moves if a model changes its mind on one cluster
+    is_skewed: bool = False  # whether a few badly ranked clusters decide it, as for a ROC AUC
 
     @property
     def is_defined(self) -> bool:
@@ -59,10 +58,8 @@ class Measure:
 
     def subtracted_from(self, number: float) -> "Measure":
         """Return the measure of `number` minus this figure."""
-        bias = -self.bias[1], -self.bias[0]
-        return Measure(
-            number - self.value, self.above, self.below, -self.influence, bias, self.step
-        )
+        mirrored = number - self.value, self.above, self.below, -self.influence
+        return Measure(*mirrored, (-self.bias[1], -self.bias[0]), self.step, self.is_skewed)
 
     def p_value(self, alpha: float) -> float:
         """Test whether the figure is 0. Its interval was made to miss with chance `alpha`."""
@@ -119,12 +116,17 @@ def difference(first: Measure, second: Measure, alpha: float, differs: bool = Fa
     value, influence = first.value - second.value, first.influence - second.influence
     if not (differs or value or influence.any()):
         return Measure(0.0, 0.0, 0.0, influence)
-    squares = influence**2
-    typical = np.nan_to_num(ratio(squares @ squares, squares.sum()))  # one cluster's square
-    unseen = _UNSEEN_CLUSTERS * max(typical, (first.step**2 + second.step**2) / 2)
-    reach = normal_reach(alpha) * math.sqrt(squares.sum() + unseen)
-    bias = first.bias[0] - second.bias[1], first.bias[1] - second.bias[0]
-    return Measure(value, reach, reach, influence, bias)
+    squares, reach = influence**2, normal_reach(alpha)
+    variance = float(squares.sum())
+    # The models may differ on one more cluster than was seen, as Agresti and Min (2005) assume for
+    # paired shares. It counts as much as a typical one that was seen, and at least as one step.
+    unseen = max(float(squares @ squares) / (variance or 1), (first.step**2 + second.step**2) / 2)
+    # A few clusters can make most of a lead. The interval then reaches further on their side, by
+    # the first term of an Edgeworth expansion (Hall, 1992).
+    skew = first.is_skewed * (2 * reach**2 + 1) / 6 * float(squares @ influence) / (variance or 1)
+    below, above = reach * math.sqrt(variance + unseen) + np.maximum([-skew, skew], 0)
+    bias = min(first.bias[0] - second.bias[1], 0), max(first.bias[1] - second.bias[0], 0)
+    return Measure(value, below, above, influence, bias)
 
 
 class RunningSum:
@@ -138,6 +140,7 @@ class RunningSum:
     def __init__(self, alpha: float) -> None:
         self.alpha, self.n_terms, self._value, self._steps = alpha, 0, 0.0, 0.0
         self._bias, self._independent = np.zeros(2), np.zeros(2)
+        self._is_skewed = False
         self._influence: Any = 0.0
         self._correlated: Any = 0.0  # (2, n_clusters): the influence, scaled to each side's reach
 
@@ -156,6 +159,7 @@ class RunningSum:
         self._value += term.value
         self._bias += term.bias
         self._steps += term.step**2
+        self._is_skewed |= term.is_skewed
         self.n_terms += 1
 
     def mean(self) -> Measure:
@@ -165,11 +169,21 @@ class RunningSum:
         recovered = np.sqrt((self._correlated**2).sum(axis=1) + self._independent)
         normal = normal_reach(self.alpha) * np.linalg.norm(self._influence)
         (below, above), (least, most) = np.maximum(recovered, normal) / n, self._bias / n
-        step = math.sqrt(self._steps / n) / n
-        return Measure(self._value / n, below, above, self._influence / n, (least, most), step)
+        step, influence = math.sqrt(self._steps / n) / n, self._influence / n
+        return Measure(
+            self._value / n, below, above, influence, (least, most), step, self._is_skewed
+        )
 
 
-# Average precision
+# How well scores rank
+
+
+def measure_roc_auc(
+    sample: Sample, truth: BoolArray, scores: FloatArray, by_score: IntArray, alpha: float
+) -> Measure:
+    """Measure the ROC AUC. The arguments are those of `measure_average_precision`."""
+    auc = estimate_roc_auc(sample, truth, scores, by_score)
+    return replace(measure_of(auc, alpha, is_ranking=True), is_skewed=True)
 
 
 def measure_average_precision(
@@ -328,24 +342,25 @@ class Disparity:
             return UNDEFINED
         gap = difference(self._widest, other._widest, self._alpha, differs)
         if gap.below:
-            low, high = self._least_lead_over(other), -other._least_lead_over(self)
+            shared = self._pair_covariance(other, self._covariance_with(other))
+            low, high = self._least_lead_over(other, shared), -other._least_lead_over(self, shared)
             gap = replace(gap, below=max(gap.value - low, 0), above=max(high - gap.value, 0))
         return self._as_metric(gap, parity=0)
 
-    def _least_lead_over(self, other: "Disparity") -> float:
+    def _least_lead_over(self, other: "Disparity", with_same: FloatArray) -> float:
         """Return the low end for this disparity minus the `other`.
 
         The other's is the gap of one of its rival pairs, so the lowest bound over those holds.
         This one is at least the gap of that same pair, and at least that of its own top pair.
+        `with_same` is the covariance of each pair's gaps in the two.
         """
         own = self._pair_covariance(self, self._covariance)
         its = other._pair_covariance(other, other._covariance)
-        with_same = self._pair_covariance(other, self._covariance_with(other))
         top = self._widest.influence
         with_top = other._of_pairs(np.array([rate.influence @ top for rate in other._rates]))
 
         def bound(pair: Any, covariance: FloatArray, alpha: float) -> FloatArray:
-            unseen = _UNSEEN_CLUSTERS * (self._steps[pair] ** 2 + other._steps**2)
+            unseen = (self._steps[pair] ** 2 + other._steps**2) / 2
             variance = np.maximum(own[pair] + its - 2 * covariance, 0) + unseen
             return self._gaps[pair] - other._gaps - normal_reach(alpha) * np.sqrt(variance)
 

@@ -30,6 +30,7 @@ MOST_PAIRED = 200  # groups, of which every pair is looked at
 _BATCH = 300_000  # pairs times strata, at one time
 _FEWEST_IN_STRATUM = 10  # rows of a pair; fewer can show nothing on their own
 _ROUNDING = 1e-9  # a gap this near a margin is on it
+_SURELY = 0.001  # the alpha by which very many groups are ranked as high or low
 _MOST_NAMED = 4
 
 
@@ -154,13 +155,14 @@ class Judge:
         """Return the pairs that are judged, that differ or that have the reference, worst first."""
         scope, parts = self.scope, []
         references = self.measured.references[scope.attribute.name][: len(self.entries)]
-        is_merged, n_groups = np.append(scope.merged, False), len(scope.alone)
-        for label, first, second in candidate_pairs(self.evidence, self.entries, references):
+        is_part, merged = np.append(scope.merged, False), len(scope.alone)
+        always = np.flatnonzero(scope.judged)[:MOST_PAIRED]
+        for label, first, second in candidate_pairs(
+            self.evidence, self.entries, references, always
+        ):
             has_reference = (first == references[label]) | (second == references[label])
             # A small group is not compared with the merged group that it is a part of.
-            overlaps = (np.maximum(first, second) == n_groups) & (
-                is_merged[first] | is_merged[second]
-            )
+            overlaps = (is_part[first] & (second == merged)) | (is_part[second] & (first == merged))
             wanted = (has_reference | (not scope.by_reference)) & ~overlaps
             label, first, second = label[wanted], first[wanted], second[wanted]
             parts.append(self._pooled(label, first, second, has_reference[wanted]))
@@ -189,7 +191,7 @@ class Judge:
         """Bound the gaps of some pairs, pooled or each in its `stratum`, and give their status."""
         entries = self.entries[label, first], self.entries[label, second]
         one, other = (self._ends(side) for side in self.evidence.sides(*entries, stratum))
-        is_swapped, (_, is_ratio), width = one[1] < other[1], self.margin, self.margin.width
+        is_swapped, is_ratio, width = one[1] < other[1], self.margin.is_ratio, self.margin.width
         higher, lower = np.where(is_swapped, [other, one], [one, other])
         least, most = lowest_gap(higher, lower, is_ratio), -lowest_gap(lower, higher, is_ratio)
         status = np.where((most <= width) & (least >= -width), PASSED, OPEN)
@@ -198,7 +200,8 @@ class Judge:
         return Pairs(
             np.full(len(label), self.metric),
             label,
-            *np.where(is_swapped, [second, first], [first, second]),
+            np.where(is_swapped, second, first),
+            np.where(is_swapped, first, second),
             np.full(len(label), POOLED) if stratum is None else stratum,
             higher[1],
             lower[1],
@@ -220,11 +223,7 @@ class Judge:
         (higher_low, lower_low), (higher_high, lower_high) = (
             [self._ends(side) for side in own.sides(*entries)] for own in self.evidence.extremes
         )
-        is_ratio, width, has_failed = (
-            self.margin.is_ratio,
-            self.margin.width,
-            pairs.status == FAILED,
-        )
+        is_ratio, width = self.margin.is_ratio, self.margin.width
         least = np.minimum(pairs.least, lowest_gap(higher_low, lower_high, is_ratio))
         most = np.maximum(pairs.most, -lowest_gap(lower_low, higher_high, is_ratio))
         widest = np.maximum(
@@ -234,8 +233,8 @@ class Judge:
         loses_pass = (pairs.status == PASSED) & ~((most <= width) & (least >= -width))
         is_moved = (pairs.status == OPEN) & (widest > np.maximum(width, pairs.gap + _ROUNDING))
         return pairs._replace(
-            least=np.where(has_failed, pairs.least, least),
-            most=np.where(has_failed, pairs.most, most),
+            least=np.where(pairs.status == FAILED, pairs.least, least),
+            most=np.where(pairs.status == FAILED, pairs.most, most),
             status=np.where(loses_pass, OPEN, pairs.status),
             rests_on_unknown=loses_pass | is_moved,
         )
@@ -248,23 +247,26 @@ class Judge:
         """
         evidence, strata, is_ratio = self.evidence, self.evidence.strata, self.margin.is_ratio
         assert strata is not None
-        entries = np.array([self.entries[label, first], self.entries[label, second]])
-        has_rows = strata.cells.n[strata.cells_of(entries)].sum(axis=0) >= _FEWEST_IN_STRATUM
-        pair, stratum = np.nonzero(has_rows & np.all(strata.mass[entries] > 0, axis=0))
+        one, other = self.entries[label, first], self.entries[label, second]
+        n_rows = strata.cells.n[strata.cells_of(one)] + strata.cells.n[strata.cells_of(other)]
+        have_both = (strata.mass[one] > 0) & (strata.mass[other] > 0)
+        pair, stratum = np.nonzero(have_both & (n_rows >= _FEWEST_IN_STRATUM))
         n_looks = np.bincount(pair)[pair]  # the strata that each one's pair is looked at in
-        p_values = evidence.p_values(*entries[:, pair], stratum, self.level)
+        p_values = evidence.p_values(one[pair], other[pair], stratum, self.level)
         p_values *= n_looks * POOLED_SHARE / (1 - POOLED_SHARE)
         kept = (p_values <= self.level) | self._is_judged(first, second)[pair]
-        pair, stratum, n_looks, p_values = (own[kept] for own in (pair, stratum, n_looks, p_values))
-        pairs = self._bounded(label[pair], first[pair], second[pair], stratum, p_values)
+        pair, stratum, n_looks = pair[kept], stratum[kept], n_looks[kept]
+        pairs = self._bounded(label[pair], first[pair], second[pair], stratum, p_values[kept])
 
-        pooled = gap_between(*(side.value for side in evidence.sides(*entries)), is_ratio)[pair]
-        sides = evidence.sides(*entries[:, pair], stratum)
-        one, other = (side.ends(self.level / n_looks) for side in sides)
-        low, high = lowest_gap(one, other, is_ratio), -lowest_gap(other, one, is_ratio)
+        own, base = evidence.sides(one, other)
+        pooled = gap_between(own.value, base.value, is_ratio)[pair]
+        sides = evidence.sides(one[pair], other[pair], stratum)
+        of_first, of_second = (side.ends(self.level / n_looks) for side in sides)
+        low = lowest_gap(of_first, of_second, is_ratio)
+        high = -lowest_gap(of_second, of_first, is_ratio)
         blocks = (pairs.status == OPEN) & ((pooled < low) | (pooled > high))
         pairs.status[(pairs.status != FAILED) & ~blocks] = NOT_JUDGED
-        return pairs.take(blocks | (p_values <= self.level))
+        return pairs.take(blocks | (pairs.p_value <= self.level))
 
     # What sentences say of one pair
 
@@ -303,19 +305,17 @@ class Judge:
             return " The unknown outcomes could move that gap outside the limit."
         if math.isnan(pair.gap):
             return ""
-        lower, higher = self.sides(pair)
+        is_ratio, width = self.margin.is_ratio, self.margin.width
+        estimates = self.sides(pair)
 
         def is_settled(times: float) -> bool:
-            sides = [side.take(slice(None), 1 / times) for side in (higher, lower)]
-            one, other = map(self._ends, sides)
-            if pair.gap <= self.margin.width:
-                least = min(
-                    lowest_gap(*ends, self.margin.is_ratio)[0]
-                    for ends in ((one, other), (other, one))
-                )
-                return -least <= self.margin.width
-            is_outside = lowest_gap(one, other, self.margin.is_ratio)[0] > self.margin.width
-            return is_outside and lowest_difference(*(s.ends(self.level) for s in sides))[0] > 0
+            sides = [side.take(slice(None), 1 / times) for side in estimates]
+            lower, higher = map(self._ends, sides)
+            least = lowest_gap(higher, lower, is_ratio)[0]
+            if pair.gap <= width:
+                return min(least, lowest_gap(lower, higher, is_ratio)[0]) >= -width
+            lower, higher = (side.ends(self.level) for side in sides)
+            return least > width and lowest_difference(higher, lower)[0] > 0
 
         unlike = " That gap is unlike the pooled one." * bool(pair.stratum != POOLED)
         if (times := more_rows_needed(is_settled)) is None:
@@ -330,26 +330,25 @@ class Judge:
 
 
 def candidate_pairs(
-    evidence: Evidence, entries: IntArray, references: IntArray
+    evidence: Evidence, entries: IntArray, references: IntArray, always: Any = ()
 ) -> Iterator[tuple[IntArray, IntArray, IntArray]]:
     """Yield the label and the two groups of every pair, a batch at a time.
 
-    Of very many groups, only those most surely high or low, and the heaviest, are paired with each
-    other. The rest are paired with their label's reference. `entries` has the position in
-    `evidence` of each label's groups.
+    Of very many groups, only those most surely high or low, and those listed as `always`, are
+    paired with each other. The rest are paired with their label's reference. `entries` has the
+    position in `evidence` of each label's groups.
     """
     n_labels, n_groups = entries.shape
     groups = np.broadcast_to(np.arange(n_groups), entries.shape)
-    one, other = np.triu_indices(min(n_groups, MOST_PAIRED), 1)
-    if n_groups > MOST_PAIRED:
-        low, _, high = evidence.estimate.ends(0.001)[:, entries]
-        # At most 50 groups have 2% of the rows, so a third of the places holds all of those.
-        ranks = [
-            key.argsort(kind="stable").argsort() for key in (-low, high, -evidence.mass[entries])
-        ]
-        groups = np.column_stack([np.min(ranks, axis=0).argsort(kind="stable"), references])
-        one = np.append(one, np.arange(MOST_PAIRED, n_groups))
-        other = np.append(other, np.full(n_groups - MOST_PAIRED, n_groups))
+    n_paired = min(n_groups, MOST_PAIRED + len(always))
+    one, other = np.triu_indices(n_paired, 1)
+    if n_paired < n_groups:
+        low, _, high = evidence.estimate.ends(_SURELY)[:, entries]
+        rank = np.minimum((-low).argsort().argsort(), high.argsort().argsort())
+        rank[:, list(always)] = -1
+        groups = np.column_stack([rank.argsort(kind="stable"), references])
+        one = np.append(one, np.arange(n_paired, n_groups))
+        other = np.append(other, np.full(n_groups - n_paired, n_groups))
     n_strata = 1 if evidence.strata is None else evidence.strata.mass.shape[1]
     for batch in chunks(max(n_labels * len(one), 1), max(_BATCH // n_strata, 1)):
         label, pair = np.divmod(np.arange(n_labels * len(one))[batch], max(len(one), 1))

@@ -145,7 +145,8 @@ def check(
     scopes = scopes_of(measured, chosen, min_share, pairs == "reference")
     level = measured.level_among(chosen, {rate for _, _, rates in limits for rate in rates})
 
-    found, rows = [], []
+    found: list[dict[str, Any]] = []
+    rows = []
     standings: dict[Any, dict[int, int]] = {own.name: {} for own in chosen}  # each group's worst
     for metric, margin, rates in limits:
         for scope in scopes:
