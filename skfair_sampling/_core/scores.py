@@ -332,6 +332,21 @@ def check_finite(scores: FloatArray) -> None:
         )
 
 
+def between(scores: FloatArray) -> FloatArray:
+    """Return a threshold for each distinct score, half way to the one below."""
+    distinct = np.unique(scores)
+    return np.append(distinct[0], half_way(distinct[:-1], distinct[1:]))
+
+
+def half_way(low: Any, high: Any) -> Any:
+    """Return a threshold that `high` reaches and `low` does not, at any precision.
+
+    The exact middle of two adjacent float32 scores can round onto the lower one, when the two
+    are compared in float32. The next number above the middle rounds onto the higher one.
+    """
+    return np.minimum(np.nextafter(low / 2 + high / 2, np.inf), high)
+
+
 def select_class(scores: FloatArray, column: int, threshold: float) -> IntArray:
     """Give the class `column` to rows that reach the threshold, and others their next best."""
     check_finite(scores)

@@ -14,7 +14,7 @@ Bins of size 0 pad the rows to one length.
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logit, ndtri
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, sum_by
@@ -113,17 +113,37 @@ def platt_scaling(
     intercepts = at_0 - slopes * centres
     if multi_label:
         return slopes, intercepts
+    factor, shifts = _for_softmax(slopes * scores + intercepts, truth, weights)
+    return factor * slopes, factor * intercepts + shifts
 
-    # Each class was fitted against the rest, so a softmax counts the evidence more than once:
-    # twice, for two classes. One factor on all logits makes up for that.
-    logits, usual_factor = slopes * scores + intercepts, max(1 - 1 / n_labels, 0.5)
 
-    def loss(factor: float) -> float:
-        misfit = -weights @ (truth * log_softmax(factor * logits, axis=1)).sum(axis=1)
-        return misfit + np.log(factor / usual_factor) ** 2 / (2 * _FIRST_VARIANCE)
+def _for_softmax(
+    logits: FloatArray, truth: BoolArray, weights: FloatArray
+) -> tuple[float, FloatArray]:
+    """Return one factor, and a shift for each class, that suit one-vs-rest logits to a softmax.
 
-    factor = minimize_scalar(loss, bounds=(0.1, 4), method="bounded").x
-    return factor * slopes, factor * intercepts
+    As they are, a softmax would count the evidence more than once: twice, for two classes.
+    """
+    n_classes = truth.shape[1]
+    usual_factor = max(1 - 1 / n_classes, 0.5)
+
+    def loss_and_gradient(point: FloatArray) -> tuple[float, FloatArray]:
+        scaled = usual_factor * np.exp(point[0]) * logits
+        log_chances = log_softmax(scaled + point[1:], axis=1)
+        errors = weights[:, None] * (np.exp(log_chances) - truth)
+        loss = -weights @ (truth * log_chances).sum(axis=1) + point @ point / (2 * _FIRST_VARIANCE)
+        return loss, np.append(
+            np.sum(errors * scaled), errors.sum(axis=0)
+        ) + point / _FIRST_VARIANCE
+
+    point = minimize(
+        loss_and_gradient,
+        np.zeros(1 + n_classes),
+        jac=True,
+        method="L-BFGS-B",
+        options={"gtol": 0.05},
+    ).x
+    return usual_factor * np.exp(point[0]), point[1:]
 
 
 def _features(

@@ -24,14 +24,12 @@ from skfair_sampling.exceptions import InputError
 _TAGGED_LIBRARIES = {"sklearn", "imblearn", "lightgbm", "xgboost"}
 
 
-def for_labels(estimator: Any, labels: Labels | None) -> Any:
-    """Return an unfitted estimator that can learn these labels: the same one, if that can.
+def for_labels(estimator: Any, labels: Labels) -> Any:
+    """Return an estimator that can learn this matrix of labels: the same one, if that can.
 
     Otherwise its classifier is fitted for each label, on the rows where that label is known.
     Samplers and the earlier steps of a pipeline still see all rows and all labels, once.
     """
-    if labels is None or not labels.is_matrix:
-        return estimator
     model = final_estimator(estimator)
     if is_wrapper(model) or hasattr(model, "_takes_unknown_labels"):
         return estimator

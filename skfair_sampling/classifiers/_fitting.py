@@ -15,6 +15,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.multioutput import ClassifierChain
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
@@ -72,8 +73,9 @@ def route(estimator: Any, params: Mapping[str, Any], *, classifies: bool = True)
     shared = {name: params[name] for name in SHARED if params.get(name) is not None}
     others = {name: value for name, value in params.items() if name not in SHARED}
     # Routing can be turned on for a fit unless other arguments were named without it.
-    can_route = (routing_is_on() or not others) and routing_of(estimator) is not None
+    can_route = routing_is_on() or not others
     if shared:
+        can_route = can_route and routing_of(estimator) is not None
         estimator = _asking_for(clone(estimator), list(shared), classifies, can_route)
     requested = {name: value for name, value in shared.items() if requests(estimator, name)}
     if routing_is_on():
@@ -123,7 +125,8 @@ def _ignores_groups(estimator: Any) -> bool:
     """Tell whether another library's estimator makes folds that may cut related rows."""
     cv = estimator.get_params(deep=False).get("cv", "none")
     cuts = cv is None or is_int(cv) or (hasattr(cv, "get_n_splits") and not takes_groups(cv))
-    return cuts and not _is_ours(estimator)
+    # To a chain, None means no folds at all.
+    return cuts and not (_is_ours(estimator) or isinstance(estimator, ClassifierChain))
 
 
 def _check_candidates_get_groups(search: Any) -> None:

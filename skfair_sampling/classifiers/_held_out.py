@@ -143,7 +143,8 @@ class Tuner(Wrapper):
         """
         groups, params = self._take_groups(X, params)
         learner = self._learner(params | offered | {"groups": groups})
-        learner = learner._replace(estimator=for_labels(learner.estimator, labels))
+        if labels.is_matrix:
+            learner = learner._replace(estimator=for_labels(learner.estimator, labels))
         of_splitter = {"groups": groups}
         if routing_is_on() and "splitter" in self._routes_to():
             of_splitter |= routed(self.cv, "split", params)

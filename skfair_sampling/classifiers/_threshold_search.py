@@ -19,6 +19,7 @@ import numpy as np
 from scipy.special import expit
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, ratio
+from skfair_sampling._core.scores import between, half_way
 from skfair_sampling._core.statistics import (
     binomial_p_values,
     clopper_pearson,
@@ -41,7 +42,10 @@ _NARROW_GAP = 2**-6  # relative; a short step in a narrower gap would be lost in
 
 
 class LabelRows(NamedTuple):
-    """The rows that tune one label: its outcome is known, and their weight is above 0."""
+    """The rows that tune one label: its outcome is known, and their weight is above 0.
+
+    Weights are at most 1. A *draw* is a set of related rows, or else one row.
+    """
 
     truth: BoolArray
     scores: FloatArray
@@ -148,21 +152,6 @@ def search(
     return Choice(tried[position], is_met)
 
 
-def between(scores: FloatArray) -> FloatArray:
-    """Return a threshold for each distinct score, half way to the one below."""
-    distinct = np.unique(scores)
-    return np.append(distinct[0], _half_way(distinct[:-1], distinct[1:]))
-
-
-def _half_way(low: Any, high: Any) -> Any:
-    """Return a threshold that `high` reaches and `low` does not, at any precision.
-
-    The exact middle of two adjacent float32 scores can round onto the lower one, when the two
-    are compared in float32. The next number above the middle rounds onto the higher one.
-    """
-    return np.minimum(np.nextafter(low / 2 + high / 2, np.inf), high)
-
-
 def _above(score: float) -> float:
     """Return a threshold that `score` does not reach, at any precision."""
     return score + max(abs(score) * _NARROW_GAP, np.finfo(np.float16).tiny)
@@ -228,17 +217,20 @@ def _confident_choice(
     # The highest threshold for each number of hits. A lower one only adds false alarms.
     useful = np.flatnonzero(np.diff(curve.hits, append=0) < 0)
     rates = curve.values(objective).clip(0, 1)
-    sizes = (_recall_sizes if objective == "recall" else _precision_sizes)(rows, reached, curve)
-    p_values, hopeful = np.ones(len(tried)), (rates >= target) | (risk > 0.5)
-    p_values[hopeful] = binomial_p_values(rates[hopeful], sizes[hopeful], target)
+    if rows.groups is None and rows.weights.min() == 1:  # plain rows count as themselves
+        sizes = np.full(len(tried), curve.positives) if objective == "recall" else curve.flagged
+    else:
+        sizes = (_recall_sizes if objective == "recall" else _precision_sizes)(rows, reached, curve)
     if objective == "recall":
-        passed = useful[p_values[useful] <= risk]
+        passed = useful[binomial_p_values(rates[useful], sizes[useful], target) <= risk]
         is_met = len(passed) > 0
         position = passed[-1] if is_met else useful[0]
     else:
         # Precision need not rise with the threshold, and among many thresholds some pass by luck.
         # So the most convincing one must pass a stricter test. From there the threshold is
         # lowered until a test fails, which is wrong only if the first imprecise one passes.
+        p_values, hopeful = np.ones(len(tried)), rates >= target
+        p_values[hopeful] = binomial_p_values(rates[hopeful], sizes[hopeful], target)
         start = np.argmin(p_values)
         failed = np.flatnonzero(p_values[:start] > risk)
         position = useful[np.searchsorted(useful, failed[-1] + 1 if len(failed) else 0)]
@@ -265,10 +257,14 @@ def _confident_choice(
 def _recall_sizes(rows: LabelRows, reached: IntArray, curve: Curve) -> FloatArray:
     """Return the effective size of the recall at each threshold."""
     n_thresholds, draws = len(curve.hits), rows.draws(rows.truth)
-    of_hits = _flagged_squares(rows, rows.truth, reached, n_thresholds)
+    groups = None if rows.groups is None else rows.groups[rows.truth]
+    weights = [rows.weights[rows.truth]]
+    (of_hits,) = _flagged_squares(weights, groups, reached[rows.truth], n_thresholds)
     # The rows that a threshold misses are those that it flags when the order is reversed.
-    of_misses = _flagged_squares(rows, rows.truth, n_thresholds - reached, n_thresholds)[::-1]
-    squares = of_hits, of_misses, np.full(n_thresholds, draws @ draws)
+    (of_misses,) = _flagged_squares(
+        weights, groups, n_thresholds - reached[rows.truth], n_thresholds
+    )
+    squares = of_hits, of_misses[::-1], np.full(n_thresholds, draws @ draws)
     misses = np.maximum(curve.positives - curve.hits, 0)
     sizes = effective_size(curve.hits, misses, squares, _weight_tilt(rows, reached, n_thresholds))
     return np.minimum(sizes, rows.truth.sum())
@@ -276,27 +272,28 @@ def _recall_sizes(rows: LabelRows, reached: IntArray, curve: Curve) -> FloatArra
 
 def _precision_sizes(rows: LabelRows, reached: IntArray, curve: Curve) -> FloatArray:
     """Return the effective size of the precision at each threshold."""
-    sides = rows.truth, ~rows.truth, np.ones_like(rows.truth)
-    squares = [_flagged_squares(rows, side, reached, len(curve.hits)) for side in sides]
+    sides = [rows.weights * rows.truth, rows.weights * ~rows.truth, rows.weights]
+    squares = _flagged_squares(sides, rows.groups, reached, len(curve.hits))
     # All negative rows tell what a false alarm weighs: heavy ones may happen not to be flagged.
     false_alarm = rows.draw_weight(rows.truth if rows.truth.all() else ~rows.truth)
-    heavier = np.fmax(1, ratio(false_alarm * curve.flagged, squares[2]))
+    expected = (1 - curve.precision) * rows.draw_weight(rows.truth) + curve.precision * false_alarm
+    heavier = np.fmax(1, ratio(expected * curve.flagged, squares[2]))
     return effective_size(curve.hits, np.maximum(curve.flagged - curve.hits, 0), squares, heavier)
 
 
 def _flagged_squares(
-    rows: LabelRows, chosen: BoolArray, reached: IntArray, n_thresholds: int
-) -> FloatArray:
-    """Sum the squares of each draw's flagged weight among the chosen rows, at every threshold."""
-    weights, reached = rows.weights[chosen], reached[chosen]
+    weightings: list[FloatArray], groups: IntArray | None, reached: IntArray, n_thresholds: int
+) -> list[FloatArray]:
+    """Sum the squares of the draws' flagged weights at every threshold, for each weighting."""
+    weights = np.array(weightings)
     squares = weights**2
-    if rows.groups is not None:
+    if groups is not None:
         # As the threshold falls, each row adds to the square of its group's flagged weight.
-        order = np.lexsort((-reached, rows.groups[chosen]))
-        weights, reached, groups = weights[order], reached[order], rows.groups[chosen][order]
-        before = weights.cumsum() - weights
-        squares = weights * (weights + 2 * (before - before[np.searchsorted(groups, groups)]))
-    return _flagged_weight(reached, squares, n_thresholds)
+        order = np.argsort(groups.astype(np.int64) * (n_thresholds + 1) - reached)
+        weights, reached, groups = weights[:, order], reached[order], groups[order]
+        before = weights.cumsum(axis=1) - weights
+        squares = weights * (weights + 2 * (before - before[:, np.searchsorted(groups, groups)]))
+    return [_flagged_weight(reached, own, n_thresholds) for own in squares]
 
 
 def _weight_tilt(rows: LabelRows, reached: IntArray, n_thresholds: int) -> FloatArray:
@@ -428,7 +425,7 @@ def _best_threshold(bins: _Bins, chances: FloatArray, objective: Objective) -> f
     low, high = bins.highest[first - 1], bins.lowest[first]
     rise = chances[first] - chances[first - 1]
     if callable(objective) or rise <= 0 or high / 2 - low / 2 < _NARROW_GAP * abs(low) / 2:
-        return _half_way(low, high)
+        return half_way(low, high)
     # A new row is worth flagging if its chance is above half of the best F1 (Lipton, Elkan and
     # Naryanaswamy, 2014) or, for Youden's index, above the label's share of the rows.
     break_even = curve.f1[first] / 2 if objective == "f1" else curve.positives / curve.total

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 
+from skfair_sampling._core.scores import between
 from skfair_sampling.classifiers._calibration import _features, _fit_log_odds, platt_scaling
-from skfair_sampling.classifiers._threshold_search import between
 from skfair_sampling.classifiers._thresholds import find_thresholds
 from skfair_sampling.exceptions import UntunedThresholdWarning
 
@@ -189,3 +189,13 @@ def test_platt_scaling_of_classes_is_as_sure_as_it_is_right(n_classes):
     right = chances.argmax(axis=1) == y.argmax(axis=1)
     assert chances.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.015)
     assert platt_scaling(-scores, y, np.ones_like(y), np.ones(5000), multi_label=True)[0].min() > 0
+
+
+def test_platt_scaling_finds_the_chances_of_unequal_classes():
+    rng = np.random.default_rng(0)
+    scores = rng.random((5000, 3))
+    true = scores * [4, 5, 6] - [1, 3, 5]
+    y = np.eye(3, dtype=bool)[(true + rng.gumbel(size=true.shape)).argmax(axis=1)]
+    slopes, intercepts = platt_scaling(scores, y, np.ones_like(y), np.ones(5000), multi_label=False)
+    errors = softmax(slopes * scores + intercepts, axis=1) - softmax(true, axis=1)
+    assert np.abs(errors).mean() < 0.015
