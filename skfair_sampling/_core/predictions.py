@@ -204,8 +204,8 @@ def read_outcomes(
 
 def _one_hot(classes: Labels, columns: IntArray, n_columns: int) -> sparse.csr_array:
     """Mark each row's class in its column among `columns`. A row of unknown class has no mark."""
-    is_known = classes.codes < len(classes.names)
-    indices = columns[classes.codes[is_known]].astype(np.int32)
+    is_known = classes.codes < classes.sets.nnz
+    indices = columns[classes.sets.indices].astype(np.int32)[classes.codes[is_known]]
     starts = np.concatenate([[0], is_known.cumsum()])
     return sparse.csr_array(
         (np.ones(len(indices), bool), indices, starts), (len(is_known), n_columns)
