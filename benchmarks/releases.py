@@ -19,6 +19,7 @@ from scipy import sparse
 import skfair_sampling
 from benchmarks import datasets, harness, solver
 from skfair_sampling import DEMVSampler, FairerCoverageSampler
+from skfair_sampling._solver import cbc
 from skfair_sampling.evaluation import audit
 
 
@@ -103,19 +104,87 @@ def long(releases, folder, quick):
 def _solve_seeded(seed):
     y, sampler = solver.random_problem(seed)
     seconds = harness.cpu_seconds(sampler.fit, y, y)
-    return seconds, sampler.result_.gap, sampler.result_.objective_value
+    return seconds, sampler.result_.objective_value, sampler.result_.bound
 
 
 def survey(releases, folder, quick):
-    seeds = range(2 if quick else 200)
-    runs = np.array([[call(_solve_seeded, seed) for call in releases.values()] for seed in seeds])
-    rows, best = [], runs[:, :, 2].min(axis=1)
-    for name, (seconds, gaps, values) in zip(releases, runs.transpose(1, 2, 0), strict=True):
-        row = {"release": name, "seconds": seconds.sum(), "median": np.median(seconds)}
-        row |= {"slowest": seconds.max(), "proven": int(np.sum(gaps == 0))}
-        row |= {"above 1%": int(np.sum(gaps > 0.01)), "largest gap": gaps.max()}
-        rows.append(row | {"worse of the two": int(np.sum(values > best + 1e-9 * np.abs(best)))})
-    harness.show(f"{len(seeds)} seeded problems", rows)
+    """Time the seeds that the solver was tuned on, and as many that it was not."""
+    for first in (0, 1000):
+        seeds = range(first, first + (2 if quick else 200))
+        runs = np.array([[call(_solve_seeded, s) for call in releases.values()] for s in seeds])
+        rows, best = [], runs[:, :, 1].min(axis=1)
+        for name, (seconds, values, bounds) in zip(releases, runs.transpose(1, 2, 0), strict=True):
+            row = {"release": name, "seconds": seconds.sum(), "median": np.median(seconds)}
+            row |= {"slowest": seconds.max(), "proven": int(np.sum(values == bounds))}
+            worse = values > best + 1e-9 * np.abs(best)
+            row["worse of the two"] = int(worse.sum())
+            row["by over 10%"] = int(np.sum(worse & (values > 1.1 * np.abs(best))))
+            rows.append(
+                row | {"bound above a value": int(np.sum(bounds > best + 1e-9 * abs(best)))}
+            )
+        rows[-1]["ratio"] = rows[-1]["seconds"] / rows[-2]["seconds"]
+        harness.show(f"Seeded problems {seeds[0]} to {seeds[-1]}", rows)
+
+
+def _time_hpa(folder):
+    cbc.close_helpers()  # so that each trial pays for starting CBC
+    y = datasets.hpa_instance(folder)
+    return sum(harness.cpu_seconds(FairerCoverageSampler(k).fit, y, y) for k in datasets.HPA_SIZES)
+
+
+def hpa(releases, folder, quick):
+    trials = [
+        [call(_time_hpa, folder) for call in releases.values()] for _ in range(1 if quick else 5)
+    ]
+    seconds = np.median(trials, axis=0)
+    row = dict(zip(releases, seconds, strict=True)) | {"ratio": seconds[1] / seconds[0]}
+    harness.show(f"Seconds of the six HPA proofs, median of {len(trials)}", [row])
+
+
+OPTIONS = {
+    "": {},
+    "proportional": {"objective": "proportional"},
+    "representative": {"k": 0.1, "objective": "representative", "min_count": 0.15},
+    "limits": {"min_count": 0.1, "max_count": 0.8},
+    "fewest": {"k": "min", "min_count": 0.1},
+    "copies": {"k": 1.5, "max_copies": 5},
+    "keep": {},
+    "related rows": {"k": 0.1, "max_per_group": 1},
+}
+
+
+def _solve_named(folder, name, option, seed):
+    y, rng = solver.labels(folder, name, seed), np.random.default_rng(seed)
+    per_row = {
+        "keep": {"keep": rng.random(len(y)) < 0.03},
+        "related rows": {"groups": rng.integers(len(y) // 3, size=len(y))},
+    }
+    sampler = FairerCoverageSampler(**{"k": len(y) // 5} | OPTIONS[option], random_state=seed)
+    seconds = harness.cpu_seconds(sampler.fit, y, y, **per_row.get(option, {}))
+    return seconds, sampler.result_.objective_value, sampler.result_.gap
+
+
+def _compare(title, releases, folder, cases):
+    rows = []
+    for case in cases:
+        row = dict(zip(["data", "options", "seed"], case, strict=True))
+        runs = [call(_solve_named, folder, *case) for call in releases.values()]
+        for name, (seconds, value, gap) in zip(releases, runs, strict=True):
+            row |= {f"{name}: s": seconds, f"{name}: value": f"{value:,.9g} ({gap:.4%})"}
+        rows.append(row | {"ratio": runs[1][0] / runs[0][0]})
+    harness.show(title, rows)
+
+
+def many_labels(releases, folder, quick):
+    cases = [(name, "", 0) for name in ("bibtex", "coco", "delicious")]
+    cases += [(name, "", seed) for name in solver.GENERATED for seed in (101, 102)]
+    _compare("A fifth of the rows, with gaps", releases, folder, cases[: 1 if quick else None])
+
+
+def options(releases, folder, quick):
+    names = "bibtex", "1,000 labels, long tail"
+    cases = [(name, option, 101) for name in names for option in OPTIONS if option]
+    _compare("The sampler's options, with gaps", releases, folder, cases[: 1 if quick else None])
 
 
 def _time_audit(n_rows):
@@ -144,7 +213,9 @@ def audits(releases, folder, quick):
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--against", type=Path, required=True, help="the other release's source")
-    arguments, parts = harness.choose(parser, [audits, wide, long, survey])
+    arguments, parts = harness.choose(
+        parser, [audits, wide, long, survey, hpa, many_labels, options]
+    )
     with (
         process_with(arguments.against / "skfair_sampling") as other,
         process_with(Path(skfair_sampling.__file__).parent) as ours,

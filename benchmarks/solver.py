@@ -13,7 +13,13 @@ from benchmarks import datasets, harness, oracles, peers
 from skfair_sampling import FairerCoverageSampler
 
 SMALL = ("yeast", "chestxray14", "planet", "tmc2007", "goemotions", "enron")
-LARGE = ("coco", "bibtex", "delicious", "500 labels, long tail", "500 labels, flat")
+GENERATED = {  # the rows, and the share of them that has each label
+    "500 labels, flat": (50_000, np.full(500, 0.008)),
+    "500 labels, long tail": (50_000, 0.3 / np.arange(1, 501) ** 0.9),
+    "1,000 labels, flat": (5000, np.full(1000, 0.005)),
+    "1,000 labels, long tail": (20_000, 0.3 / np.arange(1, 1001) ** 0.9),
+}
+LARGE = ("coco", "bibtex", "delicious", *GENERATED)
 
 
 def ours(y, k, s, seconds=None):
@@ -68,22 +74,22 @@ def hpa(folder, quick, alone):
     harness.show(f"HPA, in CPU seconds; * is not proven in {cap} s", rows)
 
 
-def _labels(folder, name):
-    if not name.startswith("500"):
+def labels(folder, name, seed=0):
+    """Return a public set's label matrix, or a generated one."""
+    if name not in GENERATED:
         return datasets.label_matrix(folder, name)
-    shares = 0.008 if name.endswith("flat") else 0.3 / np.arange(1, 501) ** 0.9
-    rng = np.random.default_rng(0)
-    return np.vstack([rng.random((1000, 500)) < shares for _ in range(50)])
+    (n_rows, shares), rng = GENERATED[name], np.random.default_rng(seed)
+    return np.vstack([rng.random((1000, len(shares))) < shares for _ in range(n_rows // 1000)])
 
 
 def _solve_ours(folder, name):
-    y = _labels(folder, name)
+    y = labels(folder, name)
     sampler, seconds = harness.cpu_timed(FairerCoverageSampler(len(y) // 5).fit, y, y)
     return y.shape[1], sampler.result_, seconds
 
 
 def _solve_highs(folder, name, cap):
-    y = _labels(folder, name)
+    y = labels(folder, name)
     k = len(y) // 5
     return harness.cpu_timed(peers.highs, y, k, oracles.floor_of(y, k), cap)
 
@@ -144,11 +150,14 @@ def survey(folder, quick, alone):
         y, sampler = random_problem(seed)
         result, seconds = _fit(sampler, y)
         row = {"seed": seed, "rows": len(y), "labels": y.shape[1], "objective": sampler.objective}
-        rows.append(row | {"gap": result.gap, "CPU seconds": seconds})
+        row |= {"gap": result.gap, "rows a pair": result.gap_per_pair or 0.0}
+        rows.append(row | {"CPU seconds": seconds})
     seconds, gaps = (np.array([row[name] for row in rows]) for name in ("CPU seconds", "gap"))
+    wide = [row["rows a pair"] for row in rows if row["gap"] >= 0.01] or [0]
     harness.show(
         f"The slowest of {len(rows)} seeded problems. The median takes {np.median(seconds):.2f} s. "
-        f"{np.sum(gaps == 0)} are proven, {np.sum(gaps < 0.01)} within 1%",
+        f"{np.sum(gaps == 0)} are proven, {np.sum(gaps < 0.01)} within 1%. The others are within "
+        f"a median of {np.median(wide):.2f} rows a pair, and at most {max(wide):.2f}",
         [rows[i] for i in np.argsort(-seconds)[:5]],
     )
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._solver.objectives import TIE, Unfairness, level_slacks, raise_lowest, ties
-from skfair_sampling._solver.problem import EPS, Budget, ChoiceProblem, cheapest, dot
+from skfair_sampling._solver.objectives import TIE, Unfairness, level_slacks, ties
+from skfair_sampling._solver.problem import EPS, Budget, ChoiceProblem, dot
 from skfair_sampling._solver.relaxation import Iterate, Relaxation, certify_linear, relax
 
 _MOST_PINS = 5
@@ -24,25 +24,6 @@ _PRICE_HASTE = 4  # a pin moves the prices far more than the rows, so they get l
 _LEAST_SHARE = 0.025  # of the gap, which a tie must be able to explain to be worth pinning
 _WORTHWHILE = 0.02  # the least gain in the bound, for each label of the tie, that is worth a pin
 _BELOW, _TIED, _ABOVE = range(3)  # the blocks of labels
-
-
-def bound_by_total(problem: ChoiceProblem, objective: Unfairness) -> float:
-    """Return a bound from the sum of the counts alone, at almost no cost.
-
-    The sum lies between s and what the k widest rows carry. No counts with a given sum are more
-    even than those that `raise_lowest` gives. As the sum grows, their unfairness rises and falls
-    again from one full level to the next, and is never lower at a later full level than at an
-    earlier one. So the least is at the least sum, at the next full level, or at the greatest sum.
-    """
-    widths, ceiling = problem.widths, problem.ceiling
-    least, most = (
-        int(problem.counts(cheapest(sign * widths, problem.capacity, problem.k)).sum())
-        for sign in (1, -1)
-    )
-    first = raise_lowest(0 * ceiling, ceiling, min(max(least, problem.s), most))
-    last = raise_lowest(0 * ceiling, ceiling, min(np.minimum(ceiling, first.max()).sum(), most))
-    least_cost = problem.cost(cheapest(problem.costs, problem.capacity, problem.k))
-    return min(objective.value(first), objective.value(last)) + least_cost
 
 
 def bound_by_levels(

@@ -93,6 +93,10 @@ class Objective(ABC):
         """
         return None
 
+    def quick_bound(self, problem: ChoiceProblem) -> float:
+        """Return a lower bound that needs no relaxation."""
+        return -math.inf
+
     def of_choice(self, problem: ChoiceProblem, take: IntArray) -> float:
         """Return the objective of the label counts, plus the costs of the rows."""
         return float(self.value(problem.counts(take))) + problem.cost(take)
@@ -163,6 +167,23 @@ class Unfairness(Objective):
         if not problem.widths @ narrowest and not np.ptp(problem.base):
             return narrowest
         return most_even(problem)
+
+    def quick_bound(self, problem: ChoiceProblem) -> float:
+        """Bound unfairness from the sum of the counts alone.
+
+        The sum lies between s and what the k widest rows carry. No counts with a given sum are
+        more even than those that `raise_lowest` gives. As the sum grows, their unfairness rises and
+        falls from one full level to the next, and is never lower at a later full level than at an
+        earlier one. So the least is at the least sum, the next full level, or the greatest sum.
+        """
+        capacity, k, ceiling = problem.capacity, problem.k, problem.ceiling
+        least = problem.counts(cheapest(problem.widths, capacity, k)).sum()
+        most = problem.counts(cheapest(-problem.widths, capacity, k)).sum()
+        first = raise_lowest(0 * ceiling, ceiling, min(max(least, problem.s), most))
+        full_level = np.minimum(ceiling, first.max()).sum()
+        last = raise_lowest(0 * ceiling, ceiling, min(full_level, most))
+        least_cost = problem.cost(cheapest(problem.costs, capacity, k))
+        return min(self.value(first), self.value(last)) + least_cost
 
     def terms(self, spans: IntArray, guesses: list[FloatArray]) -> Terms:
         """Give the paper's z only to the pairs that may change order."""

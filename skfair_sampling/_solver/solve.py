@@ -1,7 +1,10 @@
-"""Run the stages in turn, until there is a proof or the work is spent."""
+"""Run the stages in turn, until there is a proof or the work is spent.
+
+The stages work from two sides: some find better choices, and others raise a bound that no choice
+can beat. When the two meet, the choice is proven the best.
+"""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +12,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._solver.exact import prove
-from skfair_sampling._solver.levels import bound_by_levels, bound_by_total
+from skfair_sampling._solver.levels import bound_by_levels
 from skfair_sampling._solver.objectives import Objective, Unfairness
 from skfair_sampling._solver.problem import Budget, ChoiceProblem
 from skfair_sampling._solver.relaxation import certify, relax
@@ -27,7 +30,8 @@ _LONG_SEARCH_WORK = 1e8
 _DECISIVE_WORK = 1.5e9  # for a search that may find the first choice
 _LARGE = 400_000  # entries, past which that work grows in step with the problem
 # With this many labels, unfairness is out of reach of a proof unless the counts balance exactly.
-# Passing messages then does most of the good, so the searches get only a share of their work.
+# Passing messages then does most of the good, so the other stages get a share of their work.
+# Past `_LARGE` that share grows, since the relaxation then needs all of it to converge.
 _MANY_LABELS, _SHARE_IF_WIDE = 400, 0.25
 # For CBC, as `cbc.affordable_nodes` counts it. A core does about 1e8 a second.
 _SHORT_PROOF_WORK = 8e7
@@ -107,23 +111,19 @@ class _Solver:
         self, problem: ChoiceProblem, objective: Objective, budget: Budget, start: IntArray | None
     ) -> None:
         self.problem, self.objective, self.budget = problem, objective, budget
+        self.size = max(1, problem.effects.nnz / _LARGE)
         self.is_wide = isinstance(objective, Unfairness) and problem.n_labels >= _MANY_LABELS
-        share, size = _SHARE_IF_WIDE if self.is_wide else 1, max(1, problem.effects.nnz / _LARGE)
-        self.effort = budget.work_limit * size
-        # A search moves only some of the sets, so its work need not keep pace with their number.
-        self.search_effort = share * budget.work_limit * math.sqrt(size)
+        self.share = min(_SHARE_IF_WIDE * self.size, 1) if self.is_wide else 1
+        self.effort = budget.work_limit * self.size
         self.breadth = _BREADTH + 4 * problem.effects.shape[1]
         self.rng = np.random.default_rng(0)
-        # A large problem needs all of its work for the relaxation to converge.
-        work = min(share * size, 1) * self.effort * _RELAX_WORK
-        self.root = relax(problem, objective, budget, work)
+        self.root = relax(problem, objective, budget, self.share * self.effort * _RELAX_WORK)
         self.guide = self.root  # the relaxation that rounding and the search follow
         self.bound = -math.inf
         self._raise_bound(self.root.certificate.bound)
         unpriced = np.zeros(problem.n_labels), np.zeros(len(problem.limits))
         self._raise_bound(certify(problem, objective, *unpriced).bound)
-        if isinstance(objective, Unfairness):
-            self._raise_bound(bound_by_total(problem, objective))
+        self._raise_bound(objective.quick_bound(problem))
         self.miss = self.value = math.inf
         self.first = self.take = self._round(self.root.iterate.take)
         self._offer(self.first)
@@ -132,15 +132,21 @@ class _Solver:
 
     def run(self) -> Solution:
         """Run the stages, the cheap ones first."""
-        is_large = self.is_wide or self.root.is_coarse
-        n_roundings = (1 if is_large else _FURTHER_ROUNDINGS) * min(self.budget.work_limit, 1000)
-        stages: list[Callable[[], None]] = [
+        rounding = [self.round_with_care, self.search_for_targets]
+        if self.root.is_coarse:  # so large that the search is cheaper than rounding again
+            first, n_roundings = [self.search_narrowly, *rounding], 1
+        elif self.is_wide:
+            first, n_roundings = [*rounding, self.search_narrowly], 1
+        else:
+            first = [self.tighten, self.restart, self.prove, *rounding, self.search_narrowly]
+            n_roundings = _FURTHER_ROUNDINGS
+        further = [self.round_with_care] * math.ceil(
+            n_roundings * min(self.budget.work_limit, 1000)
+        )
+        stages = [
             self.swap,
-            *([] if is_large else [self.tighten, self.restart, self.prove]),
-            self.round_with_care,
-            self.search_for_targets,
-            self.search_narrowly,
-            *[self.round_with_care] * math.ceil(n_roundings),
+            *first,
+            *further,
             self.search_widely,
             self.search,
             self.prove_at_length,
@@ -192,17 +198,17 @@ class _Solver:
     def round_with_care(self) -> None:
         """Round by passing messages, and search from there. More work buys more tries."""
         share = 1 / max(self.budget.work_limit, 1)
-        if self._gap() > share * _ROUNDING_GAP:
+        if self._gap() > share * self.size * _ROUNDING_GAP:
             work = share * self.effort * _MESSAGE_WORK
             take = pass_messages(self.problem, self.guide, self.budget, self.rng, work)
             self._search(self._round(take), share * _ROUNDED_SEARCH_WORK, _ROUNDED_PATIENCE)
 
     def search_for_targets(self) -> None:
         """Search for the guide's counts. This pays where fractions balance and whole rows may."""
-        work = self._share_of_gap(_TARGET_GAP) * _TARGET_SEARCH_WORK * (2 if self.is_wide else 1)
-        targets = self.guide.targets(self.problem)
-        patience = _LONG_PATIENCE * len(self.take)
-        self._search(self.take, work, patience, _WIDER * self.breadth, targets)
+        work = self._share_of_gap(_TARGET_GAP) * _TARGET_SEARCH_WORK
+        if self.problem.n_labels:
+            patience, targets = _LONG_PATIENCE * len(self.take), self.guide.targets(self.problem)
+            self._search(self.take, work, patience, _WIDER * self.breadth, targets)
 
     def search_narrowly(self) -> None:
         """Search among the few sets that cost next to nothing at the guide's prices.
@@ -226,9 +232,9 @@ class _Solver:
     def search(self) -> None:
         """Search at length from the best choice, and longer still if it misses a limit."""
         work = self._share_of_gap(_BROAD_GAP) * _LONG_SEARCH_WORK
-        if self.miss:
-            work = _DECISIVE_WORK / (_SHARE_IF_WIDE if self.is_wide else 1)
-        self._search(self.take, work, _LONG_PATIENCE * len(self.take))
+        self._search(
+            self.take, _DECISIVE_WORK if self.miss else work, _LONG_PATIENCE * len(self.take)
+        )
 
     def prove_at_length(self) -> None:
         """Give CBC more work, unless it could not close the gap with that."""
@@ -285,9 +291,11 @@ class _Solver:
     ) -> None:
         if self._proven():
             return
+        # A search moves only some of the sets, so its work need not keep pace with their number.
+        work *= self.budget.work_limit * math.sqrt(self.size) * (1 if self.miss else self.share)
         effort = Effort(
             breadth=breadth or self.breadth,
-            work=self.search_effort * work,
+            work=work,
             patience=patience * max(self.budget.work_limit, 1),
         )
         self._offer(

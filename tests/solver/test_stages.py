@@ -10,7 +10,7 @@ from scipy import optimize
 
 from benchmarks import oracles
 from skfair_sampling._solver import exact
-from skfair_sampling._solver.levels import bound_by_levels, bound_by_total
+from skfair_sampling._solver.levels import bound_by_levels
 from skfair_sampling._solver.objectives import CostsAlone, Proportional, Unfairness
 from skfair_sampling._solver.problem import Budget, ChoiceProblem, Limits, cheapest
 from skfair_sampling._solver.relaxation import certify, refutes, relax
@@ -100,7 +100,7 @@ def test_the_bounds_for_whole_counts_are_true():
                 bound_by_levels(case.problem, case.relax(), Budget(), WORK, math.inf)[0]
                 <= case.best
             )
-            assert bound_by_total(case.problem, case.objective) <= case.best
+            assert case.objective.quick_bound(case.problem) <= case.best
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -115,7 +115,7 @@ def test_the_bound_by_total_is_the_best_of_any_counts_with_such_a_sum(seed):
     allowed = every[(sums >= max(s, widths[:k].sum())) & (sums <= widths[-k:].sum())]
     limits = Limits.on(sets.sum(axis=1), low=s)
     problem = ChoiceProblem.of_counts(sets, np.ones(len(sets), int), k, limits)
-    assert bound_by_total(problem, Unfairness(4)) == oracles.unfairness(allowed).min()
+    assert Unfairness(4).quick_bound(problem) == oracles.unfairness(allowed).min()
 
 
 def test_rounding_keeps_k_and_the_capacities_and_meets_a_lone_limit():
