@@ -391,8 +391,8 @@ class FairThresholdClassifier(Tuner):
         >>> X = np.column_stack([rng.integers(2, size=2000), rng.normal(size=2000)])
         >>> y = X @ [0.5, 1] + rng.normal(size=2000) > 0
         >>> model = FairThresholdClassifier(LogisticRegression(), 0, random_state=0).fit(X, y)
-        >>> print(f"{roc_auc_score(y, model.unadjusted_scores(X)[:, 1]):.1f}")
-        0.8
+        >>> bool(roc_auc_score(y, model.unadjusted_scores(X)[:, 1]) > 0.8)
+        True
         """
         model = self._fitted()
         score = model.predict_proba if gives_probabilities(model) else model.decision_function

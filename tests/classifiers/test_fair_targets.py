@@ -14,6 +14,8 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.svm import SVC
 
 from skfair_sampling import DEMVClassifierCV, FairThresholdClassifier
+from skfair_sampling._core.rates import row_kinds
+from skfair_sampling._core.statistics import Sample
 from skfair_sampling.classifiers._criteria import Criterion, Rates
 from skfair_sampling.exceptions import InputError, ParityWarning
 
@@ -46,6 +48,20 @@ def test_the_bound_on_two_groups_is_the_normal_one():
     error = np.sqrt(0.25 / 4000 + 0.24 / 1000)
     bound = Criterion(target=0.2, confidence=0.9).bound(rates)
     assert bound == pytest.approx(0.1 + stats.norm.ppf(0.9) * error, abs=0.001)
+
+
+@pytest.mark.parametrize("shares_a_group", [False, True], ids=["hospitals", "patients"])
+def test_the_independent_rows_give_the_variance_that_the_gap_really_has(shares_a_group):
+    """A hospital moves both groups' rates alike, and so leaves their gap as certain as it was."""
+    rng, cluster, gaps, variances = np.random.default_rng(0), np.arange(4000) // 20, [], []
+    for _ in range(200):
+        group = rng.integers(2, size=4000)[cluster if shares_a_group else slice(None)]
+        selected = rng.random(4000) < rng.uniform(0.1, 0.9, 200)[cluster]
+        sample, kinds = Sample(group, 2, None, cluster), [row_kinds(selected, selected)]
+        rates = Rates.measure(sample, kinds, ("selection_rate",), ())
+        gaps.append(rates.values[0, 0] - rates.values[1, 0])
+        variances.append(np.sum(rates.values * (1 - rates.values) / rates.independent))
+    assert 0.85 < np.sqrt(np.mean(variances)) / np.std(gaps) < 1.35
 
 
 @pytest.mark.parametrize("tuner", TUNERS.values(), ids=TUNERS)
