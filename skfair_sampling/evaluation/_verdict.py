@@ -94,7 +94,8 @@ class Verdict(Reported):
         ``within`` one stratum. ``low`` and ``high`` are one-sided bounds at the audit's confidence.
 
         The ``status`` is a verdict's, or ``"not judged"`` for a small group. A failed pair counts
-        against its worse-off group, and an inconclusive one against its smaller group.
+        against its worse-off group, and an inconclusive one against its smaller group, unless the
+        other has failed.
         """
         return as_frame(as_table(self._rows, _COLUMNS))
 
@@ -249,6 +250,9 @@ def _pair_of_each_group(
         [np.array([~high_is_worse, high_is_worse]), is_smaller],
         pairs.status == PASSED,
     )
+    # A group that has failed also answers for the doubts between it and the others.
+    has_failed = np.isin(groups, groups[counts & (pairs.status == FAILED)])
+    counts &= ~(has_failed[::-1] & (pairs.status == OPEN))
     position = np.broadcast_to(np.arange(groups.shape[1]), groups.shape)
     rank = np.where(counts, position, 2 * groups.shape[1] - position)
     order = np.lexsort((rank.ravel(), (~counts & (pairs.status == NOT_JUDGED)).ravel()))

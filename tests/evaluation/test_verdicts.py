@@ -182,6 +182,8 @@ def test_the_table_has_each_groups_ratio_with_one_sided_bounds():
     assert (row["limit"], row["against"]) == ("min_disparate_impact", 0)
     bounds = confint_proportions_2indep(1750, 5000, 4500, 9000, "score", "ratio", alpha=0.1)
     assert row[["value", "low", "high"]].tolist() == pytest.approx([0.7, *bounds], abs=1e-3)
+    beside_a_failure = hiring((3600, 1440), (1800, 530), (600, 235)).check(**LIMIT)
+    assert statuses(beside_a_failure) == {0: "passed", 1: "failed", 2: "passed"}
     assert verdict.to_dict()["table"][2] == row.to_dict() | {"group": 2}
     gaps = hiring((9000, 4500), (5000, 1750)).check(max_statistical_parity=0.1).table
     assert gaps["value"].tolist() == pytest.approx([0.15, -0.15])
