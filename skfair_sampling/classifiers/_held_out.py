@@ -227,7 +227,7 @@ def _score_prefit(
     if hasattr(model, "_held_out_scores"):
         rows, scores = model._held_out_scores(transformed(X, transformers))
         labels, scores = labels.take(rows), np.asarray(scores, dtype=float)
-        decisions = _as_decisions(model._decide(scores), classes)
+        decisions = _as_decisions(model._decide(scores), classes) if decide else None
     else:
         rows, scores = np.arange(len(weights)), scores_of(estimator, X, classes)
         decisions = decisions_of(estimator, X, classes) if decide else None

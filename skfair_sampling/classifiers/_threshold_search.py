@@ -154,7 +154,7 @@ def search(
 
 def _above(score: float) -> float:
     """Return a threshold that `score` does not reach, at any precision."""
-    return score + max(abs(score) * _NARROW_GAP, np.finfo(np.float16).tiny)
+    return score + max(abs(score) * _NARROW_GAP, float(np.finfo(np.float16).tiny))
 
 
 def _flagged_weight(reached: IntArray, weights: FloatArray, n_thresholds: int) -> FloatArray:
