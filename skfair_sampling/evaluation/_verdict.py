@@ -149,6 +149,7 @@ def check(
     found: list[dict[str, Any]] = []
     rows = []
     standings: dict[Any, dict[int, int]] = {own.name: {} for own in chosen}  # each group's worst
+    failing: dict[Any, set[int]] = {own.name: set() for own in chosen}  # in any failed pair
     for metric, margin, rates in limits:
         for scope in scopes:
             attribute = scope.attribute
@@ -158,6 +159,8 @@ def check(
                 rows.append((metric.limit, *_row(judges[pair.metric], group, pair)))
                 worst = standings[attribute.name].get(group, NOT_JUDGED)
                 standings[attribute.name][group] = min(worst, pair.status)
+            failed = judged.take(judged.status == FAILED)
+            failing[attribute.name] |= {*failed.lower, *failed.higher}
             status = judged.status.min(initial=NOT_JUDGED)
             if all(own.judged.sum() < 2 for own in scopes):
                 status = min(status, OPEN)
@@ -168,7 +171,6 @@ def check(
                 found.append(about | {"status": _STATUSES[status], "sentence": sentence})
 
     found.sort(key=lambda limit: _STATUSES.index(limit["status"]))
-    failing = {name: {g for g in own if own[g] == FAILED} for name, own in standings.items()}
     notes, status = list(small_group_sentences(scopes, failing, min_share)), found[0]["status"]
     if measured.is_class_assumed and status != "failed":
         notes += _for_the_other_class(measured, limits, scopes, level, status)
@@ -250,9 +252,9 @@ def _pair_of_each_group(
         [np.array([~high_is_worse, high_is_worse]), is_smaller],
         pairs.status == PASSED,
     )
-    # A group that has failed also answers for the doubts between it and the others.
-    has_failed = np.isin(groups, groups[counts & (pairs.status == FAILED)])
-    counts &= ~(has_failed[::-1] & (pairs.status == OPEN))
+    # A group that fails against a judged one also answers for its other pairs that did not pass.
+    has_failed = np.isin(groups, groups[counts & (pairs.status == FAILED) & ~is_small.any(axis=0)])
+    counts &= has_failed | ~(has_failed[::-1] & (pairs.status < PASSED))
     position = np.broadcast_to(np.arange(groups.shape[1]), groups.shape)
     rank = np.where(counts, position, 2 * groups.shape[1] - position)
     order = np.lexsort((rank.ravel(), (~counts & (pairs.status == NOT_JUDGED)).ravel()))
