@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
 from skfair_sampling._core.registry import GROUP_METRICS
@@ -27,7 +27,6 @@ from skfair_sampling.cli._output import (
     say,
     stage,
     table_text,
-    until_closed,
 )
 from skfair_sampling.exceptions import InputError
 
@@ -230,10 +229,12 @@ def _verdict(result: Audit, limits: dict[str, Any], options: Namespace) -> Verdi
 
 def _show(options: Namespace, result: Audit, verdict: Verdict | None) -> None:
     """Give the verdict and the findings first, then the figures."""
+    from skfair_sampling._report.page import as_columns
+
     figures: dict[str, Any] = result.to_dict()
     more: dict[str, Any] = {name: own for name, own in figures.items() if isinstance(own, list)}
     facts = {name: value for name, value in figures.items() if name not in more}
-    more |= {"limits": [], "findings": [in_flags(text, options) for text in more["findings"]]}
+    more["limits"] = []
     if verdict is not None:
         failed = (limit["metric"] for limit in verdict.limits if limit["status"] == "failed")
         facts |= {"failed": list(dict.fromkeys(failed)), "status": verdict.status}
@@ -241,15 +242,14 @@ def _show(options: Namespace, result: Audit, verdict: Verdict | None) -> None:
         for limit in verdict.limits if options.json or not sys.stdout.isatty() else ():
             if limit["status"] != "passed":  # so that a log of standard error shows why
                 say(limit["status"], limit["sentence"].partition(": ")[2])
-    if not options.json:
-        tables = {"Rates by group": more["groups"]} if "accuracy" in facts else {}
-        if len(more["attributes"]) > 1:
-            tables["Metrics by attribute"] = more["attributes"]
-        with until_closed():
-            print(in_flags(result if verdict is None else f"{verdict}\n\n{result}", options), "\n")
-            for title, rows in tables.items():
-                print(table_text({name: [row[name] for row in rows] for name in rows[0]}, title))
-    present(options, facts, {}, more)
+    tables = {"Rates by group": more["groups"]} if "accuracy" in facts else {}
+    if len(more["attributes"]) > 1:
+        tables["Metrics by attribute"] = more["attributes"]
+    texts = chain(  # which are laid out only if they are printed
+        (f"{shown}\n" for shown in (verdict, result) if shown is not None),
+        (table_text(as_columns(rows), title) for title, rows in tables.items()),
+    )
+    present(options, facts, {}, more, texts)
 
 
 # What is audited

@@ -10,7 +10,7 @@ import re
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import date, time
 from pathlib import Path
@@ -40,6 +40,7 @@ def present(
     facts: dict[str, Any],
     tables: Mapping[str, Any],
     more: Mapping[str, Any] | None = None,
+    first: Iterable[str] = (),
 ) -> None:
     """Print a command's result.
 
@@ -53,6 +54,8 @@ def present(
         Tables by name, each a dict of columns.
     more : dict, default=None
         What only the JSON has.
+    first : iterable of str, default=()
+        What only the text has, at its top.
     """
     if options.json:
         listed = {name: _records(table) for name, table in tables.items()}
@@ -60,7 +63,7 @@ def present(
     else:
         width = max(map(len, facts))
         lines = [f"{key:<{width}}  {_fact_text(key, value)}" for key, value in facts.items()]
-        text = "\n".join([*map(table_text, tables.values()), *lines])
+        text = "\n".join([*first, *map(table_text, tables.values()), *lines])
     rows_go_there = vars(options).get("output") == STANDARD_STREAM
     with until_closed():
         print(text, file=sys.stderr if rows_go_there else sys.stdout)

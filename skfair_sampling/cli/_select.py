@@ -154,7 +154,9 @@ def run(options: Namespace) -> int:
     for name in ("status", "unfairness", "objective_value", "bound", "gap"):
         facts[name] = getattr(result, name)
     save_report(options, "Selection", result.to_html, sampler.random_state)
-    present(options, facts | {"seed": sampler.random_state}, {"labels": table})
+    facts["seed"] = sampler.random_state
+    more = {"gap_per_pair": result.gap_per_pair, "findings": result.findings}
+    present(options, facts, {"labels": table}, more, [f"{result}\n"])
     return 0
 
 

@@ -20,7 +20,7 @@ from skfair_sampling.cli._flags import (
     read_bins,
     seed_of,
 )
-from skfair_sampling.cli._output import in_flags, present, save_report, stage
+from skfair_sampling.cli._output import in_flags, present, save_report, say, stage
 from skfair_sampling.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -112,6 +112,10 @@ def run(options: Namespace) -> int:
         facts["samples"], parts["samples"] = sum(result.sizes), result.sizes
     if result.n_groups is not None:
         parts["groups"] = result.n_groups
+    if result.n_groups is not None and not (options.group or options.id):
+        facts["copies"] = len(part_of_row) - sum(result.n_groups)
+        if result.deviation and result.shortfalls:
+            say("note", "Equal rows count as related. If they are not, pass --independent.")
     if options.extend:
         facts["fixed"] = result.n_fixed
     facts |= {"deviation": result.deviation, "status": result.status, "seed": seed}

@@ -181,10 +181,12 @@ def find_columns(
             )
         if found:
             return found[:1]
+        if not all(part.strip() for part in text.replace("..", ",").split(",")):
+            raise InputError(f"{text!r} has an empty name in it. Leave no space after a comma.")
         if "," in text:
-            return [i for part in text.split(",") if part.strip() for i in expand(part.strip())]
-        if text.count("..") == 1 and all(ends := [end.strip() for end in text.split("..")]):
-            first, last = sorted(expand(end)[0] for end in ends)
+            return [i for part in text.split(",") for i in expand(part.strip())]
+        if text.count("..") == 1:
+            first, last = sorted(expand(end.strip())[0] for end in text.split(".."))
             return list(range(first, last + 1))
         raise InputError(f"There is no column {text!r}. {suggest(text, names)}")
 
@@ -198,7 +200,7 @@ def all_wanted(options: Namespace) -> list[str]:
 
 def has_columns(texts: Iterable[str], cells: Iterable[str]) -> bool:
     """Tell whether `cells` could be a header that has the columns which `texts` name."""
-    known = {"", *(tidy(cell).casefold() for cell in cells)}
+    known = {tidy(cell).casefold() for cell in cells}
     return all(
         text in known or {part.strip() for part in text.replace("..", ",").split(",")} <= known
         for text in (tidy(text).casefold() for text in texts)

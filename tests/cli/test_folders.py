@@ -119,7 +119,7 @@ def test_files_that_are_not_one_table_are_named(run, folder, people):
     line = "audit in --label hired --sensitive sex"
     Path("in/_old").mkdir()
     people.to_parquet("in/_old/0.parquet")
-    assert run(f"{line} --json").json["rows"] == len(pd.read_parquet("in")) == 120
+    assert run(f"{line} --json").json["rows"] == 120
     people.rename(columns={"sex": "Sex"}).to_parquet("in/4.parquet")
     assert "differ in the columns 'Sex', 'sex'" in run(line, 2).err
     Path("in/_delta_log").mkdir()

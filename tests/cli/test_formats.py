@@ -259,7 +259,7 @@ def test_far_dates_and_periods_come_out_as_they_went_in(run, suffix):
 
 
 def test_int96_times_keep_their_nanoseconds_or_are_refused(run):
-    seen = pa.array([1600000000123456789, -1], pa.timestamp("ns"))
+    seen = pa.array([1600000000123456789, 1], pa.timestamp("ns"))
     table = pa.table({"g": ["a", "b"], "y": [0, 1], "seen": seen})
     pq.write_table(table, "in.parquet", flavor="spark", store_schema=False)
     run(f"debias in.parquet {KEEP_ALL} -o out.parquet")

@@ -105,6 +105,14 @@ def test_rows_are_equal_only_if_their_images_are(run):
     assert pd.read_parquet("out.parquet")["split"].groupby(photo).nunique().max() == 1
 
 
+def test_a_split_that_equal_rows_spoil_offers_to_part_them(run):
+    save(text=[""] * 30 + [f"word{n}" for n in range(70)], tag=["oak"] * 30 + ["oak", "elm"] * 35)
+    line = "split in.csv --labels tag --folds 5 --json"
+    result = run(line)
+    assert (result.json["copies"], "pass --independent" in result.err) == (29, True)
+    assert run(f"{line} --independent").json["deviation"] == 0
+
+
 def test_rows_that_are_equal_by_chance_are_not_tied(run):
     save(sex=["f", "m"] * 100, tag=TAGS)
     parts = run(f"split in.csv {SPLIT} --json").json["parts"]

@@ -42,6 +42,13 @@ def test_the_fewest_rows_are_found(chosen):
     assert (len(written), y.sum().min(), printed["status"]) == (6, 3, "optimal")
 
 
+def test_the_findings_come_first_and_are_in_the_json(run, people):
+    printed = run(f"{SELECT} --k 30 --json").json
+    assert (printed["gap_per_pair"], printed["status"]) == (0, "optimal")
+    shown = " ".join(run(f"{SELECT} --k 30").out.split())
+    assert shown.index(printed["findings"][0]) < shown.index("label before after")
+
+
 def test_rows_can_be_copied(chosen):
     copies = chosen("--k 1.5 --max-copies 3")[1]["zip"].value_counts()
     assert (len(copies), copies.sum(), copies.max()) == (120, 180, 3)
