@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
@@ -163,6 +162,8 @@ def _share(text: str) -> float:
 
 def run(options: Namespace) -> int:
     """Print the verdict, the findings and the figures. Return the verdict's exit status."""
+    from dataclasses import replace
+
     from skfair_sampling.cli._files import read_source
     from skfair_sampling.evaluation import audit
 
@@ -210,6 +211,8 @@ def _take_pairings(options: Namespace) -> dict[str, list[str]]:
 
 def _verdict(result: Audit, limits: dict[str, Any], options: Namespace) -> Verdict:
     """Hold the audit to the `limits`. The verdict's sentences name flags, and not arguments."""
+    from dataclasses import replace
+
     from skfair_sampling.cli._cells import typed
 
     names = [row["attribute"] for row in result.to_dict()["attributes"]] if options.judge else []
@@ -314,6 +317,8 @@ def _classes(source: Source) -> tuple[Any, Any, list[Any]]:
 
 def _label_sets(source: Source, pairing: list[str] | None) -> tuple[Any, Any, list[Any]]:
     """Return the true and the predicted labels as frames, and the labels' names."""
+    from dataclasses import replace
+
     from skfair_sampling._core.predictions import column_order
     from skfair_sampling.cli._cells import gaps, key_of, typed
     from skfair_sampling.cli._labels import kept_labels, label_reader, with_the_same_labels

@@ -9,7 +9,6 @@ import io
 import signal
 import sys
 import threading
-import traceback
 import warnings
 from contextlib import ExitStack
 
@@ -113,6 +112,8 @@ def _stopping_cleanly() -> ExitStack:
 def _explain(error: Exception, options: argparse.Namespace) -> int:
     """Print one message, and return the exit status."""
     if options.debug:
+        import traceback
+
         traceback.print_exc()
     if isinstance(error, MemoryError):
         say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")

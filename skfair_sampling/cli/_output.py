@@ -1,9 +1,8 @@
 """Show results on standard output, as text or JSON, and messages on standard error.
 
-The library is imported only inside functions, since ``--help`` loads this module.
+What is slow to load is imported only inside functions, since ``--help`` loads this module.
 """
 
-import json
 import math
 import os
 import re
@@ -12,8 +11,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import date, time
-from pathlib import Path
 from typing import Any
 
 from skfair_sampling.exceptions import _MARK
@@ -57,6 +54,8 @@ def present(
     first : iterable of str, default=()
         What only the text has, at its top.
     """
+    import json
+
     if options.json:
         listed = {name: _records(table) for name, table in tables.items()}
         text = json.dumps(jsonable({**facts, **listed, **(more or {})}), indent=2, default=str)
@@ -83,7 +82,7 @@ def jsonable(value: Any) -> Any:
     value = value.item() if hasattr(value, "dtype") else value  # a NumPy scalar
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
-    return value.isoformat() if isinstance(value, date | time) else value
+    return value.isoformat() if hasattr(value, "isoformat") else value
 
 
 def _fact_text(key: str, value: Any) -> str:
@@ -114,6 +113,8 @@ def save_report(
 
     The page names the input in its title, and ends with the command and its `seed`.
     """
+    from pathlib import Path
+
     if options.report:
         name = "standard input" if options.input == STANDARD_STREAM else Path(options.input).name
         if vars(options).get("id"):
