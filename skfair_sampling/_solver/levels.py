@@ -20,10 +20,10 @@ from skfair_sampling._solver.problem import EPS, Budget, ChoiceProblem, dot
 from skfair_sampling._solver.relaxation import Iterate, Relaxation, certify_linear, relax
 
 _MOST_PINS = 5
+_SECOND_TIE_WORK = 0.06  # as a share; pins that need more seldom complete a proof
 _PRICE_HASTE = 4  # a pin moves the prices far more than the rows, so they get longer steps
 _LEAST_SHARE = 0.025  # of the gap, which a tie must be able to explain to be worth pinning
 _WORTHWHILE = 0.02  # the least gain in the bound, for each label of the tie, that is worth a pin
-_BELOW, _TIED, _ABOVE = range(3)  # the blocks of labels
 
 
 def bound_by_levels(
@@ -35,7 +35,7 @@ def bound_by_levels(
     ----------
     problem : ChoiceProblem
     root : Relaxation
-        The relaxation of `problem` for unfairness. Its costliest tie is pinned.
+        The relaxation of `problem` for unfairness. Its costliest ties are pinned.
     budget : Budget
     work : float
         The allowance of each pinned relaxation.
@@ -44,41 +44,51 @@ def bound_by_levels(
     """
     counts, known = root.iterate.counts, root.certificate
     bound = _by_parity(problem, known.bound, [known.limit_prices])
-    tie = max(ties(counts), key=lambda labels: _cost_of_tie(counts[labels]), default=None)
+    tied = sorted(ties(counts), key=lambda labels: -_cost_of_tie(counts[labels]))
     least_cost = max(1, _LEAST_SHARE * (cutoff - bound)) if cutoff < math.inf else 1
-    if tie is None or _cost_of_tie(counts[tie]) < least_cost or bound > cutoff:
+    if not tied or _cost_of_tie(counts[tied[0]]) < least_cost or bound > cutoff:
         return bound, root
-    size, height = len(tie), float(counts[tie].mean())
-    nearest_first = sorted({math.floor(height), math.ceil(height)}, key=lambda h: abs(h - height))
-    by_sum = _BoundsBySum(problem, counts, tie)
-    bound = max(bound, by_sum.add(root.iterate))
 
     start = replace(root.iterate, balance=_PRICE_HASTE * root.iterate.balance)
-    waiting = [level * size for level in nearest_first]
-    tried: list[int] = []
-    promise, guide = known.bound + _cost_of_tie(counts[tie]), root
-    while len(tried) < _MOST_PINS and bound <= cutoff and not budget.expired():
-        pin = waiting.pop(0) if waiting else by_sum.weakest()
-        if pin in tried:
+    promise, guide = known.bound + _cost_of_tie(counts[tied[0]]), root
+    by_sum = _BoundsBySum(problem, counts)
+    for tie, allowed in zip(tied, (work, _SECOND_TIE_WORK * work), strict=False):
+        # A second tie is pinned too only if it may complete the proof.
+        if by_sum.ties and not bound <= cutoff < bound + _cost_of_tie(counts[tie]):
             break
-        tried.append(pin)
-        solved = relax(problem, _Pinned(counts, tie, pin), budget, work, start, cutoff)
-        bound = max(bound, by_sum.add(solved.iterate))
-        expected = solved.certificate.bound + (pin % size) * (-pin % size)
-        if expected < promise:
-            promise, guide = expected, solved
-        # No pin can add much, nor the little that would complete the proof.
-        if expected <= min(math.ceil(bound) + size * _WORTHWHILE, cutoff):
-            break
+        height = counts[tie].mean()
+        levels = sorted({math.floor(height), math.ceil(height)}, key=lambda h: abs(h - height))
+        waiting = [(*by_sum.weakest(), level * len(tie)) for level in levels]
+        by_sum.include(tie)
+        bound = max(bound, by_sum.add(root.iterate))
+        tried: list[tuple[int, ...]] = []
+        while len(tried) < _MOST_PINS and bound <= cutoff and not budget.expired():
+            pins = waiting.pop(0) if waiting else by_sum.weakest()
+            if pins in tried:
+                break
+            tried.append(pins)
+            solved = relax(
+                problem, _Pinned(counts, by_sum.ties, pins), budget, allowed, start, cutoff
+            )
+            bound = max(bound, by_sum.add(solved.iterate))
+            sizes = np.array(list(map(len, by_sum.ties)))
+            expected = solved.certificate.bound + (pins % sizes) @ (-(pins % sizes) % sizes)
+            if expected < promise:
+                promise, guide = expected, solved
+            # Stop once no pin can complete the proof, unless those of the first tie can add much.
+            adds_much = len(pins) == 1 and expected > math.ceil(bound) + len(tie) * _WORTHWHILE
+            if expected <= cutoff and not adds_much:
+                break
 
-    if bound <= cutoff and promise > bound + size:
+    tie, height = tied[0], counts[tied[0]].mean()
+    if bound <= cutoff and promise > bound + len(tie):
         # A few labels may be holding the tie back, and do better to leave it.
         part, others = _split_tie(tie, root.iterate.prices[tie])
         leave_upwards = root.iterate.prices[others[0]] > root.iterate.prices[part[0]]
         order = counts.copy()
         order[others] = counts[part[0]] + (TIE if leave_upwards else -TIE)
         level = math.floor(height) if leave_upwards else math.ceil(height)
-        pinned = _Pinned(order, part, level * len(part))
+        pinned = _Pinned(order, [part], (level * len(part),))
         solved = relax(problem, pinned, budget, work, start, promise)
         reached = root.objective.value(solved.iterate.counts) + problem.cost(solved.iterate.take)
         if max(reached, solved.certificate.bound) < promise:
@@ -87,38 +97,46 @@ def bound_by_levels(
 
 
 class _BoundsBySum:
-    """For each sum that a tie's counts might have, a bound on the choices with that sum."""
+    """For the sums that some ties' counts might have, a bound on the choices with those sums.
 
-    def __init__(self, problem: ChoiceProblem, counts: FloatArray, tie: IntArray) -> None:
-        self.problem, self.tie, self.blocks = problem, tie, _Pinned(counts, tie, 0)
-        level = math.floor(counts[tie].mean())
-        self.sums = np.arange((level - 1) * len(tie), (level + 2) * len(tie) + 1)
-        self.bounds = np.full(len(self.sums), -np.inf)
-        self.below = self.above = -np.inf  # for the sums outside that window
+    `bounds` has an axis for each tie. Its first and last entries stand for all the sums beyond too.
+    """
+
+    def __init__(self, problem: ChoiceProblem, counts: FloatArray) -> None:
+        self.problem, self.counts, self.bounds = problem, counts, np.array(-np.inf)
+        self.ties: list[IntArray] = []
+        self.sums: list[IntArray] = []
         self.limit_prices: list[FloatArray] = []
 
+    def include(self, tie: IntArray) -> None:
+        """Tell choices apart by this tie's sum too."""
+        level = math.floor(self.counts[tie].mean())
+        self.ties.append(tie)
+        self.sums.append(np.arange((level - 1) * len(tie), (level + 2) * len(tie) + 1))
+        self.bounds = np.add.outer(self.bounds, np.zeros(len(self.sums[-1])))
+
     def add(self, iterate: Iterate) -> float:
-        """Use these prices too, and return the bound that holds whatever the sum.
+        """Use these prices too, and return the bound that holds whatever the sums.
 
         They bound every sum: by a straight line, plus what its remainder must cost.
         """
+        blocks = _Pinned(self.counts, self.ties, ())
         linear = certify_linear(self.problem, iterate.prices, iterate.limit_prices)
-        pin_price, within = self.blocks.split(iterate.prices)
-        slack = self.blocks.block_slack(iterate.prices, self.problem.ceiling)
-        line = linear.bound + slack - pin_price * self.sums
-        remainders = _remainder_costs(within[self.tie])[self.sums % len(self.tie)]
-        self.bounds = np.maximum(self.bounds, line + remainders)
-        if pin_price >= 0:
-            self.below = max(self.below, line[0])
-        if pin_price <= 0:
-            self.above = max(self.above, line[-1])
+        pin_prices, within = blocks.split(iterate.prices)
+        bounds: Any = linear.bound + blocks.block_slack(iterate.prices, self.problem.ceiling)
+        for tie, sums, price in zip(self.ties, self.sums, pin_prices, strict=True):
+            line = _remainder_costs(within[tie])[sums % len(tie)] - price * sums
+            if price:  # then the line falls without end on one side
+                line[-1 if price > 0 else 0] = -np.inf
+            bounds = np.add.outer(bounds, line)
+        self.bounds = np.maximum(self.bounds, bounds)
         self.limit_prices.append(linear.limit_prices)
-        lowest = float(min(self.bounds.min(), self.below, self.above))
-        return _by_parity(self.problem, lowest, self.limit_prices)
+        return _by_parity(self.problem, float(self.bounds.min()), self.limit_prices)
 
-    def weakest(self) -> int:
-        """Return the sum with the lowest bound."""
-        return int(self.sums[np.argmin(self.bounds)])
+    def weakest(self) -> tuple[int, ...]:
+        """Return the sums with the lowest bound."""
+        places = np.unravel_index(self.bounds.argmin(), self.bounds.shape)
+        return tuple(int(sums[place]) for sums, place in zip(self.sums, places, strict=True))
 
 
 def _split_tie(tie: IntArray, prices: FloatArray) -> tuple[IntArray, IntArray]:
@@ -146,17 +164,18 @@ def _by_parity(problem: ChoiceProblem, bound: float, limit_prices: list[FloatArr
 
 
 class _Pinned(Unfairness):
-    """Unfairness with the sum of one tie fixed, and the tie's place in the order.
+    """Unfairness with the sums of some ties fixed, and those ties' places in the order.
 
-    The labels form three blocks: below the tie, the tie, and above it. Pairs across blocks
-    count with a fixed sign, so this never exceeds unfairness.
+    The labels form blocks: each tie, and what lies below, between and above them. Pairs across
+    blocks count with a fixed sign, so this never exceeds unfairness.
     """
 
-    def __init__(self, counts: FloatArray, tie: IntArray, pin: int) -> None:
+    def __init__(self, counts: FloatArray, tied: list[IntArray], pins: tuple[int, ...]) -> None:
         super().__init__(len(counts))
-        self.tie, self.pin = tie, pin
-        self.block = np.where(counts < counts[tie[0]], _BELOW, _ABOVE)
-        self.block[tie] = _TIED
+        self.ties, self.pins = tied.copy(), pins
+        labels = np.arange(len(counts))
+        sides = [np.where(np.isin(labels, tie), 1, 2 * (counts >= counts[tie[0]])) for tie in tied]
+        self.block = np.sum(sides, axis=0)
         self.across = np.zeros(len(counts))  # each label's weight from pairs across blocks
         self.parts = []
         for block in np.unique(self.block):
@@ -176,26 +195,27 @@ class _Pinned(Unfairness):
         lift = self.block_in_order * (moved.max() - moved.min())
         pulled = np.empty_like(point)
         pulled[order] = isotonic_regression(moved + lift)["x"] - lift
-        tied = pulled[self.tie]
-        pulled[self.tie] = tied + (self.pin - np.add.reduce(tied)) / len(tied)
+        for tie, pin in zip(self.ties, self.pins, strict=True):
+            pulled[tie] += (pin - np.add.reduce(pulled[tie])) / len(tie)
         return pulled
 
-    def split(self, prices: FloatArray) -> tuple[float, FloatArray]:
-        """Return the price of the pin, and what is left of the prices in each block."""
+    def split(self, prices: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the price of each pin, and what is left of the prices in each block."""
         within = prices - self.across
-        pin_price = float(within[self.tie].mean())
-        within[self.tie] -= pin_price
-        return pin_price, within
+        pin_prices = np.array([within[tie].mean() for tie in self.ties])
+        for tie, price in zip(self.ties, pin_prices, strict=True):
+            within[tie] -= price
+        return pin_prices, within
 
     def block_slack(self, prices: FloatArray, ceiling: IntArray) -> float:
         """Bound the cost of leaving the blocks' permutahedra, and of rounding in `split`."""
-        pin_price, within = self.split(prices)
-        error = 8 * EPS * dot(abs(prices) + abs(pin_price) + len(prices), ceiling)
+        pin_prices, within = self.split(prices)
+        error = 8 * EPS * dot(abs(prices) + abs(pin_prices).sum() + len(prices), ceiling)
         slacks = (part.slack(within[labels], ceiling[labels]) for labels, part in self.parts)
         return sum(slacks) - error
 
     def slack(self, prices: FloatArray, ceiling: IntArray) -> float:
-        return self.block_slack(prices, ceiling) - self.split(prices)[0] * self.pin
+        return self.block_slack(prices, ceiling) - dot(self.split(prices)[0], np.array(self.pins))
 
 
 def _cost_of_tie(counts: FloatArray) -> float:

@@ -18,7 +18,7 @@ TIE = 0.05  # fractional counts this close are taken to be equal
 _PRECISION = 0.02  # of the number of labels, which is about what one count out of place costs
 _FEW_LABELS, _NARROW_RANGE = 200, 30
 _NEAR = 1.0  # labels whose guessed counts are this close may change order
-_COEFFICIENTS_PER_PAIR = 5
+_COEFFICIENTS = 5  # that the integer program has for each pair of labels, and for each tied label
 _REACH = 4  # counts this far from a guess are modelled exactly
 
 
@@ -203,8 +203,8 @@ class Unfairness(Objective):
                 "ties": [(tie, spans[tie].sum(axis=0) // len(tie)) for tie in tied],
             },
             lambda counts: bool(np.all(order * (counts[:, None] - counts) >= 0)),
-            n_rows=len(pairs),
-            n_coefficients=_COEFFICIENTS_PER_PAIR * len(pairs),
+            n_rows=len(pairs) + 3 * len(tied),
+            n_coefficients=_COEFFICIENTS * (len(pairs) + sum(map(len, tied))),
         )
 
 

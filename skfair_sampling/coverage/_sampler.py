@@ -58,8 +58,9 @@ class FairerCoverageSampler(CellSampler):
         it, with ``min_count``, for evaluation sets.
     min_count, max_count : int, float or dict, default=None
         The fewest and the most rows of each label: a number, a share of that label's
-        rows, or a dict of those by label. With sensitive groups, they apply to each
-        (label, group) pair.
+        rows, or a dict of those by label. A share is rounded inwards. The keys are y's
+        column names or positions, or the classes, and other labels have no limit. With
+        sensitive groups, the limits apply to each (label, group) pair.
     unlabelled : int or float, default=None
         How many of the chosen rows have no label: a number, or a share of k. A row with an
         unknown label is not one of them.
@@ -105,13 +106,21 @@ class FairerCoverageSampler(CellSampler):
         Ascending positions of the chosen rows, once for each copy. Not set for Dask input.
     sample_weights_ : ndarray of shape (n_rows,)
         How often each input row is expected to appear, given the rows planned for its
-        label set. It is computed when asked for, and not known for Dask input.
+        label set. With a priority or ``max_per_group`` it is the row's own number of copies.
+        It is computed when asked for, and not known for Dask input.
     sampling_strategy_ : dict
         The number of chosen rows of each label.
     n_features_in_ : int
         Number of columns of X, if it is a table.
     feature_names_in_ : ndarray of str
         Their names, if they are all strings.
+
+    Raises
+    ------
+    InfeasibleCoverageError
+        From fitting, if no rows meet the limits.
+    WorkLimitError
+        From fitting, if a limit on work or time came before any were found or ruled out.
 
     See Also
     --------

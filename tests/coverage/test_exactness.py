@@ -82,6 +82,12 @@ def test_equals_highs_where_many_labels_tie(seed):
     assert (result.unfairness, result.status == "optimal") == peers.highs(y, k, sampler.s_)
 
 
+def test_pinning_two_ties_proves_hpas_3000_rows_without_cbc(hpa, monkeypatch):
+    monkeypatch.setattr(solve, "prove", lambda *_: pytest.fail("CBC was asked"))
+    result = FairerCoverageSampler(3000).fit(hpa, hpa).result_
+    assert (result.bound, result.status) == (HPA[3000][1], "optimal")
+
+
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("k", HPA)
 def test_proves_the_hpa_optima(hpa, k, shuffled):

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import linalg, optimize
 
 from benchmarks import oracles
-from skfair_sampling._solver import exact
+from skfair_sampling._solver import exact, levels
 from skfair_sampling._solver.levels import bound_by_levels
 from skfair_sampling._solver.objectives import CostsAlone, Proportional, Unfairness
 from skfair_sampling._solver.problem import Budget, ChoiceProblem, Limits, cheapest
@@ -101,6 +101,28 @@ def test_the_bounds_for_whole_counts_are_true():
                 <= case.best
             )
             assert case.objective.quick_bound(case.problem) <= case.best
+
+
+def test_the_bound_from_two_ties_is_true(monkeypatch):
+    n_ties, add = [], levels._BoundsBySum.add
+    spy = lambda self, iterate: n_ties.append(len(self.ties)) or add(self, iterate)  # noqa: E731
+    monkeypatch.setattr(levels._BoundsBySum, "add", spy)
+    for seed in range(30):
+        # Two families of labels that never meet, of which the first has too few rows to keep up.
+        rng = np.random.default_rng(seed)
+        sets = linalg.block_diag(*[1 - np.eye(3, dtype=int)] * 2, [1])
+        capacity, k = np.append(rng.integers(3, 5, size=6), 1), int(rng.integers(9, 18))
+        matrix = np.column_stack([sets.sum(axis=1), np.arange(7) < 3])
+        limits = Limits.on(matrix, [2 * k - 1, -np.inf], [np.inf, rng.choice([4, 5])])
+        problem, objective = ChoiceProblem.of_counts(sets, capacity, k, limits), Unfairness(7)
+        every = np.indices(capacity + 1).reshape(7, -1).T
+        every = every[(every.sum(axis=1) == k) & ~limits.misses(every @ matrix).any(axis=1)]
+        if len(every):
+            best = oracles.unfairness(every @ sets).min()
+            root = relax(problem, objective, Budget(), WORK)
+            for cutoff in (best - 2, best):
+                assert bound_by_levels(problem, root, Budget(), WORK, cutoff)[0] <= best
+    assert 2 in n_ties
 
 
 @pytest.mark.parametrize("seed", range(40))
