@@ -28,7 +28,6 @@ from skfair_sampling._core.labels import Labels, read_labels
 from skfair_sampling._core.sensitive import Columns, read_groups
 from skfair_sampling.exceptions import InputError
 
-MAX_CELLS = 20_000_000  # in a table of groups by classes, or by labels
 _HYPERGEOMETRIC_LIMIT = 10**9  # NumPy's
 _ROWS_PER_KEY = 8  # in an average cell, so that the table of keys is smaller than the rows
 
@@ -127,15 +126,6 @@ def _by_positives(labels: Labels) -> Labels:
     first = representatives(merged.codes, merged.sets.shape[0])
     codes = merged.codes[labels.codes]
     return replace(labels, codes=codes, sets=labels.sets[first], unknown=labels.unknown[first])
-
-
-def check_cells(n_groups: int, n_columns: int, columns: str = "classes") -> None:
-    """Refuse a number of groups by `columns` that only ids would give."""
-    if n_groups * n_columns > MAX_CELLS:
-        raise InputError(
-            f"{n_groups:,} groups by {n_columns:,} {columns} is over the limit of "
-            f"{MAX_CELLS:,} cells. Bin the sensitive columns."
-        )
 
 
 def split_quotas(

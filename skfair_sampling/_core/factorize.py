@@ -48,7 +48,7 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[IntArray, list[Any]]:
         return factorize(series.to_arrow())
     if is_pandas(native) and not _is_plain_number(native.dtype):
         codes, found = native.factorize(use_na_sentinel=False)  # the fastest, for pandas
-        return _in_order(codes, list(found))
+        return _in_order(codes, found.tolist())
     present = series.drop_nulls() if series.null_count() else series
     if len(present) and present.dtype in (nw.String, nw.Categorical, nw.Enum):
         text = present.cast(nw.String)
@@ -155,6 +155,9 @@ def is_missing(value: Any) -> bool:
 
 def _in_order(codes: IntArray, found: list[Any]) -> tuple[IntArray, list[Any]]:
     """Renumber `codes` so that they follow sorted values, with one kind of missing."""
+    if set(map(type, found)) == {str}:  # as ids are, of which there may be millions
+        order = sorted(range(len(found)), key=found.__getitem__)
+        return np.argsort(order).astype(_code_type(len(found)))[codes], [found[i] for i in order]
     plain = [
         None
         if is_missing(value)

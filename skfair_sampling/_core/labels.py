@@ -195,7 +195,7 @@ def _read_classes(column: Any, name: str, allow_missing: bool) -> Labels:
     return Labels(codes, sets, classes, is_matrix=False, unknown=unknown)
 
 
-def _beside_unknown(y: Any, name: str) -> sparse.csr_array:
+def _beside_unknown(y: Any, name: str) -> Any:
     """Return a matrix twice as wide as `y`: its positive labels, and then its missing ones."""
     y, blocks = _sliceable(y), []
     for rows in _row_chunks(y):
@@ -206,11 +206,20 @@ def _beside_unknown(y: Any, name: str) -> sparse.csr_array:
             positive.data = _as_booleans(np.nan_to_num(block.data), name)
             blocks.append(sparse.hstack([positive, missing]))
             continue
-        values = as_array(block)
+        values = _dense(block)
         are_numbers = values.dtype.kind == "f"
         missing = np.isnan(values) if are_numbers else np.vectorize(is_missing, [bool])(values)
         blocks.append(np.hstack([_as_booleans(np.where(missing, 0, values), name), missing]))
-    return _stack(blocks, 2 * y.shape[1])
+    return _stack(blocks, 2 * y.shape[1]) if sparse.issparse(y) else np.vstack(blocks)
+
+
+def _dense(block: Any) -> NDArray[Any]:
+    """Do as `as_array`, but make floats of pandas' nullable numbers, and not slow objects."""
+    dtypes = set(block.dtypes) if is_pandas(block) else ()
+    is_nullable = any(not isinstance(dtype, np.dtype) for dtype in dtypes)
+    if is_nullable and all(dtype.kind in "biuf" for dtype in dtypes):
+        return block.astype("Float64").to_numpy(float, na_value=np.nan)
+    return as_array(block)
 
 
 def _sliceable(y: Any) -> Any:
@@ -300,7 +309,7 @@ def _block(y: Any, rows: slice, name: str) -> Any:
     """Return some rows of `y` as booleans, having checked that they are 0 or 1."""
     block = y.iloc[rows] if is_pandas(y) else y[rows]
     if not sparse.issparse(block):
-        return _as_booleans(as_array(block), name)
+        return _as_booleans(_dense(block), name)
     block = block.copy()
     block.sum_duplicates()
     block.data = _as_booleans(block.data, name)

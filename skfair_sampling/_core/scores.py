@@ -352,3 +352,16 @@ def select_class(scores: FloatArray, column: int, threshold: float) -> IntArray:
     check_finite(scores)
     others = np.where(np.arange(scores.shape[1]) == column, -np.inf, scores)
     return np.where(scores[:, column] >= threshold, column, others.argmax(axis=1))
+
+
+def top_threshold(
+    scores: FloatArray, selection_rate: float, weights: FloatArray | None = None
+) -> float:
+    """Return the t at which the share of rows with ``score >= t`` is nearest the rate.
+
+    Equal scores get equal decisions, so ties can keep the share from being exact. The
+    highest score is always selected.
+    """
+    levels, level_of_row = np.unique(scores, return_inverse=True)
+    at_or_above = np.bincount(level_of_row, weights)[::-1].cumsum()[::-1]
+    return float(levels[np.argmin(np.abs(at_or_above - selection_rate * at_or_above[0]))])

@@ -30,6 +30,7 @@ from skfair_sampling._core.messages import listed, suggest, warn
 from skfair_sampling._core.parameters import is_int
 from skfair_sampling.exceptions import InputError, InputTypeError
 
+MAX_CELLS = 20_000_000  # in a table of groups by classes, or by labels
 Columns = list[tuple[Any, Any]]  # (name, values); the name is None where there is none
 
 
@@ -240,3 +241,12 @@ def read_groups(columns: Columns) -> Groups:
     rows = representatives(codes, n_groups)
     by_column = [[values[c] for c in coded[rows].tolist()] for coded, values in factors]
     return Groups(codes, list(zip(*by_column, strict=True)), [n for n, _ in columns])
+
+
+def check_cells(n_groups: int, n_columns: int, columns: str = "classes") -> None:
+    """Refuse a number of groups by `columns` that only ids would give."""
+    if n_groups * n_columns > MAX_CELLS:
+        raise InputError(
+            f"{n_groups:,} groups by {n_columns:,} {columns} is over the limit of "
+            f"{MAX_CELLS:,} cells. Bin the sensitive columns."
+        )

@@ -13,7 +13,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.cells import check_cells
 from skfair_sampling._core.chains import check_no_tuner
 from skfair_sampling._core.containers import (
     check_target,
@@ -28,8 +27,9 @@ from skfair_sampling._core.labels import Labels, is_plain_binary, read_labels
 from skfair_sampling._core.messages import warn
 from skfair_sampling._core.parameters import check_number, make_rng
 from skfair_sampling._core.rates import row_kinds
-from skfair_sampling._core.scores import check_has_scores, scores_of, select_class
+from skfair_sampling._core.scores import check_has_scores, scores_of, select_class, top_threshold
 from skfair_sampling._core.sensitive import (
+    check_cells,
     find_columns,
     locate_columns,
     no_groups_error,
@@ -61,7 +61,7 @@ from skfair_sampling.exceptions import (
     ParityWarning,
     SmallGroupsWarning,
 )
-from skfair_sampling.metrics._decisions import CachedModel, top_threshold
+from skfair_sampling.metrics._decisions import CachedModel
 from skfair_sampling.model_selection._inner import check_folds
 
 # The final model is another than those of the folds, and learns from other copies. So a rate on

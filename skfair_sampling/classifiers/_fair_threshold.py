@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.cells import check_cells
 from skfair_sampling._core.containers import check_index_order, check_target, column_names
 from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.labels import Labels, is_plain_binary, read_labels
@@ -19,6 +18,7 @@ from skfair_sampling._core.scores import (
 )
 from skfair_sampling._core.sensitive import (
     Columns,
+    check_cells,
     find_columns,
     locate_columns,
     no_groups_error,

@@ -14,11 +14,10 @@ from scipy.optimize import isotonic_regression
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.rates import RATES, row_kinds
-from skfair_sampling._core.scores import between
+from skfair_sampling._core.scores import between, top_threshold
 from skfair_sampling._core.statistics import Sample
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._criteria import Criterion, Rates, shrink
-from skfair_sampling.metrics._decisions import top_threshold
 
 UNKNOWN = -1  # in place of the class of a row whose label is not known
 

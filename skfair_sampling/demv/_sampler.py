@@ -17,12 +17,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.cells import Cells, check_cells
+from skfair_sampling._core.cells import Cells
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.sampler import CellSampler
-from skfair_sampling._core.sensitive import no_groups_error
+from skfair_sampling._core.sensitive import check_cells, no_groups_error
 from skfair_sampling._report.page import Settings
 from skfair_sampling.demv._report import write_debiasing
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning

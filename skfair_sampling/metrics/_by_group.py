@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skfair_sampling._core.arrays import FloatArray, ratio
-from skfair_sampling._core.cells import check_cells
 from skfair_sampling._core.labels import positive_class
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.predictions import read_outcomes
 from skfair_sampling._core.rates import GroupCounts, compare_groups, count_kinds, row_kinds
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
-from skfair_sampling._core.sensitive import Groups, read_groups, split_features
+from skfair_sampling._core.sensitive import Groups, check_cells, read_groups, split_features
 from skfair_sampling.exceptions import InputError
 
 _TABLE_RATES = ("base_rate", "selection_rate", "true_positive_rate", "false_positive_rate")

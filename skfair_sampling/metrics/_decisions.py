@@ -14,24 +14,11 @@ from skfair_sampling._core.containers import take_rows
 from skfair_sampling._core.estimators import final_estimator, routing_is_on
 from skfair_sampling._core.labels import positive_class
 from skfair_sampling._core.messages import warn
-from skfair_sampling._core.scores import scores_of, select_class
+from skfair_sampling._core.scores import scores_of, select_class, top_threshold
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
 _PREDICTIONS = ("predict", "predict_proba", "decision_function")
-
-
-def top_threshold(
-    scores: FloatArray, selection_rate: float, weights: FloatArray | None = None
-) -> float:
-    """Return the t at which the share of rows with ``score >= t`` is nearest the rate.
-
-    Equal scores get equal decisions, so ties can keep the share from being exact. The
-    highest score is always selected.
-    """
-    levels, level_of_row = np.unique(scores, return_inverse=True)
-    at_or_above = np.bincount(level_of_row, weights)[::-1].cumsum()[::-1]
-    return float(levels[np.argmin(np.abs(at_or_above - selection_rate * at_or_above[0]))])
 
 
 def top_thresholds(

@@ -1,6 +1,6 @@
 import numpy as np
 
-from skfair_sampling.metrics._decisions import top_threshold
+from skfair_sampling._core.scores import top_threshold
 
 
 def top_share(scores, *options):

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skfair_sampling import FairerCoverageSampler, HerdingSampler, herding, typicality
 from skfair_sampling.exceptions import UncoveredLabelWarning
-from skfair_sampling.subsets import _features, _herding
+from skfair_sampling.subsets import _herding
 
 
 def chosen(X, y, k=60, seed=0, **options):
@@ -122,12 +122,12 @@ def test_the_scale_of_the_features_changes_nothing(tags, container, dtype, scale
 
 
 def test_hashing_wide_features_keeps_their_cosines(monkeypatch):
-    monkeypatch.setattr(_features, "MOST_SUMS", 1)
+    monkeypatch.setattr(_herding, "MOST_SUMS", 1)
     rng = np.random.default_rng(0)
     X = sparse.csr_array((rng.random((40, 4000)) < 0.05) | (rng.random(4000) < 0.05), dtype=float)
     before = X.copy()
-    hashed = _features.herding_vectors(X, "X", 5)
-    assert hashed.shape == (40, _features.FEWEST_HASHED)
+    hashed = _herding.herding_vectors(X, "X", 5)
+    assert hashed.shape == (40, _herding.FEWEST_HASHED)
     assert_allclose(
         (hashed @ hashed.T).toarray(), (normalize(X) @ normalize(X).T).toarray(), atol=0.1
     )
