@@ -27,7 +27,7 @@ from skfair_sampling.model_selection._targets import MOST_CODES
 ROWS = 0  # the column that counts every row, and so holds the parts' sizes
 MAX_COUNTS = 10_000_000  # parts times labels and pairs
 MAX_QUOTAS = 200_000_000  # parts times kinds of row or group
-UNKNOWN_SLACK = 0.01  # of the smallest part's rows: how far a count of unknown labels may be off
+UNKNOWN_SLACK = 0.01  # of the smallest part's rows
 _HIGHEST_COST = 2**28
 
 
@@ -67,8 +67,13 @@ def count_units(
     stratified, extras, n_unknown = [_ones(n_kinds), counts], [], 0
     if labels.unknown is not None:
         # Unknown rows are far fewer than known ones, and to share out one is to share out both.
-        extras.append(_distinct_columns(labels.unknown)[labels.codes[rows]])
-        n_unknown = extras[0].shape[1]
+        unknown = _distinct_columns(labels.unknown)[labels.codes[rows]]
+        if related is None:
+            # Among many rows, chance shares out a few well enough. Its spread is at most this.
+            spread = np.sqrt(unknown.T @ tally(kinds, n_kinds)) / 2
+            unknown = unknown[:, np.flatnonzero(3 * spread > _slack(len(kinds), shares))]
+        extras.append(unknown)
+        n_unknown = unknown.shape[1]
     if objects is not None:
         extras.append(sets[:, np.unique(counts.indices[counts.data > 1])])
         # Nothing tells counts from classes that are coded 0, 1, 2, 3, so both are shared out.
@@ -85,6 +90,9 @@ def count_units(
         members = count_pairs(related.codes, kinds, (len(related.names), n_kinds))
         kinds, amounts = _fold(members @ amounts)
         amounts = _side_by_side(amounts, _ones(amounts.shape[0]))
+    elif labels.unknown is not None:  # some kinds differed only in the columns left to chance
+        merged, amounts = _fold(amounts)
+        kinds = merged[kinds]
     n_kinds, n_columns = amounts.shape
     _check_limits(n_kinds, n_columns, len(shares))
 
@@ -100,6 +108,11 @@ def count_units(
         ranks=np.array(ranks),
     )
     return problem, kinds
+
+
+def _slack(n_rows: int, shares: Sequence[Fraction]) -> int:
+    """Return how far from exact a part's count of the rows with an unknown label may be."""
+    return int(UNKNOWN_SLACK * min(shares) * n_rows)
 
 
 def count_pairs(first: IntArray, second: IntArray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -233,7 +246,7 @@ class SplitProblem:
     def slack(self) -> IntArray:
         """How far from exact each column's counts may be, and still have no fault."""
         slack = np.zeros(self.amounts.shape[1], dtype=np.int64)
-        slack[self.unknown] = UNKNOWN_SLACK * min(self.shares) * self.totals[ROWS]
+        slack[self.unknown] = _slack(self.totals[ROWS], self.shares)
         return slack
 
     @cached_property
