@@ -79,7 +79,7 @@ scores = {name: model.predict_proba(X[test]) for name, model in models.items()}
 # %%
 # Audit
 # -----
-# ``groups`` makes a patient's scans count as one piece of evidence. The audit finds the flaw for
+# ``groups`` makes a patient's scans count as one observation. The audit finds the flaw for
 # the two commonest findings. For the others it says that there are too few patients to tell.
 
 audited = audit(
@@ -93,13 +93,10 @@ print(*audited.findings, sep="\n")
 # %%
 # Evaluate
 # --------
-# These are the figures for a paper: each has an interval by patient, and the two models are
-# compared on the same scans. ``result.scores`` has them for each finding, and ``result.to_html``
-# writes a report.
+# Each figure has an interval by patient, and the two models are compared on the same scans.
 
-result = evaluate(y.iloc[test], scores, threshold=thresholds, groups=patient[test])
+result = evaluate(y.iloc[test], scores, labels=list(y), threshold=thresholds, groups=patient[test])
 print(result)
 
 # %%
-# Herding leads in mean average precision and F1, and trails in recall. But 2,000 patients are too
-# few to prove a difference in any mean, once all the comparisons are allowed for.
+# Herding is shown to be more precise. For the other means, 2,000 patients are too few to tell.
