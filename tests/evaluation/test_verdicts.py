@@ -243,8 +243,8 @@ def test_a_group_is_never_both_failed_and_too_small():
     verdict = result.check(**LIMIT)
     assert statuses(verdict) == {0: "passed", 1: "passed", 2: "failed"}
     assert "oo small" not in repr(verdict) + repr(result)
-    beside = hiring((5000, 2500), (5000, 1000), (150, 75)).check(**LIMIT)
-    assert statuses(beside) == {0: "passed", 1: "failed", 2: "not judged"}
+    beside = hiring((5000, 2500), (5000, 2500), (5000, 1000), (150, 75)).check(**LIMIT)
+    assert statuses(beside) == {0: "passed", 1: "passed", 2: "failed", 3: "not judged"}
     favoured = hiring((5000, 1000), (5000, 1000), (150, 120)).check(**LIMIT)
     assert (statuses(favoured)[2], favoured.notes) == ("failed", ())
 
