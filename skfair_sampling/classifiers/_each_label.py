@@ -15,7 +15,7 @@ from skfair_sampling._core.arrays import FloatArray
 from skfair_sampling._core.containers import count_rows
 from skfair_sampling._core.estimators import final_estimator, is_wrapper
 from skfair_sampling._core.labels import Labels, read_labels
-from skfair_sampling._core.scores import gives_probabilities, own_threshold, scores_of
+from skfair_sampling._core.scores import own_threshold, scores_of
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.classifiers._fitting import Learner, kernel_columns, takes_kernel
 from skfair_sampling.exceptions import InputError
@@ -117,24 +117,20 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
                 columns.append(answer(model, X if rows is None else kernel_columns(X, rows)))
         return np.column_stack(columns)
 
-    def _scores(self, X: Any) -> FloatArray:
-        never = 0.0 if gives_probabilities(self._first()) else -1.0
-        return self._columns(X, lambda model, rows: scores_of(model, rows, None)[:, -1], never)
-
     @available_if(lambda self: hasattr(self._first(), "predict_proba"))
     def predict_proba(self, X: Any) -> FloatArray:
         """Return each label's probability, in a column of its own."""
-        return self._scores(X)
+        return self._columns(X, lambda model, rows: scores_of(model, rows, None)[:, -1], 0)
 
-    @available_if(lambda self: _has_only_decisions(self._first()))
+    @available_if(lambda self: hasattr(self._first(), "decision_function"))
     def decision_function(self, X: Any) -> FloatArray:
-        """Return each label's decision function, if there are no probabilities."""
-        return self._scores(X)
+        """Return each label's decision function, in a column of its own."""
+        return self._columns(X, lambda model, rows: model.decision_function(rows), -1)
 
     def predict(self, X: Any) -> Any:
         """Return a 0/1 matrix of labels."""
         if self._decides_by_scores:
-            return (self._scores(X) >= own_threshold(self._first())).astype(int)
+            return (scores_of(self, X, None) >= own_threshold(self)).astype(int)
         return self._columns(X, lambda model, rows: model.predict(rows), 0).astype(int)
 
     def get_metadata_routing(self) -> Any:
@@ -146,7 +142,3 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
         tags.input_tags = get_tags(self.estimator).input_tags
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _has_only_decisions(model: Any) -> bool:
-    return hasattr(model, "decision_function") and not hasattr(model, "predict_proba")

@@ -5,8 +5,9 @@ its readers, with metadata routing on or off, and the `Learner` that it returns 
 each fold.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from inspect import signature
+from itertools import dropwhile
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -104,10 +105,13 @@ def _asking_for(estimator: Any, names: list[str], classifies: bool, can_route: b
 
     An estimator of scikit-learn that has folds of its own would ignore ``groups``, so it gets
     folds that honour them. Unless it is a search, only metadata routing can bring them there.
+    Nothing can bring them past a pipeline's sampler, which would leave them on the wrong rows.
     """
+    resampled = {id(part) for whole in parts_of(estimator) for part in _after_sampler(whole)}
     with config_context(enable_metadata_routing=True):
         for part in parts_of(estimator):
-            if "groups" in names and (can_route or is_search(part)) and _ignores_groups(part):
+            can_reach = is_search(part) or (can_route and id(part) not in resampled)
+            if "groups" in names and can_reach and _ignores_groups(part):
                 given, part.cv = part.cv, RelatedFolds(part.cv, classifies)
                 if not (is_search(part) or requests(part, "groups")):  # it keeps them from its cv
                     part.cv = given
@@ -119,6 +123,12 @@ def _asking_for(estimator: Any, names: list[str], classifies: bool, can_route: b
             for search in filter(is_search, parts_of(estimator)):
                 _check_candidates_get_groups(search)
     return estimator
+
+
+def _after_sampler(estimator: Any) -> Iterator[Any]:
+    """Yield the parts of a pipeline from its first sampler on, if it is one and has one."""
+    steps = [step for _, step in getattr(estimator, "steps", [])]
+    return parts_of(list(dropwhile(lambda step: not hasattr(step, "fit_resample"), steps)))
 
 
 def _ignores_groups(estimator: Any) -> bool:

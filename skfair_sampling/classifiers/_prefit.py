@@ -24,8 +24,8 @@ from skfair_sampling._core.messages import listed
 from skfair_sampling.exceptions import InputError
 
 _FEWEST = 20  # coincidences that cannot all be chance
-_TREES = 5
-_BEYOND_CHANCE = 1e-6
+_TREES = 20
+_BEYOND_CHANCE = 1e-4
 _SAMPLE = 5000  # rows that are enough to see a clear pattern
 _MOST_LABELS = 1000
 # Another score column must fit a label better by this many standard errors, and this much AUC.
@@ -63,7 +63,8 @@ def _fill_every_leaf(trees: list[tuple[Any, Any]]) -> bool:
     log_chances = [
         poisson.logsf(sizes - 1, sizes * found.sum() / sizes.sum()).sum() for sizes, found in trees
     ]
-    return min(log_chances) < np.log(_BEYOND_CHANCE)
+    # Trees of one model are alike, so together they tell less than the sum of what each does.
+    return sum(log_chances) / np.sqrt(len(trees)) < np.log(_BEYOND_CHANCE)
 
 
 def _leaf_counts(model: Any, transformers: list[Any], X: Any) -> Iterator[tuple[Any, Any]]:

@@ -54,7 +54,9 @@ def build(cls):
     if "estimators" in parameters:
         model = cls([("linear", LogisticRegression())])
     else:
-        needs_one = "estimator" in parameters and "Boost" not in cls.__name__
+        needs_one = {"estimator", "base_estimator"} & set(
+            parameters
+        ) and "Boost" not in cls.__name__
         model = cls(LogisticRegression()) if needs_one else cls()
     own = model.get_params(deep=False)
     quick = {name: value for name, value in QUICK.items() if name in own}
@@ -123,8 +125,8 @@ def test_inside_each_wrapper(model, routed):
         del wrappers[2:]
     with config_context(enable_metadata_routing=routed):
         for wrapper in wrappers:
-            is_tuner = hasattr(wrapper, "cv")
-            given = {"groups": np.arange(len(X)) // 2} if routed and is_tuner else {}
+            is_given_groups = hasattr(wrapper, "thresholds") or (routed and hasattr(wrapper, "cv"))
+            given = {"groups": np.arange(len(X)) // 2} if is_given_groups else {}
             check_learnt(wrapper.fit(X, Y[:, 0], **given), NEW_Y[:, 0], model)
 
 

@@ -2,10 +2,12 @@
 
 import warnings
 
+import imblearn.pipeline
 import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
@@ -21,7 +23,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skfair_sampling import DEMVClassifierCV, FairThresholdClassifier, PerLabelThresholdClassifier
+from skfair_sampling import (
+    DEMVClassifierCV,
+    DEMVSampler,
+    FairThresholdClassifier,
+    PerLabelThresholdClassifier,
+    ResampledClassifier,
+)
 from skfair_sampling.exceptions import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfair_sampling.exceptions.ParityWarning")
@@ -195,3 +203,14 @@ def test_groups_and_weights_reach_a_tuner_in_a_search_only_by_routing(hiring):
     with sklearn.config_context(enable_metadata_routing=True):
         model = nested(LogisticRegression().set_fit_request(sample_weight=True))
         assert model.fit(*hiring, **given).score(*hiring) > 0.7
+
+
+def test_a_models_own_folds_get_the_groups_unless_a_pipeline_has_resampled_the_rows(hiring):
+    calibrated = CalibratedClassifierCV(Watchful(), cv=2)
+    X, y, sampler = np.column_stack([hiring[0], PATIENT]), hiring[1], DEMVSampler(0, random_state=0)
+    for model in (calibrated, ResampledClassifier(sampler, calibrated)):
+        PerLabelThresholdClassifier(model, cv=2).fit(X, y, groups=PATIENT)  # a cut would raise
+    pipeline = imblearn.pipeline.make_pipeline(
+        sampler, CalibratedClassifierCV(LogisticRegression())
+    )
+    assert PerLabelThresholdClassifier(pipeline, cv=2).fit(X, y, groups=PATIENT).score(X, y) > 0.7

@@ -11,7 +11,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.model_selection import FixedThresholdClassifier, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.preprocessing import StandardScaler
@@ -179,3 +179,12 @@ def test_a_model_of_the_users_own_gets_the_whole_matrix(tags):
             return self
 
     assert ResampledClassifier(None, Own()).fit(*tags).estimator_.shape_ == (400, 5)
+
+
+def test_two_labels_are_ranked_by_scikit_learns_scorer_as_with_one_vs_rest(tags):
+    models = (
+        ResampledClassifier(None, LogisticRegression()),
+        OneVsRestClassifier(LogisticRegression()),
+    )
+    ours, theirs = (cross_val_score(m, tags[0], tags[1][:, :2], scoring="roc_auc") for m in models)
+    assert_allclose(ours, theirs)
