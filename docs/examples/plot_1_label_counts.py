@@ -4,6 +4,7 @@ Even out label counts
 
 Choose 1,500 of 20,000 rows whose 14 labels have a long tail. The paper's objective pulls the
 counts to one level. The proportional one lifts the rare labels and leaves the common ones more.
+Neither can give a label more rows than the data has, which the printed results point out.
 """
 
 import numpy as np
@@ -19,4 +20,5 @@ _, axes = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained"
 for ax, objective in zip(axes, ["unfairness", "proportional"], strict=True):
     sampler = FairerCoverageSampler(k=1500, objective=objective, random_state=0).fit(y, y)
     LabelCountsDisplay.from_estimator(sampler, ax=ax)
-    ax.set_xlabel(f"objective={objective!r}: {sampler.result_.status}")
+    ax.set_xlabel(f"objective={objective!r}")
+    print(sampler.result_)

@@ -2,8 +2,9 @@
 Does the subset train a better model?
 =====================================
 
-Train on 300 rows, chosen in three ways, and tune thresholds on rows that were not resampled. The
-left of each curve is the rarest labels, and its right end is macro F1.
+Train on 300 rows, chosen in three ways, and tune thresholds on rows that were not resampled. Each
+curve is the mean F1 of the rarest labels, taking in commoner ones towards the right, where it ends
+at macro F1. Rare labels are hard to learn here, which is when even counts help.
 """
 
 import numpy as np
@@ -23,8 +24,8 @@ X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_
 
 methods = {
     "random": {"random_share": 1.0},
-    "paper": {},
-    "recommended": {"objective": "proportional", "random_share": 0.7, "priority": herding},
+    "even counts": {},
+    "softer, with herding": {"objective": "proportional", "random_share": 0.7, "priority": herding},
 }
 _, ax = plt.subplots(layout="constrained")
 for name, params in methods.items():

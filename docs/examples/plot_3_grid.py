@@ -2,7 +2,8 @@
 Search over k and s
 ===================
 
-Floats fit every fold: k is then a share of the rows, and s a place in its feasible range.
+How many rows, and how many labels must they carry? Give both as floats, which fit every fold. k is
+then a share of the rows, and s runs from the fewest labels that k rows can carry to the most.
 """
 
 from imblearn.pipeline import Pipeline

@@ -34,6 +34,7 @@ def fairer_coverage(
 
     C[c] lists the elements of colour c: how many are alike, and the subsets that hold them.
     X[c] counts the covered ones, of which kept[c] are covered whatever the choice.
+    `subsets` and `counts` give the range of each y and X, and `pairs` the colours that get a z.
     """
     y = [whole_number(model, *span) for span in subsets]  # (1g)
     X = [whole_number(model, *span) for span in counts]
