@@ -39,6 +39,7 @@ _MOST_REBALANCE = 3.0  # the factor by which a restart may change the balance
 _BALANCE_RANGE = 1e20  # keeps a side that has stopped moving from causing an overflow
 _NEGLIGIBLE_MISS = 0.05  # rows by which a converged iterate may miss k, the limits or a count
 _SUM_DEPTH = 200  # NumPy adds vectors pairwise, fewer than this many terms deep
+_ROUGH = 2e-4  # the error of a rough solution, as a share of its value
 _COSTLY, _COARSE = 7e8, 1e-5  # after this much work, an error of this share of the value will do
 
 
@@ -139,6 +140,7 @@ def relax(
     work: float,
     start: Iterate | None = None,
     cutoff: float = math.inf,
+    share: float = 1.0,
 ) -> Relaxation:
     """Iterate until the bound converges or passes `cutoff`, or `work` is spent.
 
@@ -155,6 +157,8 @@ def relax(
         An iterate of a problem with the same sets, labels and limits.
     cutoff : float
         A bound that is high enough to stop at.
+    share : float
+        Once this share of the work is spent, a rough solution will do.
     """
     iterate = start or _first_iterate(problem, objective)
     best = latest = certify(problem, objective, iterate.prices, iterate.limit_prices)
@@ -179,7 +183,8 @@ def relax(
             value = objective.value(counts) + problem.cost(iterate.take)
             agree = np.all(np.abs(counts - iterate.counts) < _NEGLIGIBLE_MISS)
             error = abs(value - best.bound)
-            if agree and error < objective.precision(value):
+            will_do = share * work < spent < work and error < _ROUGH * abs(value)
+            if will_do or (agree and error < objective.precision(value)):
                 break
             if spent > _COSTLY * max(budget.work_limit, 1) and error < _COARSE * abs(value):
                 return Relaxation(objective, iterate, best, is_coarse=True)

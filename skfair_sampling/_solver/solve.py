@@ -30,8 +30,8 @@ _LONG_SEARCH_WORK = 1e8
 _DECISIVE_WORK = 1.5e9  # for a search that may find the first choice
 _LARGE = 400_000  # entries, past which that work grows in step with the problem
 # With this many labels, unfairness is out of reach of a proof unless the counts balance exactly.
-# Passing messages then does most of the good, so the other stages get a share of their work.
-# Past `_LARGE` that share grows, since the relaxation then needs all of it to converge.
+# Passing messages then does most of the good, so the other stages get a share of their work,
+# which grows with the size of the problem.
 _MANY_LABELS, _SHARE_IF_WIDE = 400, 0.25
 # For CBC, as `cbc.affordable_nodes` counts it. A core does about 1e8 a second.
 _SHORT_PROOF_WORK = 8e7
@@ -117,7 +117,7 @@ class _Solver:
         self.effort = budget.work_limit * self.size
         self.breadth = _BREADTH + 4 * problem.effects.shape[1]
         self.rng = np.random.default_rng(0)
-        self.root = relax(problem, objective, budget, self.share * self.effort * _RELAX_WORK)
+        self.root = relax(problem, objective, budget, self.effort * _RELAX_WORK, share=self.share)
         self.guide = self.root  # the relaxation that rounding and the search follow
         self.bound = -math.inf
         self._raise_bound(self.root.certificate.bound)
@@ -292,10 +292,10 @@ class _Solver:
         if self._proven():
             return
         # A search moves only some of the sets, so its work need not keep pace with their number.
-        work *= self.budget.work_limit * math.sqrt(self.size) * (1 if self.miss else self.share)
+        work *= self.budget.work_limit * math.sqrt(self.size)
         effort = Effort(
             breadth=breadth or self.breadth,
-            work=work,
+            work=work if self.problem.miss(take) else self.share * work,
             patience=patience * max(self.budget.work_limit, 1),
         )
         self._offer(

@@ -154,6 +154,16 @@ def test_groups_are_respected_when_the_solver_runs_out_of_rounds(monkeypatch, ta
     assert (result.status, result.stopped_by) == ("feasible", "work_limit")
 
 
+def test_many_labels_stay_near_their_bound_under_the_groups_limit():
+    rng = np.random.default_rng(0)
+    y, group = (
+        rng.random((6000, 400)) < 0.3 / np.arange(1, 401) ** 0.9,
+        rng.integers(2000, size=6000),
+    )
+    sampler = FairerCoverageSampler(0.1, max_per_group=1, random_state=0).fit(y, y, groups=group)
+    assert sampler.result_.gap < 0.1
+
+
 def test_a_priority_picks_within_the_groups_limit():
     y, group = np.repeat([0, 1], 6), np.tile([0, 0, 1, 1, 2, 2], 2) + np.repeat([0, 3], 6)
     sampler = FairerCoverageSampler(4, max_per_group=1)
