@@ -30,12 +30,10 @@ def check_folds(cv: Any, *, share: bool = False, prefit: bool = False) -> None:
     ):
         if prefit and cv == "prefit":
             return
-        kinds = ["a number of folds", "a splitter", "a list of splits"]
-        if share:
-            kinds.append("a share to hold out")
-        if prefit:
-            kinds.append('"prefit"')
-        raise InputError(f"cv must be {', '.join(kinds[:-1])} or {kinds[-1]}; got {cv!r}.")
+        others = "a share to hold out, " * share + '"prefit", ' * prefit
+        raise InputError(
+            f"cv must be a number of folds, {others}a splitter or a list of splits; got {cv!r}."
+        )
 
 
 def inner_splits(

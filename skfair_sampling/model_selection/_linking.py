@@ -12,17 +12,14 @@ from scipy.sparse.csgraph import connected_components
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import (
     as_array,
-    as_table,
     check_index_order,
-    check_rows,
-    column_at,
-    count_columns,
     count_rows,
     is_pandas,
 )
 from skfair_sampling._core.factorize import factorize
 from skfair_sampling._core.messages import warn
 from skfair_sampling._core.related import same_ids
+from skfair_sampling._core.sensitive import split_features
 from skfair_sampling.exceptions import InputError, SplitWarning
 
 # Chains get a warning if they join more than this share of the rows, and this many rows.
@@ -74,13 +71,19 @@ def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
     >>> related_rows(patient, family, pairs=[(5, 3)])
     array([0, 0, 0, 3, 4, 3])
     """
-    columns = list(_columns(ids))
-    if not columns:
+    if not ids:
         raise InputError(
             "related_rows needs at least one column of ids, which also tells it how many rows "
             "there are. With only pairs, call related_rows(range(n_rows), pairs=pairs)."
         )
-    n_rows = count_rows(columns[0], "ids")
+    n_rows = count_rows(ids[0], "ids[0]")
+    named = {f"ids[{position}]": given for position, given in enumerate(ids)}
+    check_index_order(**named)
+    columns = [
+        column
+        for name, given in named.items()
+        for _, column in split_features(given, n_rows, "ids[0]", called=name)
+    ]
     links = _read_pairs(pairs, n_rows)
     if not n_rows:
         return np.arange(0)
@@ -104,17 +107,6 @@ def related_rows(*ids: Any, pairs: Any = None) -> IntArray:
             SplitWarning,
         )
     return first_row[component]
-
-
-def _columns(ids: tuple[Any, ...]) -> Iterator[Any]:
-    """Check that the `ids` have the same rows, and yield their columns."""
-    named = {f"ids[{position}]": given for position, given in enumerate(ids)}
-    for name, given in named.items():
-        check_rows(given, name, count_rows(ids[0], "ids[0]"), "ids[0]")
-    check_index_order(**named)
-    for table in map(as_table, ids):
-        width = count_columns(table)
-        yield from [table] if width is None else (column_at(table, i) for i in range(width))
 
 
 def _read_pairs(pairs: Any, n_rows: int) -> IntArray:

@@ -27,7 +27,9 @@ from skfair_sampling.model_selection._targets import MOST_CODES
 ROWS = 0  # the column that counts every row, and so holds the parts' sizes
 MAX_COUNTS = 10_000_000  # parts times labels and pairs
 MAX_QUOTAS = 200_000_000  # parts times kinds of row or group
-UNKNOWN_SLACK = 0.01  # of the smallest part's rows
+# Where a smaller share of a label's rows is unknown, every part knows nearly all of its own, and
+# they are left to chance. To count them would make a wide problem twice as slow.
+OFTEN_UNKNOWN = 0.05
 _HIGHEST_COST = 2**28
 
 
@@ -66,14 +68,11 @@ def count_units(
     counts = sets if objects is None else objects[rows]
     stratified, extras, n_unknown = [_ones(n_kinds), counts], [], 0
     if labels.unknown is not None:
-        # Unknown rows are far fewer than known ones, and to share out one is to share out both.
+        # To share out the unknown rows is to share out the known ones, which are usually far more.
         unknown = _distinct_columns(labels.unknown)[labels.codes[rows]]
-        if related is None:
-            # Among many rows, chance shares out a few well enough. Its spread is at most this.
-            spread = np.sqrt(unknown.T @ tally(kinds, n_kinds)) / 2
-            unknown = unknown[:, np.flatnonzero(3 * spread > _slack(len(kinds), shares))]
-        extras.append(unknown)
-        n_unknown = unknown.shape[1]
+        is_often = unknown.T @ tally(kinds, n_kinds) >= OFTEN_UNKNOWN * len(kinds)
+        extras.append(unknown[:, np.flatnonzero(is_often)])
+        n_unknown = np.count_nonzero(is_often)
     if objects is not None:
         extras.append(sets[:, np.unique(counts.indices[counts.data > 1])])
         # Nothing tells counts from classes that are coded 0, 1, 2, 3, so both are shared out.
@@ -108,11 +107,6 @@ def count_units(
         ranks=np.array(ranks),
     )
     return problem, kinds
-
-
-def _slack(n_rows: int, shares: Sequence[Fraction]) -> int:
-    """Return how far from exact a part's count of the rows with an unknown label may be."""
-    return int(UNKNOWN_SLACK * min(shares) * n_rows)
 
 
 def count_pairs(first: IntArray, second: IntArray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -176,8 +170,8 @@ class SplitProblem:
     The first column is `ROWS`. The *stratified* columns follow: each label (its objects, if it
     has any), and each (label, sensitive group) pair. The rest are *extras*, which are spread as
     evenly as the others allow, and are no part of the deviation. They count the rows in which a
-    label is `unknown`, the rows that have a label's objects and each number of them, the rows of
-    each sensitive group, and the groups of related rows.
+    label is `unknown` (if it often is), the rows that have a label's objects and each number of
+    them, the rows of each sensitive group, and the groups of related rows.
     """
 
     amounts: sparse.csr_array  # (n_kinds, n_columns): what one unit adds to each column
@@ -243,13 +237,6 @@ class SplitProblem:
         return low.astype(np.int64)[:, where], high.astype(np.int64)[:, where]
 
     @cached_property
-    def slack(self) -> IntArray:
-        """How far from exact each column's counts may be, and still have no fault."""
-        slack = np.zeros(self.amounts.shape[1], dtype=np.int64)
-        slack[self.unknown] = _slack(self.totals[ROWS], self.shares)
-        return slack
-
-    @cached_property
     def targets(self) -> tuple[IntArray, IntArray]:
         """The least and the most to aim at for each count, of shape (n_parts, n_columns).
 
@@ -292,9 +279,9 @@ class SplitProblem:
         return np.ascontiguousarray(self.fixed + (self.amounts.T @ quotas).T)
 
     def outside(self, counts: IntArray) -> IntArray:
-        """Return by how much each count is below its floor or above its ceiling, less the slack."""
+        """Return by how much each count is below its floor or above its ceiling."""
         low, high = self.exact
-        return np.maximum(np.maximum(low - counts, counts - high) - self.slack, 0)
+        return np.maximum(np.maximum(low - counts, counts - high), 0)
 
     def rating(self, quotas: IntArray | FloatArray) -> tuple[int, ...]:
         """Return the faults of one plan, in a form that compares as plans do."""
@@ -336,8 +323,7 @@ class SplitProblem:
         ]
         # Fixed units may overfill a part, and so may the largest unit, wherever it goes.
         excess = np.maximum(self.fixed - high, 0).sum(axis=0)
-        least = np.max(shortages, axis=0) + excess + np.maximum(self.largest - room.max(axis=0), 0)
-        return np.maximum(least - len(low) * self.slack, 0)
+        return np.max(shortages, axis=0) + excess + np.maximum(self.largest - room.max(axis=0), 0)
 
     def _rated(self, empty: IntArray, absent: IntArray, outside: IntArray) -> IntArray:
         size, deviation = outside[..., ROWS], outside[..., self.stratified].sum(axis=-1)

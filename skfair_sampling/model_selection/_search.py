@@ -34,6 +34,7 @@ JITTER = 0.3  # noise in that guess, so that shortlists vary
 ANY_PARTNER = 0.2  # the chance that a round trades with a random part, not the likeliest
 GROWTH = 0.2  # of a typical wrong count's weight, in a round that gains nothing
 FADING = 0.5  # what such a round leaves of the weights of unknown labels, while they wait
+UNKNOWN_SLACK = 0.01  # of the smallest part's rows: counts of unknown labels may be off by this
 SIZE_WEIGHT = 1e5  # for single rows, sizes come before counts, whose weights start below 1
 TOLERANCE = 1e-13  # relative: smaller changes in cost are rounding
 
@@ -126,8 +127,9 @@ class _Search:
         Counts of unknown labels wait until the sizes and the stratified counts are right.
         """
         outside = self.problem.outside(self.counts)
+        outside[:, self.problem.unknown] -= int(UNKNOWN_SLACK * self.counts[:, ROWS].min())
         absent = self.importance * (self.counts == 0)
-        inexact = (outside > 0) & (outside.sum(axis=0) > self.problem.least_outside)
+        inexact = (outside > 0) & (outside.clip(0).sum(axis=0) > self.problem.least_outside)
         if self.extends:  # what is fixed cannot be given away
             inexact &= self.counts != np.maximum(self.problem.fixed, self.problem.exact[0])
         wrong = inexact | ((absent > 0) & (absent.sum(axis=0) > self.least_absent))

@@ -49,7 +49,8 @@ def stratified_split(
     The aims, in order, are these. Fixed rows stay where they are, and related rows stay
     together. Each label reaches every part if it can, the largest parts first. Sizes and
     label counts are *exact*: the floor or the ceiling of the part's share. Last, each part
-    gets its share of the sets of related rows, and of the rows in which a label is unknown.
+    gets its share of the sets of related rows, and of the unknown rows of each label that
+    is unknown in 5% of the rows or more.
 
     Parameters
     ----------
@@ -221,8 +222,7 @@ def split_labels(
 
 def ranks_by_size(sizes: Sequence[Any]) -> list[int]:
     """Rank the parts: 1 for the smallest size, 2 for the next, and so on."""
-    rank = {size: place for place, size in enumerate(sorted(set(sizes)), start=1)}
-    return [rank[size] for size in sizes]
+    return (np.unique(sizes, return_inverse=True)[1] + 1).tolist()
 
 
 def _draw(kinds: IntArray, quotas: IntArray, rng: np.random.Generator) -> IntArray:
