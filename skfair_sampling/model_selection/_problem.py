@@ -72,7 +72,7 @@ def count_units(
         unknown = _distinct_columns(labels.unknown)[labels.codes[rows]]
         is_often = unknown.T @ tally(kinds, n_kinds) >= OFTEN_UNKNOWN * len(kinds)
         extras.append(unknown[:, np.flatnonzero(is_often)])
-        n_unknown = np.count_nonzero(is_often)
+        n_unknown = extras[-1].shape[1]
     if objects is not None:
         extras.append(sets[:, np.unique(counts.indices[counts.data > 1])])
         # Nothing tells counts from classes that are coded 0, 1, 2, 3, so both are shared out.
