@@ -34,13 +34,7 @@ def parts_of(estimator: Any, *, fitted: bool = False) -> Iterator[Any]:
 
 def final_estimator(estimator: Any) -> Any:
     """Return the model that predicts for a pipeline, a search or a frozen model."""
-    if isinstance(estimator, FrozenEstimator):
-        return final_estimator(estimator.estimator)
-    if hasattr(estimator, "steps"):
-        return final_estimator(estimator.steps[-1][1])
-    if is_search(estimator):
-        return final_estimator(getattr(estimator, "best_estimator_", estimator.estimator))
-    return getattr(estimator, "best_estimator_", estimator)  # another library's search
+    return unwrap(estimator, wrappers=False)[1]
 
 
 def unwrap(fitted: Any, *, wrappers: bool = True) -> tuple[list[Any], Any]:
@@ -56,6 +50,8 @@ def unwrap(fitted: Any, *, wrappers: bool = True) -> tuple[list[Any], Any]:
         inner = fitted.steps[-1][1]
     elif hasattr(fitted, "best_estimator_"):
         inner = fitted.best_estimator_
+    elif is_search(fitted):  # which is not fitted yet
+        inner = fitted.estimator
     elif wrappers and getattr(fitted, "_passes_rows_on", False):
         inner = fitted.estimator_
     else:

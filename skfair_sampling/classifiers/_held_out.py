@@ -39,12 +39,8 @@ class Folds(NamedTuple):
     splits: list[Split]
     learner: Learner  # the estimator, and its fit arguments for all rows
     weights: FloatArray  # (n_rows,): what each row of X counts for in tuning
+    rows: IntArray  # the test rows of each split in turn; a row repeats if test folds overlap
     draws: IntArray | None  # for each of `rows`, its independent draw; None if each is one
-
-    @property
-    def rows(self) -> IntArray:
-        """The test rows of each split in turn. A row repeats if test folds overlap."""
-        return np.concatenate([test for _, test in self.splits])
 
 
 class Scored(NamedTuple):
@@ -151,7 +147,7 @@ class Tuner(Wrapper):
         splits = inner_splits(self.cv, labels, random_state=seed, X=X, y=y, **of_splitter)
         rows, n_rows = np.concatenate([test for _, test in splits]), len(labels.codes)
         weights = read_weights(Learner(self.estimator, params).weights, n_rows)
-        return Folds(splits, learner, weights, _draws(rows, of_splitter["groups"], n_rows))
+        return Folds(splits, learner, weights, rows, _draws(rows, of_splitter["groups"], n_rows))
 
     def _take_groups(self, X: Any, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Return ``groups``, and the other fit arguments that are not None.

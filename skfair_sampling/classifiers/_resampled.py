@@ -116,7 +116,7 @@ class ResampledClassifier(ScoresMixin, Wrapper):
             check_rows(sample_weight, "sample_weight", n_rows)
         labels = _read_label_matrix(y)
         learner, of_sampler = self._share_out(params)
-        if labels is not None and labels.is_matrix:
+        if labels is not None:
             learner = learner._replace(estimator=for_labels(learner.estimator, labels))
         sampler = None if self.sampler is None else clone(self.sampler)
         try:
