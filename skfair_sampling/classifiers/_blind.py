@@ -99,7 +99,7 @@ class Blindfold(Stored):
             return visible
         first = np.zeros(count_rows(X, "X"), dtype=np.intp)
         columns = [take_rows(constant, first) for constant in self.constants]
-        return with_columns(visible, dict(zip(self.positions, columns, strict=True)), self.names)
+        return _with_columns(visible, dict(zip(self.positions, columns, strict=True)), self.names)
 
     def fit_arguments(self, params: dict[str, Any]) -> dict[str, Any]:
         """Hide the columns in validation rows too, which models take for early stopping."""
@@ -135,9 +135,9 @@ class Blindfold(Stored):
         names, width = column_names(X), _width_of(X)
         if names and self.names and all(isinstance(name, str) for name in names + self.names):
             hidden = [self.names[position] for position in self.positions]
-            return without_columns(X, [i for i, name in enumerate(names) if name in hidden])
+            return _without_columns(X, [i for i, name in enumerate(names) if name in hidden])
         if width == self.width:
-            return without_columns(X, self.positions)
+            return _without_columns(X, self.positions)
         if not width:
             raise InputError(
                 "X must be a table, but has only one axis. Reshape your data to have a "
@@ -396,13 +396,13 @@ def _width_of(X: Any) -> int:
     return count_columns(as_table(X[:1] if isinstance(X, Sequence) else X)) or 0
 
 
-def without_columns(X: Any, positions: list[int]) -> Any:
+def _without_columns(X: Any, positions: list[int]) -> Any:
     """Return X without some of its columns."""
     return _select(X, [position for position in range(_width_of(X)) if position not in positions])
 
 
-def with_columns(X: Any, columns: dict[int, Any], names: list[Any] | None) -> Any:
-    """Return a copy of X with more columns, undoing `without_columns`.
+def _with_columns(X: Any, columns: dict[int, Any], names: list[Any] | None) -> Any:
+    """Return a copy of X with more columns, undoing `_without_columns`.
 
     Parameters
     ----------

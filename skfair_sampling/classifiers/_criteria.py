@@ -5,6 +5,7 @@ widest gap between two groups' rates or, for a ratio, 1 minus the lowest ratio. 
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +18,13 @@ from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_choice, check_number
 from skfair_sampling._core.rates import RATES, compare_groups, count_kinds
 from skfair_sampling._core.registry import GROUP_METRICS
-from skfair_sampling._core.sensitive import Columns, Groups, read_groups
+from skfair_sampling._core.sensitive import (
+    Columns,
+    Groups,
+    find_columns,
+    no_groups_error,
+    read_groups,
+)
 from skfair_sampling._core.statistics import (
     Estimate,
     Sample,
@@ -96,6 +103,15 @@ class Criterion(NamedTuple):
             return self.disparity(rates)
         kind = self.is_ratio, 1 - self.confidence
         return max(tuned_gap_bound(t.reliable, t.independent / variance, *kind) for t in tables)
+
+    def curve(self, strengths: list[float], points: Sequence[Any]) -> dict[str, Any]:
+        """Return ``cv_results_``, given `points` that each have a disparity and an accuracy."""
+        disparities = np.array([point.disparity for point in points])
+        return {
+            "strength": np.array(strengths),
+            "disparity": disparities,
+            "accuracy": np.array([point.accuracy for point in points]),
+        } | ({"ratio": 1 - disparities} if self.is_ratio else {})
 
     def describe(self, disparity: float) -> str:
         """Write a disparity as the user would set it as a target."""
@@ -186,6 +202,13 @@ def held_columns(
 # The groups that are compared
 
 
+def sensitive_columns_of(owner: Any, X: Any, keys: Any, sensitive_features: Any) -> Columns:
+    """Return the columns `keys` of X, or else the features. The estimator `owner` needs some."""
+    if not (columns := find_columns(X, keys, sensitive_features)):
+        raise no_groups_error(type(owner).__name__)
+    return columns
+
+
 @dataclass(frozen=True)
 class KnownGroups(Stored):
     """Maps each combination of sensitive values seen in `fit` to the group it is treated as."""
@@ -231,9 +254,8 @@ class KnownGroups(Stored):
             for group in np.flatnonzero(np.bincount(codes, sizes)[codes] < FEWEST_ROWS):
                 keys[group] = (*keys[group][:at], _POOLED, *keys[group][at + 1 :])
         n_members, names = Counter(keys), dict(zip(keys, groups.labels, strict=True))
-        for key in n_members:
-            if n_members[key] > 1:
-                names[key] = _POOLED if set(key) == {_POOLED} else key
+        pools = [key for key in names if n_members[key] > 1]
+        names |= {key: _POOLED if set(key) == {_POOLED} else key for key in pools}
         distinct = sorted(names, key=lambda key: key.count(_POOLED))
         place = {key: position for position, key in enumerate(distinct)}
         attributes = [_numbered([key[at] for key in distinct]) for at in coarse_first]

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from inspect import signature
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,9 +15,6 @@ from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.chains import check_no_tuner
 from skfair_sampling._core.containers import (
     check_target,
-    column_at,
-    column_names,
-    count_rows,
     has_rows,
     read_weights,
     take_rows,
@@ -30,13 +26,9 @@ from skfair_sampling._core.rates import row_kinds
 from skfair_sampling._core.scores import check_has_scores, scores_of, select_class, top_threshold
 from skfair_sampling._core.sensitive import (
     check_cells,
-    find_columns,
-    locate_columns,
-    no_groups_error,
     read_groups,
 )
 from skfair_sampling._core.statistics import Sample, independence_p_value, kish_size
-from skfair_sampling.classifiers._blind import with_columns, without_columns
 from skfair_sampling.classifiers._criteria import (
     NEGLIGIBLE,
     NOISE,
@@ -46,6 +38,7 @@ from skfair_sampling.classifiers._criteria import (
     Rates,
     held_columns,
     read_criterion,
+    sensitive_columns_of,
     shrink,
 )
 from skfair_sampling.classifiers._fitting import check_kernel, rows_for
@@ -57,7 +50,6 @@ from skfair_sampling.demv._sampler import MAX_STRENGTH
 from skfair_sampling.exceptions import (
     EmptyCellWarning,
     InputError,
-    InputTypeError,
     ParityWarning,
     SmallGroupsWarning,
 )
@@ -71,7 +63,6 @@ _STRONGEST = 5.0
 _MOST_TRIALS = 8
 _FINEST = 0.045  # no strength is tried that is nearer than this to another
 _SMALL_GAP, _LOW_RATIO = 0.05, 0.5  # a gap that looks harmless, and a ratio that it can hide
-_ROWS_TO_PROBE = 1000
 # The scorers of scikit-learn that count the class 1, unless they are told another.
 _OF_ONE_CLASS = "f1", "precision", "recall", "jaccard", "average_precision"
 
@@ -268,20 +259,26 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         params["sample_weight"] = sample_weight
         n_rows = check_target(X, y, sensitive_features=sensitive_features, **params)
         check_kernel(self.estimator, X, self.sensitive_columns)
-        columns = find_columns(X, self.sensitive_columns, sensitive_features)
-        if not columns:
-            raise no_groups_error(type(self).__name__)
-        labels, groups = read_labels(y), read_groups(columns)
-        _check_classes(y, labels, len(groups.values))
+        labels = read_labels(y)
+        if labels.is_matrix:
+            raise InputError(
+                f"y has {len(labels.names)} columns, but DEMV needs one class for each "
+                "row. Pass a vector of classes."
+            )
+        groups = read_groups(
+            sensitive_columns_of(self, X, self.sensitive_columns, sensitive_features)
+        )
+        check_cells(len(groups.values), len(labels.names))
+        check_classification_targets(y)
         held = held_columns(labels.names, False, criterion, self.pos_label, self.selection_rate)
         known = KnownGroups.of(groups, self.unprivileged)
         folds = self._folds(X, y, labels, params, seed, sensitive_features=sensitive_features)
         weights = folds.learner.weights  # the sampler balances what the model will see
         weights = None if weights is None else read_weights(weights, n_rows)
-        rows, is_weighted = folds.rows, bool(np.any(folds.weights != 1))
-        measured_by = folds.weights[rows] if is_weighted else None
-        sample = Sample(known.codes(groups)[rows], len(known.labels), measured_by, folds.draws)
-        truth, scorer = labels.codes[rows], self._scorer(is_weighted)
+        rows, group = folds.rows, known.codes(groups)
+        measured_by = folds.weights[rows] if np.any(folds.weights != 1) else None
+        sample = Sample(group[rows], len(known.labels), measured_by, folds.draws)
+        truth, scorer = labels.codes[rows], self._scorer()
 
         def evaluate(strength: float) -> Trial:
             sampler = DEMVSampler(strength=strength, random_state=seed)
@@ -296,7 +293,7 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         untreated = evaluate(0.0)
         floor = untreated.score - self.max_accuracy_drop
         # DEMV works on the labels' dependence on the groups. It needs one to undo.
-        groupings = [groups.codes, *(codes[known.codes(groups)] for codes in known.attributes)]
+        groupings = [groups.codes, *(codes[group] for codes in known.attributes)]
         treat = untreated.falls_short and any(_depends(labels, own, weights) for own in groupings)
         trials = [untreated, *map(evaluate, grid)]
         if treat and isinstance(self.strengths, str):
@@ -308,12 +305,16 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         self.estimator_, self._kernel = fit_resampled(folds.learner, sampler, X, y, given)
         self.sampler_, self.strength_, self.threshold_ = sampler, chosen.strength, chosen.threshold
         self._selected_class = labels.names[held[0]]
-        self.cv_results_ = self._curve(trials, floor)
+        scores = np.array([trial.score for trial in trials])
+        self.cv_results_ = criterion.curve([trial.strength for trial in trials], trials)
+        self.cv_results_["within_budget"] = scores >= floor - ROUNDING
+        if scorer is not None:
+            self.cv_results_["score"] = scores
 
         compared = [(labels.names[column], rate) for column in held for rate in criterion.rates]
         known.warn_of_small(chosen.rates, compared)
         if chosen.falls_short:
-            warn(self._shortfall(X, chosen, trials, known.labels, treat), ParityWarning)
+            warn(self._shortfall(chosen, trials, known.labels, n_rows, treat), ParityWarning)
         elif self.pos_label is not None or is_plain_binary(labels.names):
             _warn_of_hidden_ratio(chosen, known.labels, self._selected_class)
         return self
@@ -347,10 +348,6 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         check_folds(self.cv)
         self._check_tuner()
         check_no_tuner(self.estimator, self)
-        if not (isinstance(self.scoring, str | None) or callable(self.scoring)):
-            raise InputError(
-                f"scoring must be the name of one scorer, a callable or None; got {self.scoring!r}."
-            )
         if self.selection_rate is not None:
             check_has_scores(self.estimator)
 
@@ -366,25 +363,16 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
             check_number("Each of strengths", strength, 0, MAX_STRENGTH)
         return sorted(set(map(float, self.strengths)) - {0.0})
 
-    def _scorer(self, weighted: bool) -> Any:
+    def _scorer(self) -> Any:
         """Return the scorer that the budget is set in, or None for accuracy."""
-        scorer = metrics.get_scorer(self.scoring)
-        if self.scoring in _OF_ONE_CLASS and self.pos_label is not None:
-            ranks = self.scoring == "average_precision"
-            scorer = metrics.make_scorer(
-                getattr(metrics, f"{self.scoring}_score"),
-                response_method=("decision_function", "predict_proba") if ranks else "predict",
-                pos_label=self.pos_label,
-            )
-        if scorer is not None and weighted:
-            try:
-                signature(scorer).bind_partial(sample_weight=None)
-            except TypeError as error:
-                raise InputTypeError(
-                    f"The rows have weights, but scoring={self.scoring!r} takes no "
-                    "sample_weight. Give it that argument."
-                ) from error
-        return scorer
+        if self.pos_label is None or self.scoring not in _OF_ONE_CLASS:
+            return metrics.get_scorer(self.scoring)
+        ranks = self.scoring == "average_precision"
+        return metrics.make_scorer(
+            getattr(metrics, f"{self.scoring}_score"),
+            response_method=("decision_function", "predict_proba") if ranks else "predict",
+            pos_label=self.pos_label,
+        )
 
     def _out_of_fold(
         self,
@@ -451,21 +439,8 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
             None if rate is None else threshold,
         )
 
-    def _curve(self, trials: list[Trial], floor: float) -> dict[str, Any]:
-        """Return ``cv_results_``. A score of at least `floor` is within the budget."""
-        scores = np.array([trial.score for trial in trials])
-        results = {
-            "strength": np.array([trial.strength for trial in trials]),
-            "disparity": np.array([trial.disparity for trial in trials]),
-            "accuracy": np.array([trial.accuracy for trial in trials]),
-            "within_budget": scores >= floor - ROUNDING,
-        }
-        if trials[0].criterion.is_ratio:
-            results["ratio"] = 1 - results["disparity"]
-        return results | ({} if self.scoring is None else {"score": scores})
-
     def _shortfall(
-        self, X: Any, chosen: Trial, trials: list[Trial], groups: list[Any], is_treated: bool
+        self, chosen: Trial, trials: list[Trial], groups: list[Any], n_rows: int, is_treated: bool
     ) -> str:
         """Say why `chosen`, which is one of the `trials`, misses the target or cannot promise it.
 
@@ -475,7 +450,7 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         is_missed = chosen.disparity > criterion.limit and criterion.is_biased(chosen.rates)
         is_over_budget = any(trial.meets_target for trial in trials)
         if criterion.confidence is not None and not (is_missed or is_over_budget):
-            return criterion.too_few_rows(chosen.rates, _VARIANCE, groups, count_rows(X, "X"))
+            return criterion.too_few_rows(chosen.rates, _VARIANCE, groups, n_rows)
         left = f"Strength {chosen.strength:g} leaves {criterion.describe(chosen.disparity)}"
         if chosen.disparity <= criterion.limit:
             left += f", and on new rows perhaps {criterion.describe(chosen.bound)}"
@@ -491,40 +466,12 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
             )
         cause = "The labels do not depend on the groups, so resampling has nothing to undo."
         if is_treated:
-            cause = self._why_it_ended(X, chosen, trials)
+            cause = (
+                f"No strength that was tried, up to {trials[-1].strength:g}, does better. Pass "
+                "strengths to try others. Resampling is weak if the model does not read the "
+                "sensitive columns, or if the groups need different strengths."
+            )
         return f"{left}. {cause} FairThresholdClassifier moves each group's decisions on their own."
-
-    def _why_it_ended(self, X: Any, chosen: Trial, trials: list[Trial]) -> str:
-        """Say what other than the budget stopped the search at `chosen`."""
-        if chosen is not trials[-1]:
-            cause = "No strength that was tried does better."
-        elif not isinstance(self.strengths, str):
-            cause = "That is the highest of strengths, and a higher one may do better."
-        elif chosen.strength == _STRONGEST:
-            cause = f"The search stops at strength {_STRONGEST:g}. Pass higher strengths to go on."
-        else:
-            cause = "The search ended there. Pass strengths to try others."
-        if empty := np.count_nonzero(self.sampler_.cells_["observed"] == 0):
-            cause += f" There are {empty} (group, class) cells with no row to copy."
-        if self.sensitive_columns is None:
-            cause += " The groups came apart from X: if X lacks them, resampling is weak."
-        elif not self._reads_groups(X):
-            cause += " The model does not read the sensitive columns, which makes resampling weak."
-        elif (n_groups := len(chosen.rates.values)) > 2:
-            cause += f" One strength moves all {n_groups} groups, each by its own amount."
-        return cause
-
-    def _reads_groups(self, X: Any) -> bool:
-        """Tell whether the model's output changes when the sensitive columns are shuffled."""
-        rng, model = np.random.default_rng(0), self.estimator_
-        rows = take_rows(X, rng.permutation(count_rows(X, "X"))[:_ROWS_TO_PROBE])
-        others = take_rows(rows, rng.permutation(count_rows(rows, "X")))
-        columns = {at: column_at(others, at) for _, at in locate_columns(X, self.sensitive_columns)}
-        shuffled = with_columns(without_columns(rows, list(columns)), columns, column_names(X))
-        methods = "predict_proba", "decision_function", "predict"
-        method = next(name for name in methods if hasattr(model, name))
-        before, after = (getattr(model, method)(table) for table in (rows, shuffled))
-        return not (np.array_equal if method == "predict" else np.allclose)(before, after)
 
     def _self_request(self) -> Any:
         request = super()._self_request()
@@ -536,16 +483,6 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = False
         return tags
-
-
-def _check_classes(y: Any, labels: Labels, n_groups: int) -> None:
-    if labels.is_matrix:
-        raise InputError(
-            f"y has {len(labels.names)} columns, but DEMV needs one class for each "
-            "row. Pass a vector of classes."
-        )
-    check_cells(n_groups, len(labels.names))
-    check_classification_targets(y)
 
 
 def _depends(labels: Labels, group: IntArray, weights: FloatArray | None) -> bool:

@@ -19,9 +19,7 @@ from skfair_sampling._core.scores import (
 from skfair_sampling._core.sensitive import (
     Columns,
     check_cells,
-    find_columns,
     locate_columns,
-    no_groups_error,
     read_groups,
 )
 from skfair_sampling._core.statistics import Sample
@@ -32,6 +30,7 @@ from skfair_sampling.classifiers._criteria import (
     KnownGroups,
     held_columns,
     read_criterion,
+    sensitive_columns_of,
 )
 from skfair_sampling.classifiers._fair_rules import (
     Point,
@@ -246,7 +245,7 @@ class FairThresholdClassifier(Tuner):
         y, labels = read_target(y)
         aim = criterion, self.pos_label, self.selection_rate
         n_held = len(held_columns(labels.names, labels.is_matrix, *aim))
-        columns = self._sensitive(X, self.sensitive_columns, sensitive_features)
+        columns = sensitive_columns_of(self, X, self.sensitive_columns, sensitive_features)
         groups = read_groups(columns)
         check_cells(len(groups.values), len(labels.names), "classes or labels")
         known = KnownGroups.of(groups, self.unprivileged)
@@ -294,8 +293,10 @@ class FairThresholdClassifier(Tuner):
         self.sensitive_groups_ = known.labels
         is_priced = self.blind or n_classes_held > 1
         self.thresholds_ = None if is_priced else decider.thresholds(len(known.labels))
-        self.disparity_, self.strength_ = chosen.disparity, _strength_of(chosen, points[0])
-        self.cv_results_ = _curve(points, criterion)
+        # A point's strength is the share of the model's own disparity that it aims to remove.
+        strengths = [0.0, *(round(1 - own.limit / points[0].disparity, 4) for own in points[1:])]
+        self.strength_ = strengths[[own.limit for own in points].index(chosen.limit)]
+        self.disparity_, self.cv_results_ = chosen.disparity, criterion.curve(strengths, points)
         compared = [(scored.names[column], rate) for column in held for rate in criterion.rates]
         self.rates_ = _rates_table(points[0], chosen, known.labels, compared)
 
@@ -455,20 +456,10 @@ class FairThresholdClassifier(Tuner):
         if self.blind or n_classes_held > 1:
             most = MAX_PRICES // (n_classes_held * len(criterion.rates))
         if n_groups > max(most, 1):
-            rule, options = "this rule", "unprivileged"
-            if n_classes_held > 1:
-                rule = f"a rule that holds {n_classes_held} classes"
-                options += " or pos_label"
             raise InputError(
-                f"{n_groups:,} sensitive groups are over the limit of {most:,} for {rule}. Bin the "
-                f"sensitive columns, or set {options}."
+                f"{n_groups:,} sensitive groups are over the limit of {most:,} for this rule. Bin "
+                "the sensitive columns, or set unprivileged or, with several classes, pos_label."
             )
-
-    def _sensitive(self, X: Any, keys: Any, sensitive_features: Any) -> Columns:
-        columns = find_columns(X, keys, sensitive_features)
-        if not columns:
-            raise no_groups_error(type(self).__name__)
-        return columns
 
     def _hide(
         self, X: Any, positions: list[int], columns: Columns, group: IntArray, params: Any
@@ -590,7 +581,9 @@ class FairThresholdClassifier(Tuner):
             key if names and isinstance(key, str) and names.count(key) < 2 else position
             for key, position in self._located
         ]
-        return known.codes(known.read(self._sensitive(X, keys or None, sensitive_features)))
+        return known.codes(
+            known.read(sensitive_columns_of(self, X, keys or None, sensitive_features))
+        )
 
     def _inputs(self, X: Any) -> Any:
         return self._blindfold(X) if self._blindfold else X
@@ -617,21 +610,6 @@ def _tuning_folds(sample: Sample, weights: FloatArray, seed: int) -> list[Split]
         )
     strata = read_labels(np.where(weights > 0, sample.group, sample.n_groups), trusted=True)
     return inner_splits(_TUNING_FOLDS, strata, groups=related, random_state=seed)
-
-
-def _strength_of(point: Point, untreated: Point) -> float:
-    """Return the share of the model's own disparity that a point aims to remove."""
-    return 0.0 if point is untreated else round(1 - point.limit / untreated.disparity, 4)
-
-
-def _curve(points: list[Point], criterion: Criterion) -> dict[str, Any]:
-    """Return ``cv_results_``."""
-    results = {
-        "strength": np.array([_strength_of(point, points[0]) for point in points]),
-        "disparity": np.array([point.disparity for point in points]),
-        "accuracy": np.array([point.accuracy for point in points]),
-    }
-    return results | ({"ratio": 1 - results["disparity"]} if criterion.is_ratio else {})
 
 
 def _rates_table(

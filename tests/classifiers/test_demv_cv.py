@@ -210,17 +210,15 @@ def test_each_fold_of_each_trial_is_predicted_once(monkeypatch):
     assert curve["score"] == pytest.approx(curve["accuracy"])
 
 
-def test_the_end_of_the_search_is_named_and_a_model_that_sees_is_not_called_blind():
+def test_the_end_of_the_search_is_named():
     X, y = people(0, 0.3)
-    X[:, 1] += 3 * X[:, 0]
-    X[:, [0, 2, 3]] /= 100  # too small for the regularised model to lean on
-    options = {"max_accuracy_drop": 1}
-    with pytest.warns(ParityWarning, match="highest of strengths") as caught:
-        tuned(strengths=[0.1], **options).fit(X, y)
-    assert "does not read" not in str(caught[0].message)
-    X[:, 1] = people(0, 0)[0][:, 1] + X[:, 0] * 40
-    with pytest.warns(ParityWarning, match="stops at strength 5"):
-        tuned(**options).fit(X[:, :2], y)
+    with pytest.warns(ParityWarning, match="tried, up to 0.1, does better. Pass strengths"):
+        tuned(strengths=[0.1]).fit(X, y)
+    tuned(strengths=[0.1, 1]).fit(X, y)  # with no warning
+    X[:, 0] /= 100  # too small for the regularised model to lean on
+    X[:, 1] += X[:, 0] * 40
+    with pytest.warns(ParityWarning, match="tried, up to 5, does better"):
+        tuned(max_accuracy_drop=1).fit(X[:, :2], y)
 
 
 @pytest.mark.parametrize("how", ["plain", "by step", "routed"])
@@ -274,7 +272,7 @@ def test_bad_input_is_named(hiring):
         ({"unprivileged": 7}, "no row is in the group"),
         ({"pos_label": "yes"}, "pos_label='yes'"),
         ({"fairness": "parity"}, "fairness must be one of"),
-        ({"scoring": ["f1"]}, "scoring must be the name of one"),
+        ({"scoring": ["f1"]}, "'scoring' parameter"),
         ({"scoring": "auc"}, "not a valid scoring value"),
         ({"strengths": 2}, "strengths must be"),
         ({"max_accuracy_drop": 2}, "max_accuracy_drop"),

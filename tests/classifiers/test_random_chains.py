@@ -22,7 +22,6 @@ from skfair_sampling import (
     PerLabelThresholdClassifier,
     ResampledClassifier,
 )
-from skfair_sampling.classifiers._demv_cv import _ROWS_TO_PROBE
 from skfair_sampling.evaluation import compare
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics import statistical_parity
@@ -53,8 +52,7 @@ class Watchful(KNeighborsClassifier):
 
     def predict_proba(self, X):
         rows_each = np.unique(X[:, -1], return_counts=True)[1]
-        # To word a warning, DEMVClassifierCV probes its final model on some random rows.
-        assert len(set(rows_each)) == 1 or len(X) == _ROWS_TO_PROBE, "a patient was cut"
+        assert len(set(rows_each)) == 1, "a patient was cut"
         return super().predict_proba(X[:, :-1])
 
     def predict(self, X):
