@@ -34,7 +34,7 @@ from skfair_sampling.exceptions import InputError
 _MOST_LABELS = 20_000
 _LIKELY_SEPARATORS = ",;|\N{IDEOGRAPHIC COMMA}"
 _LONE_LABEL = re.compile(r"[^\[\]{}(),;|]+")
-_SURELY_A_LIST = re.compile(r"""[\[({]['"{]|[\[{].*,.*[\]}]$""")
+_SURELY_A_LIST = re.compile(r"""[\[({]['"{]|[\[{][^,]*,.*[\]}]$""")
 # The keys under which annotation tools keep an object's label, the likeliest first.
 _LABEL_KEYS = [
     "label",
@@ -76,10 +76,12 @@ def label_reader(
     read : callable
         Turns a table's rows into a sparse frame with a column for each label. NaN is unknown.
     """
-    is_wide = len(columns) > 1 or vars(options).get("counts") or _is_one_label(columns[0], options)
+    is_wide = len(columns) > 1 or _is_one_label(columns[0], options)
     for flag in ("--label-sep", "--label-min"):
         if flag in options.typed and (is_wide or columns[0].is_list):
             say("warning", f"{flag} has no effect on {columns[0].name!r}, which is not split.")
+    if vars(options).get("counts") and len(columns) == 1:
+        say("warning", "--counts is for several columns, and has no effect on one.")
     if is_wide:
         names, read_matrix = _from_columns(columns, options)
     else:

@@ -63,9 +63,7 @@ def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     file = io.BytesIO(data)
     try:
         archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
-        sizes = (
-            {member.filename: member.file_size for member in archive.infolist()} if archive else {}
-        )
+        sizes = {own.filename: own.file_size for own in archive.infolist()} if archive else {}
         check_size(sum(sizes.values()), name, _SHARE_OF_LIMIT)
         title, grid = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
         uncalculated = _uncalculated(archive, title) if _BOOK in sizes else []
@@ -241,9 +239,7 @@ def _write_cell(sheet: Any, place: tuple[int, int], value: Any, formats: dict[ty
         sheet.write_datetime(
             *place, value, next(formats[k] for k in formats if isinstance(value, k))
         )
-    elif len(
-        (text := to_text(value)).encode("utf-16-le")
-    ) <= 2 * _LONGEST_TEXT and not _OVERLAPPING_ESCAPES.search(text):
+    elif _fits_a_cell(text := to_text(value)):
         sheet.write_string(*place, text)
     else:
         raise InputError(
@@ -251,6 +247,11 @@ def _write_cell(sheet: Any, place: tuple[int, int], value: Any, formats: dict[ty
             f"{_LONGEST_TEXT:,} characters (an emoji counts as two), or codes such as "
             "_x1024_x2048, which spreadsheets would read as other characters. Write CSV or Parquet."
         )
+
+
+def _fits_a_cell(text: str) -> bool:
+    n_units = len(text.encode("utf-16-le")) // 2  # as Excel counts
+    return n_units <= _LONGEST_TEXT and not _OVERLAPPING_ESCAPES.search(text)
 
 
 def _is_plain_time(value: Any) -> bool:

@@ -149,9 +149,10 @@ def test_unknown_labels_are_nan(run, suffix, cells, expected):
 
 def test_labels_can_be_counted(run):
     Path("a.csv").write_text("tags,a,b\na|b|a,2,1\nb,0,1\n")
-    for columns in ("tags", "a b --counts"):
+    for columns in ("tags", "tags --counts", "a b --counts"):
         objects = run(f"split a.csv --labels {columns} --folds 2 --json").json["objects"]
         assert [(row["object"], row["total"]) for row in objects] == [("a", 2), ("b", 2)]
+    assert "--counts is for several" in run("split a.csv --labels a --counts --folds 2").err
     assert read("a.csv", "tags").to_numpy().tolist() == [[1, 1], [0, 1]]
 
 
