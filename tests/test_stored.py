@@ -4,6 +4,7 @@ Never write them again. The models were fitted on `colours`, `people` and `peopl
 below, and the JSON files have what they gave at the time.
 """
 
+import copy
 import json
 import pickle
 import shutil
@@ -14,11 +15,12 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
 
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.vision import ResNet50Classifier
+from skfair_sampling.vision import ResNet50Classifier, resnet50_features
 
 # The wrapped scikit-learn models warn under any other version of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -260,6 +262,63 @@ def test_a_checkpoint_in_format_version_2_is_found_by_its_name(
     assert {name: values[:5] for name, values in model.history_.items()} == old.history_
     assert_array_equal(model.train_indices_, old.train_indices_)
     assert load_file(path)["adam/0"] == 12
+
+
+def colours_on_a_clear_ground():
+    images, y = colours()
+    alpha = np.broadcast_to(np.arange(8)[:, None] > 1, (40, 8, 8, 1))
+    pixels = (255 * np.concatenate([images, alpha], axis=3)).astype(np.uint8)
+    return [Image.fromarray(image) for image in pixels], y
+
+
+@pytest.fixture(scope="module")
+def expected_v4():
+    return json.loads((STORED / "expected-model-v4.json").read_text())
+
+
+def test_a_fine_tuned_model_in_format_version_4(expected_v4):
+    model, images = (
+        ResNet50Classifier.load(STORED / "model-v4.safetensors"),
+        colours_on_a_clear_ground()[0],
+    )
+    assert_allclose(model.predict_proba(images[:8]), expected_v4["probabilities"], atol=1e-4)
+    assert model.predict(images[:8]).tolist() == expected_v4["labels"]
+    assert (model.recipe, model.fine_tuned_, model.image_size) == ("auto", True, (8, 6))
+    assert 0 < len(model._held_out_scores(images)[0]) < 20  # it knows what it was trained on
+
+
+@pytest.mark.filterwarnings("ignore:The threshold flags every row")
+def test_a_checkpoint_in_format_version_3_resumes_to_the_unbroken_fit(
+    pickled, expected_v4, tmp_path, monkeypatch
+):
+    """The model of version 4 wrote it after two of its four epochs."""
+    old = ResNet50Classifier.load(STORED / "model-v4.safetensors")
+    monkeypatch.chdir(tmp_path)
+    save_file(pickled["resnet"].weights_, old.weights)
+    path = Path(old.checkpoint, expected_v4["checkpoint"])
+    path.parent.mkdir()
+    shutil.copy(STORED / "checkpoint-v3.safetensors", path)
+    model = clone(old).fit(*colours_on_a_clear_ground())
+    assert list(path.parent.iterdir()) == [path]
+    for name, values in old.history_.items():
+        assert_allclose(model.history_[name], values, rtol=1e-3)
+
+
+def test_models_from_before_3_0_go_on_dropping_transparency(pickled_2_0, tmp_path):
+    images = colours_on_a_clear_ground()[0][:8]
+    opaque = [image.convert("RGB") for image in images]
+    old = ResNet50Classifier.load(STORED / "model-v3.safetensors")
+    old.save(tmp_path / "again")
+    for model in (old, pickled_2_0["resnet"], ResNet50Classifier.load(tmp_path / "again")):
+        model = copy.copy(model).set_params(memory=tmp_path)
+        assert_allclose(model.predict_proba(images), model.predict_proba(opaque), atol=1e-6)
+        assert (model.fine_tuned_, model.epochs) == (False, "auto")
+    # The features that they have cached are not served to a new model.
+    save_file(old.weights_, tmp_path / "weights")
+    options = {"image_size": old.image_size, "weights": tmp_path / "weights", "memory": tmp_path}
+    assert not np.allclose(
+        resnet50_features(images, **options), resnet50_features(opaque, **options)
+    )
 
 
 @pytest.fixture(scope="module")

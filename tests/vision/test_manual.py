@@ -1,37 +1,31 @@
-"""The programs of docs/images.md, on a folder of small images and with a small backbone."""
+"""The pages whose examples need the data, the ImageNet weights or PyTorch print what they show."""
 
+import doctest
 import re
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
-import sklearn
 
-from skfair_sampling.vision import ResNet50Classifier
+from benchmarks import datasets
 
-PAGE = Path(__file__).parents[2] / "docs" / "images.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.filterwarnings("ignore:The threshold flags every row")
-def test_the_programs_run_and_keep_patients_apart(small, colours, paths, tmp_path, monkeypatch):
-    patient = {str(path): row // 2 for row, path in enumerate(paths)}
-    table = pd.DataFrame(colours[1], columns=["red", "green", "blue"])
-    table.assign(file=list(patient), patient=list(patient.values())).to_csv(
-        tmp_path / "labels.csv", index=False
-    )
-    n_images, fit = [], ResNet50Classifier.fit
+def check_examples(page):
+    blocks = re.findall(r"^```pycon\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.S | re.M)
+    test = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, page, page, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
+    assert attempted
+    assert not failed
 
-    def checked_fit(self, X, y, *, groups):
-        assert groups.tolist() == [patient[file] for file in X]
-        assert set(np.bincount(groups)) <= {0, 2}
-        n_images.append(len(X))
-        return fit(self, X, y, groups=groups)
 
-    monkeypatch.setattr(ResNet50Classifier, "fit", checked_fit)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: small().weights)
+def test_the_guide_to_images(data, imagenet, tmp_path, monkeypatch):
+    paths, y = datasets.uc_merced(data, tmp_path / "images")
+    y.assign(file=paths)[::4].to_csv(tmp_path / "labels.csv", index=False)
     monkeypatch.chdir(tmp_path)
-    with sklearn.config_context():
-        exec("".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), flags=re.DOTALL)), {})
-    assert len(n_images) == 1 + 3 * 3 * 3 + 1
-    assert sum(n_images[1:-1]) == 3 * 3 * 2 * 80
+    check_examples("images.md")
+
+
+def test_the_pytorch_recipe():
+    pytest.importorskip("torch")
+    check_examples("pytorch.md")
