@@ -133,6 +133,8 @@ def read_fit_data(
     images = read_images(X, reader)
     _check_sampler_arguments(sampler, sampler_params, len(images))
     n_rows = check_target(X, y, sample_weight=sample_weight, groups=groups, **sampler_params)
+    if groups is not None:
+        check_rows(groups, "groups", n_rows)
     labels = read_labels(y, unknown=True)
     if len(labels.names) < 2:
         raise InputError(f"y has only one class, {labels.names[0]!r}. Pass two or more.")
