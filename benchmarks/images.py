@@ -271,10 +271,11 @@ def search(setting):
         cv=KFold(3, shuffle=True, random_state=0),
         error_score="raise",
     )
-    seconds = {
-        "28 fits": harness.cpu_seconds(grid.fit, paths, y),
-        "the features, once": setting.seconds_per_image() * len(y),
-    }
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        seconds = {"28 fits": harness.cpu_seconds(grid.fit, paths, y)}
+    seconds["the features, once"] = setting.seconds_per_image() * len(y)
+    print("Warnings:", *[warning.message for warning in caught] or ["none"])
     harness.show("CPU seconds of a search on UC Merced", [seconds])
     scores = grid.cv_results_["mean_test_score"].reshape(3, 3)
     table = pd.DataFrame(scores, shares, [f"s = {share}" for share in shares])

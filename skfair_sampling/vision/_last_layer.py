@@ -19,10 +19,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
-from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, chunks
+from skfair_sampling.classifiers._calibration import platt_scaling
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.vision._weights import Weights, feature_width
 
@@ -36,11 +36,6 @@ _PENALTIES = 10 ** np.arange(-2, 3.5, 0.5)  # for inputs of length about 1, and 
 _FIRST_TRIED = 3
 _INTERCEPT_PENALTY = 1e-6  # leaves it free, yet defined where no row is left to train on
 _ROWS_AT_ONCE = 2048
-
-_USUAL_LOG_SLOPE = 2.0  # for scores that are near 1 where a row has the label, and else near 0
-_LOG_SLOPE_RANGE = 8.0  # either way; keeps a trial step from overflowing
-_SHARED_DEVIATIONS = np.array([[1.0], [3.0]])  # of the priors on the log-slope and the intercept
-_LABEL_DEVIATIONS = np.array([[0.3], [0.7]])
 
 
 # What a layer computes
@@ -129,6 +124,12 @@ class Targets:
         shares = (weights @ self.truth + 0.5) / (weights @ self.known + 1)
         return np.log(shares / (1 - shares) if self.multi_label else shares)
 
+    def calibrate(self, scores: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the slope and the intercept that turn each label's held-out scores into logits."""
+        return platt_scaling(
+            scores, self.truth, self.known, self.unit_weights(), multi_label=self.multi_label
+        )
+
     def loss(self, logits: FloatArray) -> float:
         """Return the mean cross-entropy, over the rows and labels. An unknown label adds 0."""
         if self.multi_label:
@@ -149,7 +150,7 @@ def fit_linear_layer(features: FloatArray, targets: Targets, related: IntArray) 
     spread = np.sqrt(features.var(axis=0).sum()) or 1
     inputs = (features - centre) / spread
     fit = fit_ridge(inputs, np.eye(len(centre)), targets, related)
-    slopes, intercepts = fit_scaling(fit.held_out, targets)
+    slopes, intercepts = targets.calibrate(fit.held_out)
     weight = (slopes * fit.coefficients / spread).T
     bias = slopes * fit.intercepts + intercepts - weight @ centre
     return _as_weights({"fc.weight": weight, "fc.bias": bias})
@@ -181,7 +182,7 @@ def fit_link(scores: FloatArray, targets: Targets) -> Weights:
     """Return the arrays with which a kernel layer turns scores like these into logits."""
     means = np.average(scores, axis=0, weights=targets.weights)
     scale = np.arcsinh(_BEND)  # so that a score of 1 above the mean stays 1
-    slopes, intercepts = fit_scaling(np.arcsinh(_BEND * (scores - means)) / scale, targets)
+    slopes, intercepts = targets.calibrate(np.arcsinh(_BEND * (scores - means)) / scale)
     link = [means, np.full(len(means), _BEND), slopes / scale, intercepts]
     return _as_weights({"fc.link": np.array(link)})
 
@@ -338,45 +339,3 @@ def _batches(groups: Sequence[IntArray]) -> Iterator[list[IntArray]]:
         if n_rows >= _ROWS_AT_ONCE or position == len(groups):
             yield batch
             batch, n_rows = [], 0
-
-
-# Calibration
-
-
-def fit_scaling(scores: FloatArray, targets: Targets) -> tuple[FloatArray, FloatArray]:
-    """Return the slopes and intercepts that make ``slopes * scores + intercepts`` logits.
-
-    This is Platt scaling, of held-out `scores` of shape (n_rows, n_labels). Each label's values
-    have a normal prior around those that all labels share, so a label with few positive rows
-    follows the others. Slopes are positive, which keeps the order.
-    """
-    weights, base = targets.unit_weights(), targets.base_logits()
-    means = np.average(scores, axis=0, weights=weights)
-    centred, n_labels = scores - means, len(base)
-    n_terms = weights.sum() * (n_labels if targets.multi_label else 1)
-    # The rows are the log-slopes and the intercepts. The first column is what all labels share.
-    deviations = np.hstack([_SHARED_DEVIATIONS, np.tile(_LABEL_DEVIATIONS, n_labels)])
-    # In these units all the values are about equally well determined, which speeds up the search.
-    positives = weights @ targets.truth
-    units = 1 / np.sqrt(np.append(positives.sum(), positives) / 2 + deviations**-2)
-
-    def slopes_and_levels(values: FloatArray) -> tuple[FloatArray, FloatArray]:
-        log_slopes, shifts = values[:, :1] + values[:, 1:]
-        log_slopes = _USUAL_LOG_SLOPE + log_slopes.clip(-_LOG_SLOPE_RANGE, _LOG_SLOPE_RANGE)
-        return np.exp(log_slopes), base + shifts
-
-    def loss_and_gradient(point: FloatArray) -> tuple[float, FloatArray]:
-        values = units * point.reshape(2, -1)
-        slopes, levels = slopes_and_levels(values)
-        logits = slopes * centred + levels
-        errors = targets.known * (probabilities(logits, targets.multi_label) - targets.truth)
-        by_label = np.array([slopes * (weights @ (errors * centred)), weights @ errors])
-        gradient = np.column_stack([by_label.sum(axis=1), by_label]) + values / deviations**2
-        loss = n_terms * targets.loss(logits) + np.sum((values / deviations) ** 2) / 2
-        return loss, (units * gradient).ravel()
-
-    found = minimize(
-        loss_and_gradient, np.zeros(units.size), jac=True, method="L-BFGS-B", options={"gtol": 0.05}
-    )
-    slopes, levels = slopes_and_levels(units * found.x.reshape(2, -1))
-    return slopes, levels - slopes * means

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneGroupOut
 
 from skfair_sampling.vision import _last_layer
-from skfair_sampling.vision._last_layer import Targets, directions, fit_scaling, linear_outputs
+from skfair_sampling.vision._last_layer import Targets, directions, linear_outputs
 
 
 def all_known(truth, multi_label=True):
@@ -84,13 +84,13 @@ def test_scaling_finds_the_true_probabilities(multi_label):
     else:
         noisy = logits + rng.gumbel(size=logits.shape)
         link, truth = lambda z: softmax(z, axis=1), noisy == noisy.max(axis=1, keepdims=True)
-    slopes, intercepts = fit_scaling(scores, all_known(truth, multi_label))
+    slopes, intercepts = all_known(truth, multi_label).calibrate(scores)
     assert np.abs(link(slopes * scores + intercepts) - link(logits)).mean() < 0.015
 
 
 def test_scaling_keeps_the_order_and_stays_finite_whatever_the_labels():
     scores = np.tile(np.linspace(0, 1, 20)[:, None], 4)
     truth = np.column_stack([scores[:, 0] > 0.5, scores[:, 0] < 0.5, [False] * 20, [True] * 20])
-    slopes, intercepts = fit_scaling(scores, all_known(truth))
+    slopes, intercepts = all_known(truth).calibrate(scores)
     assert (slopes > 0).all()
     assert np.abs(slopes * scores + intercepts).max() < 20
