@@ -61,6 +61,8 @@ def percent_text(share: float) -> str:
 
 def value_text(metric: str, value: float) -> str:
     """Write a metric's value. A share is a percentage, and a small one keeps two digits."""
+    if math.isnan(value):
+        return "undefined"
     if metric in NOT_SHARES:
         return _number(value, "")
     return f"{100 * value:.2g}%" if 0.0001 <= value < 0.01 else f"{value:.1%}"
@@ -142,6 +144,7 @@ _NAMES = {
     "equalized_odds": "equalized odds gap",
     "zero_one_loss_difference": "error rate gap",
     "zero_one_loss": "error rate",
+    "row_error_rate": "error rate",
     "f1_macro": "macro_f1",
 }
 _CAPITALS = {"f1": "F1", "roc": "ROC", "auc": "AUC", "r2": "R²"}

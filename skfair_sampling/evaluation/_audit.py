@@ -32,7 +32,7 @@ from skfair_sampling._report.page import (
     as_rows,
     write_report,
 )
-from skfair_sampling._report.text import column_text, group_text, meaning_of, plain_name
+from skfair_sampling._report.text import column_text, group_text, meaning_of, plain_name, text_of
 from skfair_sampling.evaluation._audit_report import (
     blocks_of,
     impact_sections,
@@ -302,9 +302,8 @@ def _choose_metrics(subject: Subject, chosen: Any) -> tuple[str, list[str]]:
 
 def _references(attribute: Attribute, headline: Evidence) -> IntArray:
     """Return each label's reference: the group that the user named, or the most selected one."""
-    n_groups, strata = len(attribute.groups), headline.strata
-    rates = headline.estimate.value if strata is None else strata.standing(n_groups)
-    rates = np.nan_to_num(rates, nan=-1).round(12).reshape(-1, n_groups)
+    n_groups = len(attribute.groups)
+    rates = np.nan_to_num(headline.estimate.value, nan=-1).round(12).reshape(-1, n_groups)
     if attribute.chosen is not None:
         return np.full(len(rates), attribute.chosen)
     keys = np.broadcast_arrays(-np.arange(n_groups), attribute.sizes, rates, attribute.may_lead)
@@ -406,7 +405,7 @@ class Audit(Reported):
     @cached_property
     def findings(self) -> tuple[str, ...]:
         """Each significant difference in a sentence, then what is undecided and what is alike."""
-        return tuple(self._writer.sentences())
+        return tuple(self._sentences())
 
     def check(
         self,
@@ -549,7 +548,7 @@ class Audit(Reported):
         """
         blocks, measured = blocks_of(self._rates, self._disparities, METRICS), self._measured
         within = measured.within if measured else None
-        sections = [*([] if verdict is None else verdict._page()[1]), *self._sentences()]
+        sections = [*([] if verdict is None else verdict._page()[1]), *self._opening()]
         if measured and not measured.has_labels and measured.headline in measured.metrics:
             sections += impact_sections(measured)
         sections += plot_sections(blocks, self.confidence)
@@ -565,21 +564,33 @@ class Audit(Reported):
 
     @cached_property
     def _writer(self) -> Findings:
-        return Findings(self._rates, self._disparities, self._columns, self._measured)
+        return Findings(self._evidence())
 
-    def _sentences(self) -> list[Section]:
-        sentences = self._writer.sentences(_MOST_OF_A_KIND)
+    def _sentences(self, most_of_a_kind: int | None = None) -> list[str]:
+        if self._measured is not None:
+            return self._writer.sentences(most_of_a_kind)
+        return [  # release 1.1 stored only the tables
+            f"For {text_of(row['label'], 60)}, the {plain_name(row['metric'])} of "
+            f"{group_text(self._columns[row['attribute']], row['group'])} differs from that of "
+            f"{text_of(row['reference'], 60)} by {row['difference']:+.3f}."
+            for row in as_rows(self._disparities)
+            if row["significant"]
+        ]
+
+    def _opening(self) -> list[Section]:
+        table = self._writer.table() if self._measured else None
         return [
-            Section("Findings", "", self._writer.table(), points=sentences),
+            Section("Findings", "", table, points=self._sentences(_MOST_OF_A_KIND)),
             Section("What was audited", "", points=self.notes),
         ]
 
     def _summary(self) -> list[Section]:
         # The tables of the headline metric and of the scores, or else those that there are.
-        main = {self._writer.headline, "mean_score", "roc_auc"} & set(self._rates["metric"])
+        main = {self._measured and self._measured.headline, "mean_score", "roc_auc"}
+        main &= set(self._rates["metric"])
         blocks = blocks_of(self._rates, self._disparities, main or METRICS)
         within = self._measured.within if self._measured else None
-        return [*self._sentences(), *table_sections(blocks, self._columns, self.confidence, within)]
+        return [*self._opening(), *table_sections(blocks, self._columns, self.confidence, within)]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if hasattr(state.get("_measured"), "divisions"):

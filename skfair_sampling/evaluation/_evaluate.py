@@ -35,7 +35,7 @@ from skfair_sampling._report.page import Reported, Section, Settings, TidyTable,
 from skfair_sampling._report.text import joined, percent_text, text_of
 from skfair_sampling.evaluation._evaluation_report import MACRO, ONLY_MODEL, Layout
 from skfair_sampling.evaluation._evidence import check_size
-from skfair_sampling.evaluation._findings import order_notes, row_notes
+from skfair_sampling.evaluation._findings import row_notes
 from skfair_sampling.evaluation._inputs import (
     MIN_SHARE,
     Attribute,
@@ -98,7 +98,8 @@ def evaluate(
 
     Each label gets ``roc_auc`` and ``average_precision``. A `threshold` adds ``f1``, ``recall``,
     ``precision`` and ``specificity``. Several labels also get their macro means. The values are
-    scikit-learn's, but a label with no positive row is NaN, and the means leave it out.
+    scikit-learn's, so the precision of no selected row is 0. But a label with no positive row is
+    NaN, and the means leave it out.
 
     Parameters
     ----------
@@ -176,7 +177,7 @@ def evaluate(
         compared = _compared_groups(attributes[-1], min_share, sample)
     scores, differences = _measure(models, slice(None), sample, _RATES, alpha, compared, rng)
     by_group = list(_measure_groups(models, sample, attributes, alpha))
-    notes = [*_label_notes(models, cluster), *row_notes(subject, related), *order_notes(subject)]
+    notes = [*_label_notes(models, cluster), *row_notes(subject, related)]
     notes += _group_notes(attributes, min_share, subject.has_decisions)
     return Evaluation(
         confidence=confidence,
@@ -439,39 +440,20 @@ def _label_notes(models: dict[Any, Subject], cluster: IntArray) -> Iterator[str]
     if len(names) == 1:
         what = f"the {'label' if is_matrix else 'class'} {names[0]}"
     yield f"The figures are for {what}."
-    absent, few, partly_known = [], [], []
-    unselected: dict[Any, list[str]] = {model: [] for model in models}
-    for name, *of_models in zip(names, *(own.labels() for own in models.values()), strict=True):
-        truth, _, _, unknown = of_models[0]
-        if not (n_positive := len(np.unique(cluster[truth]))):
-            absent.append(name)
-            continue
-        if n_positive < _FEW_POSITIVES:
-            few.append(f"{name} ({n_positive})")
-        if unknown is not None and unknown.any():
-            partly_known.append(f"{name} ({unknown.sum():,})")
-        for model, (_, decisions, _, _) in zip(models, of_models, strict=True):
-            if decisions is not None and not decisions[... if unknown is None else ~unknown].any():
-                unselected[model].append(name)
-    if partly_known:
-        yield (
-            f"The truth is unknown in some rows for {joined(partly_known)}. Those rows count only "
-            "in the label's selection rates."
-        )
-    if absent:
+    # How many independent rows are positive for each label.
+    counts = [len(np.unique(cluster[label.truth])) for label in subject.labels()]
+    if absent := [name for name, n in zip(names, counts, strict=True) if not n]:
         left_out = ", and the macro means leave such labels out" if len(names) > 1 else ""
         yield f"No row is positive for {joined(absent)}. The figures are undefined{left_out}."
-    if few:
+    if few := [
+        f"{name} ({n})" for name, n in zip(names, counts, strict=True) if 0 < n < _FEW_POSITIVES
+    ]:
         yield (
             f"Fewer than {_FEW_POSITIVES} independent rows are positive for {joined(few)}, so "
             "those intervals are rough."
         )
-    for model, own in models.items():
-        if unselected[model]:
-            which = joined(unselected[model])
-            yield f"{model} flags no row for {which}. That counts as a precision of 0."
-        if own.scores_are_decisions:
-            yield f"{model} gives only 0 and 1, so it has no ROC AUC and no average precision."
+    if unranked := [str(model) for model, own in models.items() if own.scores_are_decisions]:
+        yield f"Only 0 and 1 come from {joined(unranked)}, so there is no ranking to measure."
 
 
 def _group_notes(attributes: list[Attribute], min_share: float, has_gaps: bool) -> Iterator[str]:

@@ -33,7 +33,6 @@ class Line(NamedTuple):
     metric: str
     entry: Entry  # which stands in the model's column, or in that of its difference
     n: int = 0
-    is_significant: bool = False
 
     @property
     def is_better(self) -> bool:
@@ -59,26 +58,19 @@ class Layout:
             for model, label, metric, n, *numbers in zip(*scores.values(), strict=True)
         ]
         self.differences = []
-        for model, baseline, label, metric, value, low, high, marked in zip(
+        for model, baseline, label, metric, *ends, marked in zip(
             *differences.values(), strict=True
         ):
-            column = "difference" if self._has_room else f"{model} minus {baseline}"
-            entry = Entry(label, column, value, low, high, True, " *" if marked else "")
-            self.differences.append(Line(model, label, metric, entry, is_significant=marked))
-
-    @property
-    def _has_room(self) -> bool:
-        return len(self.models) == 2 and "difference" not in self.models
+            column = f"{model} minus {baseline}"
+            entry = Entry(label, column, *ends)._replace(
+                is_difference=True, mark=" *" * bool(marked)
+            )
+            self.differences.append(Line(model, label, metric, entry))
 
     def title(self) -> str:
         """Name the report."""
-        if len(self.models) == 1:
-            return (
-                "Evaluation" if self.models == [ONLY_MODEL] else f"Evaluation of {self.models[0]}"
-            )
-        return (
-            f"Evaluation of {joined(list(map(str, self.models[1:])), 3)} against {self.models[0]}"
-        )
+        others = f"{joined(list(map(str, self.models[1:])), 3)} against " if self.models[1:] else ""
+        return f"Evaluation of {others}{self.models[0]}"
 
     def findings(self, reversed_labels: Mapping[Any, list[Any]]) -> Iterator[str]:
         """Yield how well the models do, where they differ, and what they rank in reverse."""
@@ -89,8 +81,7 @@ class Layout:
                 text += f" Between sensitive groups, it has {self._figures(model, _HEADLINE_GAPS)}."
             yield text
         for model in self.models[1:]:
-            yield from self._overall_differences(model)
-            yield from self._label_differences(model)
+            yield from self._differences(model)
         for model, labels in filter(lambda item: item[1], reversed_labels.items()):
             yield (
                 f"{model} ranks {joined(list(map(text_of, labels)))} worse than chance. Check that "
@@ -108,42 +99,23 @@ class Layout:
     def _overall(self, lines: list[Line]) -> list[Line]:
         return [line for line in lines if line.label == self.overall]
 
-    def _overall_differences(self, model: Any) -> Iterator[str]:
-        lines = [line for line in self._overall(self.differences) if line.model == model]
+    def _differences(self, model: Any) -> Iterator[str]:
+        """Yield where a model is better than the baseline and where worse, then what is unclear."""
+        lines, baseline = [own for own in self.differences if own.model == model], self.models[0]
         start = "On average over the labels, " if self.has_macro else ""
         for word, is_better in (("better", True), ("worse", False)):
-            figures = [
-                f"{plain_name(line.metric)} by {_size(line.entry)}"
-                for line in lines
-                if line.is_significant and line.is_better == is_better
-            ]
+            marked = [own for own in lines if own.entry.mark and own.is_better == is_better]
+            figures = [f"{plain_name(x.metric)} by {_size(x.entry)}" for x in self._overall(marked)]
             if figures:
-                yield f"{start}{model} is {word} than {self.models[0]} in {joined(figures, 12)}."
-        if unclear := [plain_name(line.metric) for line in lines if not line.is_significant]:
-            which = "any metric" if len(unclear) == len(lines) else joined(unclear, 12)
+                yield f"{start}{model} is {word} than {baseline} in {joined(figures, 12)}."
+            if labels := dict.fromkeys(text_of(x.label) for x in marked if x.label != self.overall):
+                yield f"In some metric, {model} is {word} for {joined(list(labels))}."
+        if unclear := [plain_name(x.metric) for x in self._overall(lines) if not x.entry.mark]:
             yield (
                 f"Allowing for all comparisons, these rows do not show whether {model} or "
-                f"{self.models[0]} is better{' on average' if self.has_macro else ''} in {which}."
+                f"{baseline} is better{' on average' if self.has_macro else ''} in "
+                f"{joined(unclear, 12)}."
             )
-
-    def _label_differences(self, model: Any) -> Iterator[str]:
-        if not self.has_macro:
-            return
-        lines = [
-            line
-            for line in self.differences
-            if line.model == model and line.is_significant and line.label != MACRO
-        ]
-        if not lines:
-            yield f"For no single label is a difference of {model} beyond chance."
-        for word, is_better in (("better", True), ("worse", False)):
-            labels: dict[str, list[str]] = {metric: [] for metric in self.metrics}
-            for line in lines:
-                if line.is_better == is_better:
-                    labels[line.metric].append(text_of(line.label))
-            parts = [f"in {plain_name(m)} for {joined(of, 4)}" for m, of in labels.items() if of]
-            if parts:
-                yield f"By label, {model} is {word} {'; '.join(parts)}."
 
     def overall_table(self) -> Section:
         """Return the means over labels, or the figures of the only label."""

@@ -248,13 +248,6 @@ class Strata(Stored):
         added = Strata(merged, self.mass[members].sum(axis=1), self.spread[members].max(axis=1))
         return Strata.concatenate([self, added])
 
-    def standing(self, n_groups: int) -> FloatArray:
-        """Return each entry's rate over the rate that its mix of strata would lead to expect."""
-        mass = self.mass.reshape(-1, n_groups, self.mass.shape[1])
-        hits = mass * np.nan_to_num(self.cells.value).reshape(mass.shape)
-        usual = np.nan_to_num(ratio(hits.sum(axis=1), mass.sum(axis=1)))
-        return ratio(hits.sum(axis=2), (mass * usual[:, None]).sum(axis=2)).ravel()
-
     def _weights(self, first: IntArray, second: IntArray) -> FloatArray:
         """Return each pair's weights, which add up to 1. With no shared stratum they are NaN."""
         a, b = self.mass[first], self.mass[second]
@@ -384,7 +377,7 @@ def measure(
             by_score = np.argsort(label.scores[... if label.unknown is None else ~label.unknown])
             _check_direction(subject, name, label, by_score, cluster)
         elif label.scores is not None and label.decisions is None:
-            middle = medians(label.scores, weights, stratum)
+            middle = _medians(label.scores, weights, stratum)
             label = label._replace(
                 decisions=label.scores > middle[0 if stratum is None else stratum]
             )
@@ -475,9 +468,11 @@ def _spread_over_strata(sample: Sample, by_stratum: Estimate, mass: FloatArray) 
     return np.fmax(1, ratio(members @ together, members @ apart))
 
 
-def medians(scores: FloatArray, weights: FloatArray | None, stratum: IntArray | None) -> FloatArray:
+def _medians(
+    scores: FloatArray, weights: FloatArray | None, stratum: IntArray | None
+) -> FloatArray:
     """Return the value with at most half of the weight on each side: in each stratum, or in all."""
-    if weights is None and stratum is None:
+    if weights is None and stratum is None:  # this needs no sorting
         return np.median(scores, keepdims=True)
     stratum = np.zeros(len(scores), dtype=np.intp) if stratum is None else stratum
     weights = np.ones(len(scores)) if weights is None else weights

@@ -20,8 +20,8 @@ from skfair_sampling._core.statistics import (
     lowest_gap,
     more_rows_needed,
 )
-from skfair_sampling._report.text import joined, percent_text, plain_name, plural, value_text
-from skfair_sampling.evaluation._evidence import POOLED_SHARE, WHOLE_ROW, Evidence, Measurements
+from skfair_sampling._report.text import joined, percent_text, plural, value_text
+from skfair_sampling.evaluation._evidence import POOLED_SHARE, Evidence, Measurements
 from skfair_sampling.evaluation._inputs import Attribute
 
 FAILED, OPEN, PASSED, NOT_JUDGED = range(4)
@@ -270,10 +270,11 @@ class Judge:
 
     # What sentences say of one pair
 
-    def sides(self, pair: Pairs) -> tuple[Estimate, Estimate]:
-        """Return the estimates for the lower and for the higher group of one pair."""
-        lower, higher = self.entries[pair.label, [[pair.lower], [pair.higher]]]
-        return self.evidence.sides(lower, higher, None if pair.stratum == POOLED else pair.stratum)
+    def sides(self, pairs: Pairs) -> tuple[Estimate, Estimate]:
+        """Return the estimates for the lower and the higher groups. All are pooled, or none."""
+        lower, higher = self.entries[pairs.label, [pairs.lower, pairs.higher]].reshape(2, -1)
+        is_pooled = np.all(pairs.stratum == POOLED)
+        return self.evidence.sides(lower, higher, None if is_pooled else pairs.stratum)
 
     def stratum_text(self, pair: Pairs) -> str | None:
         """Name the stratum of a pair, if it has one."""
@@ -285,24 +286,29 @@ class Judge:
     def values_text(self, pair: Pairs) -> str:
         """Write the metric in both groups of a pair, as a clause that follows its name."""
         lower, higher = map(self.scope.attribute.text, (pair.lower, pair.higher))
-        if math.isnan(pair.lower_value + pair.higher_value):
-            return f"cannot be compared between {lower} and {higher}, for lack of rows"
         low, high = (value_text(self.metric, v) for v in (pair.lower_value, pair.higher_value))
         text = f"is {low} for {lower} and {high} for {higher}"
         if stratum := self.stratum_text(pair):
             return f"{text}, within {stratum}"
         return f"{text}, pooled within {self.measured.within}" if self.measured.within else text
 
-    def noun(self, pair: Pairs) -> str:
-        """Name the metric and the label of a pair."""
-        if self.metric == WHOLE_ROW:
-            return "error rate"
-        return f"{plain_name(self.metric)} ({list(self.measured.outcomes.values())[pair.label]})"
+    def base_rates_text(self, pair: Pairs) -> str:
+        """Give the base rates beside unequal selection rates, which they may explain."""
+        evidence = self.measured.evidence.get((self.scope.attribute.name, "base_rate"))
+        is_plain = pair.stratum == POOLED and len(self.scope.alone) not in (pair.lower, pair.higher)
+        if evidence is None or self.metric != "selection_rate" or not is_plain:
+            return ""
+        sides = evidence.sides(*self.entries[pair.label, [[pair.lower], [pair.higher]]])
+        low, high = (value_text("base_rate", side.value[0]) for side in sides)
+        return f" The two groups' base rates are {low} and {high}."
 
     def doubt_text(self, pair: Pairs) -> str:
         """Say why a pair is open, or about how many rows would settle it."""
         if pair.rests_on_unknown:
-            return " The unknown outcomes could move that gap outside the limit."
+            return (
+                " The unknown outcomes could move that gap outside the limit. If they are unknown "
+                "only by chance, audit the known rows alone."
+            )
         if math.isnan(pair.gap):
             return ""
         is_ratio, width = self.margin.is_ratio, self.margin.width
@@ -317,14 +323,15 @@ class Judge:
             lower, higher = (side.ends(self.level) for side in sides)
             return least > width and lowest_difference(higher, lower)[0] > 0
 
-        unlike = " That gap is unlike the pooled one." * bool(pair.stratum != POOLED)
+        doubt = " The true gap could be on either side of the limit."
+        doubt += " It is unlike the pooled one." if pair.stratum != POOLED else ""
         if (times := more_rows_needed(is_settled)) is None:
-            return f"{unlike} That is too near the limit for more rows to settle it soon."
+            return f"{doubt} It is too near the limit for more rows to settle it soon."
         n_rows = int(self.scope.attribute.sizes.sum())
         needed = math.ceil(max(times, 1.1) * n_rows)
         step = 10 ** max(len(str(needed)) - 2, 0)
         return (
-            f"{unlike} At these rates, about {math.ceil(needed / step) * step:,} rows in place of "
+            f"{doubt} At these rates, about {math.ceil(needed / step) * step:,} rows in place of "
             f"{n_rows:,} would settle it."
         )
 
@@ -354,23 +361,6 @@ def candidate_pairs(
         label, pair = np.divmod(np.arange(n_labels * len(one))[batch], max(len(one), 1))
         first, second = groups[label, one[pair]], groups[label, other[pair]]
         yield label[first != second], first[first != second], second[first != second]
-
-
-def base_rates_text(measured: Measurements, attribute: Attribute, pair: Sequence[int]) -> str:
-    """Give the base rates beside unequal selection rates, which they may explain.
-
-    `pair` has the positions of the label, of the lower group and of the higher.
-    """
-    (label, *groups), n_groups = pair, len(attribute.groups)
-    if not measured.has_labels or measured.headline != "selection_rate" or n_groups in groups:
-        return ""
-    entries = label * n_groups + np.array(groups)[:, None]
-    values = [s.value[0] for s in measured.evidence[attribute.name, "base_rate"].sides(*entries)]
-    if math.isnan(sum(values)):
-        return ""
-    return " The two groups' base rates are {} and {}.".format(
-        *(value_text("base_rate", value) for value in values)
-    )
 
 
 def small_group_sentences(

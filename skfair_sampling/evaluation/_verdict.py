@@ -30,12 +30,10 @@ from skfair_sampling.evaluation._pairs import (
     NOT_JUDGED,
     OPEN,
     PASSED,
-    POOLED,
     Judge,
     Margin,
     Pairs,
     Scope,
-    base_rates_text,
     scopes_of,
     small_group_sentences,
 )
@@ -43,6 +41,10 @@ from skfair_sampling.exceptions import InputError
 
 _STATUSES: tuple[Any, ...] = "failed", "inconclusive", "passed", "not judged"  # by a pair's status
 _MOST_NAMED = 3  # groups of one attribute, in a verdict's first lines
+_PAIRS = {
+    "all": "All pairs of groups were judged.",
+    "reference": "Each group was judged against the reference alone.",
+}
 _COLUMNS = {
     **dict.fromkeys(["limit", "attribute", "group"], object),
     **dict.fromkeys(["value", "low", "high"], float),
@@ -141,7 +143,7 @@ def check(
 ) -> Verdict:
     """Return the verdict on the limits that are `given`. `Audit.check` documents the rest."""
     check_number("min_share", min_share, 0, 1)
-    check_choice("pairs", pairs, ("all", "reference"))
+    check_choice("pairs", pairs, _PAIRS)
     limits, chosen = _read_limits(measured, given), _choose(measured, attributes)
     scopes = scopes_of(measured, chosen, min_share, pairs == "reference")
     level = measured.level_among(chosen, {rate for _, _, rates in limits for rate in rates})
@@ -301,9 +303,7 @@ def _overview(attributes: list[Attribute], standings: Mapping[Any, Any], pairs: 
             parts[status].append(f"for {joined(groups, between=between) if is_named else counted}")
     verbs = {PASSED: "Passed", FAILED: "Failed", OPEN: "Open"}
     sentences = [f"{verbs[status]} {'; '.join(own)}." for status, own in parts.items() if own]
-    if pairs == "reference":
-        return " ".join([*sentences, "Each group was judged against the reference alone."])
-    return " ".join([*sentences, "All pairs of groups were judged."])
+    return " ".join([*sentences, _PAIRS[pairs]])
 
 
 def _limit_text(metric: GroupMetric, margin: Margin) -> str:
@@ -327,28 +327,18 @@ def _reason(judges: Mapping[str, Judge], pairs: Pairs, status: int) -> str:
     if status == OPEN and not 2 <= scope.judged.sum() <= MOST_PAIRED:
         return f"A pass needs from 2 to {MOST_PAIRED} groups that are judged."
     pair = pairs.take(0)
-    judge, attribute, is_outside = judges[pair.metric], scope.attribute, pair.gap > margin.width
-    text = f"The {judge.noun(pair)} {judge.values_text(pair)}"
+    judge = judges[pair.metric]
+    which = "" if judge.metric == WHOLE_ROW else f" ({labels[pair.label]})"
+    text = f"The {plain_name(judge.metric)}{which} {judge.values_text(pair)}"
     if margin.is_ratio and pair.higher_value > 0:
         text += f", a ratio of {ratio_text(1 - pair.gap, margin.value)}"
-    if status == FAILED:
-        text += ". That is outside the limit, and beyond chance."
-    elif pair.rests_on_unknown or np.isnan(pair.gap):
-        text += "."
-    elif is_outside:
-        text += ". That is outside the limit, but the true gap could be inside."
-    else:
-        text += ". The true gap could be outside the limit."
-    if judge.metric == "selection_rate" and is_outside and pair.stratum == POOLED:
-        text += base_rates_text(measured, attribute, (pair.label, pair.lower, pair.higher))
-    if status == OPEN:
-        text += judge.doubt_text(pair)
-    if pair.rests_on_unknown:
-        text += " If they are unknown only by chance, audit the known rows alone."
+    text += ". That is outside the limit, and beyond chance." if status == FAILED else "."
+    text += judge.base_rates_text(pair) if pair.gap > margin.width else ""
+    text += judge.doubt_text(pair) if status == OPEN else ""
     alike = dict.fromkeys(pairs.label[pairs.status == status].tolist())
     if others := [labels[label] for label in alike if label != pair.label]:
         text += f" The status is the same for {joined(others, 3)}."
-    if not np.append(attribute.is_known, True)[[pair.lower, pair.higher]].all():
+    if not np.append(scope.attribute.is_known, True)[[pair.lower, pair.higher]].all():
         text += " To leave out rows with a missing value, pass `missing='exclude'`."
     return text
 

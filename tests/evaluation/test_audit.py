@@ -332,7 +332,7 @@ def test_ties_that_spoil_the_top_share_warn():
 
 def test_the_words_fit_when_no_one_is_selected_and_most_values_are_missing():
     result = audit([0, 1] * 3, [0] * 6, sensitive_features={"sex": ["f", "f", "m", *[None] * 3]})
-    assert result.findings[1].endswith("so there is no ratio.")
+    assert result.findings[1].endswith("and 0.0% for sex=f, which are not shown to be alike.")
     assert set(result.disparities["reference"]) == {"f"}
 
 

@@ -307,7 +307,7 @@ def test_names_from_lists_are_never_paired_with_unnamed_columns():
     assert rates.query("metric == 'roc_auc'")["value"].min() > 0.8
     # A frame has an order of its own, which a model's columns follow. The notes say so.
     notes = evaluate(pd.DataFrame(y, columns=names), scores).notes
-    assert notes[-1].endswith("no names, and are taken to be oak, elm and ash.")
+    assert "no names, and are taken to be oak, elm and ash." in " ".join(notes)
 
 
 @pytest.mark.parametrize("as_lists", [False, True])
