@@ -167,10 +167,7 @@ def read_feather(data: pa.Buffer, name: str) -> Rows:
         check_size(table.get_total_buffer_size(), name)
         index = _range_index(table.schema, len(table))
         schema = _with_index(_workable(table.schema, len(table.to_batches()) > 1), index)
-        columns = [
-            pc.run_end_decode(c) if pa.types.is_run_end_encoded(c.type) else c for c in table
-        ]
-        columns += [] if index is None else [pa.array(index)]
+        columns = table.columns + ([] if index is None else [pa.array(index)])
         return Rows(pa.table(list(map(pc.cast, columns, schema.types)), schema=schema))
 
 
@@ -228,8 +225,6 @@ def _workable(schema: pa.Schema, wide_codes: bool) -> pa.Schema:
         if pa.types.is_dictionary(kind):
             codes = pa.int32() if wide_codes else kind.index_type
             return pa.dictionary(codes, change(kind.value_type), kind.ordered)
-        if pa.types.is_run_end_encoded(kind):
-            return change(kind.value_type)
         views = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
         return views.get(kind.id, kind)
 

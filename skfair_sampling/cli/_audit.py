@@ -17,6 +17,7 @@ from skfair_sampling.cli._flags import (
     add_related,
     by_column,
     check_label_forms,
+    is_given,
     read_bins,
 )
 from skfair_sampling.cli._output import (
@@ -172,7 +173,7 @@ def run(options: Namespace) -> int:
     _check_flags(options, has_limits)
     pairings = _take_pairings(options)
     source = read_source(options)
-    options.name_row = source.name_row
+    options.name_row = source.place
     with stage("Comparing"):
         result = audit(**_what(source, pairings), **_whom(source))
         verdict = _verdict(result, limits, options) if has_limits else None
@@ -188,8 +189,8 @@ def _check_flags(options: Namespace, has_limits: bool) -> None:
     """Refuse flags that have nothing to act on."""
     if not (options.label or options.labels or options.prediction or options.score):
         raise InputError("Name what to audit, with --label, --labels, --prediction or --score.")
-    judging = {"--judge", "--pairs", "--min-share", "--only-significant"}
-    if not has_limits and (idle := sorted(judging & {*options.typed, *options.arguments})):
+    judging = ["--judge", "--pairs", "--min-share", "--only-significant"]
+    if not has_limits and (idle := [flag for flag in judging if is_given(flag, options)]):
         raise InputError(
             f"{idle[0]} changes how a limit is judged, but none is set. Add one, such as "
             "--min-disparate-impact 0.8."
@@ -361,17 +362,14 @@ def _whom(source: Source) -> dict[str, Any]:
     from skfair_sampling.cli._ids import read_groups
 
     options, leaves_out = source.options, source.options.missing == "exclude"
-    columns = {column.name: column for column in source.columns("sensitive")}
-    names = list(columns)
+    names = [_cells.tidy(source.schema.names[i]) for i in source.found["sensitive"]]
     bins = read_bins(options.bins, names)
-    for name, column in columns.items():
-        if name in bins:
-            columns[name] = _cells.read_numbers(column, allow_missing=True)
-            continue
-        columns[name] = _cells.read_values([column], options.case)[0]
-        for value in columns[name].values if leaves_out else ():
-            if isinstance(value, str) and value.lower() in _cells.PLACEHOLDERS:
-                say("note", f"{value!r} in {name!r} is a group. To exclude it, use --unknown.")
+    columns = {
+        column.name: _cells.read_numbers(column, allow_missing=True)
+        if column.name in bins
+        else _cells.read_values([column], options.case)[0]
+        for column in source.columns("sensitive")
+    }
 
     def group(name: str, text: str, flag: str) -> Any:
         """Read a value of a sensitive column. A band goes by its name, or by a number in it."""

@@ -113,8 +113,7 @@ def new_column(
 def only(columns: list[Column]) -> Column:
     """Return the column of an option that takes just one."""
     if len(columns) > 1:
-        names = ", ".join(repr(column.name) for column in columns)
-        raise InputError(f"{names} were given to an option that takes one column. Choose one.")
+        raise InputError(f"{[c.name for c in columns]} were given where one column belongs.")
     return columns[0]
 
 
@@ -210,10 +209,8 @@ def read_marks(
         Whether a whole number above 1 stands for itself.
     """
     unknown = columns[0].unknown or ()
-    for text in absent or ():
-        if key_of(text) in (1, *map(key_of, unknown)):
-            meaning = "yes" if key_of(text) == 1 else "unknown"
-            raise InputError(f"--absent takes values that mean no, and {text!r} means {meaning}.")
+    if both := [text for text in absent or () if key_of(text) in (1, *map(key_of, unknown))]:
+        raise InputError(f"--absent is for what means no, but {both[0]!r} means yes or unknown.")
     seen = {key_of(cell) for column in columns for cell in column.cells}
     # Beside 0 or a blank, -1 may mean "uncertain", and only the user can say what that is.
     marks: dict[Any, float] = {1: 1, -1 if seen - set(map(key_of, unknown)) <= {1, -1} else 0: 0}

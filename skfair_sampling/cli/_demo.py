@@ -2,7 +2,6 @@
 
 import textwrap
 from argparse import Namespace
-from collections.abc import Iterable
 from typing import Any
 
 SUMMARY = "show both samplers at work on generated data"
@@ -24,8 +23,7 @@ def run(options: Namespace) -> int:
     rng = np.random.default_rng(0)
     X, y = _rare_labels(rng)
     hiring = _biased_hiring(rng)
-    train, test = _split(y, patient=rng.integers(3000, size=len(y)))
-    _coverage(X, y, train, test)
+    _coverage(X, y, *_split(y, patient=rng.integers(3000, size=len(y))))
     _search(X, y)
     _demv(*hiring)
     _decide_and_audit(*hiring)
@@ -51,12 +49,16 @@ def _biased_hiring(rng: Any, n: int = 6000) -> tuple[Any, Any]:
 def _split(y: Any, patient: Any) -> tuple[Any, ...]:
     from skfair_sampling.model_selection import stratified_split
 
-    print("1. stratified_split: two thirds to train on, with no patient on both sides\n")
     split = stratified_split(y, (2 / 3, 1 / 3), groups=patient, random_state=0)
-    _row("", [*_LABELS, "patients"])
-    for name, rows in zip(("train", "test"), split.indices, strict=True):
-        _row(name, [*y[rows].sum(axis=0), len(set(patient[rows]))])
-    print(f"\n   Rows off their exact share: {split.deviation}, status {split.status}.")
+    _show(
+        "1. stratified_split: two thirds to train on, with no patient on both sides",
+        [*_LABELS, "patients"],
+        {
+            name: [*y[rows].sum(axis=0), len(set(patient[rows]))]
+            for name, rows in zip(("train", "test"), split.indices, strict=True)
+        },
+        f"Rows off their exact share: {split.deviation}, status {split.status}.",
+    )
     return split.indices
 
 
@@ -78,19 +80,21 @@ def _coverage(X: Any, y: Any, train: Any, test: Any) -> None:
     import numpy as np
     from sklearn.metrics import f1_score
 
-    print(f"\n2. FairerCoverageSampler in a Pipeline: train on 300 of {len(train):,} rows\n")
-    _row("", [*_LABELS, "rare F1", "macro F1"])
+    rows = {}
     for name, options in _SUBSETS.items():
         models = [
             _multi_label_model(seed, **options).fit(X[train], y[train]) for seed in range(_DRAWS)
         ]
         f1 = np.mean([f1_score(y[test], m.predict(X[test]), average=None) for m in models], axis=0)
         counts = models[0].estimator_["sampler"].result_.label_counts
-        _row(name, [*counts, f"{f1[-_RARE:].mean():.3f}", f"{f1.mean():.3f}"])
-    print(
-        f"\n   Rare F1 is that of the {_RARE} rarest labels. Scores are means of {_DRAWS} subsets."
+        rows[name] = [*counts, f1[-_RARE:].mean(), f1.mean()]
+    _show(
+        f"2. FairerCoverageSampler in a Pipeline: train on 300 of {len(train):,} rows",
+        [*_LABELS, "rare F1", "macro F1"],
+        rows,
+        f"Rare F1 is that of the {_RARE} rarest labels. Scores are means of {_DRAWS} subsets.\n"
+        "   Even counts are for the rare labels, and do not always train best.",
     )
-    print("   Even counts are for the rare labels, and do not always train best.")
 
 
 def _search(X: Any, y: Any) -> None:
@@ -98,7 +102,6 @@ def _search(X: Any, y: Any) -> None:
 
     from skfair_sampling.metrics import make_fairness_scorer
 
-    print("\n3. GridSearchCV over k and s: macro F1\n")
     sizes, floors = [300, 0.2, 1.0], [0.0, "auto", 1.0]
     search = GridSearchCV(
         _multi_label_model(),
@@ -107,10 +110,13 @@ def _search(X: Any, y: Any) -> None:
         cv=3,
         error_score="raise",
     ).fit(X, y)
-    _row("", [f"s={s}" for s in floors])
-    for k, scores in zip(sizes, search.cv_results_["mean_test_score"].reshape(3, 3), strict=True):
-        _row(f"k={k}" + " (all rows)" * (k == 1), [f"{score:.3f}" for score in scores])
-    print("\n   Sampling does not always help. Check on your data with evaluation.compare.")
+    scores = search.cv_results_["mean_test_score"].reshape(3, 3)
+    _show(
+        "3. GridSearchCV over k and s: macro F1",
+        [f"s={s}" for s in floors],
+        dict(zip(["k=300", "k=0.2", "k=1.0 (all rows)"], scores, strict=True)),
+        "Sampling does not always help. Check on your data with evaluation.compare.",
+    )
 
 
 def _demv(X: Any, y: Any) -> None:
@@ -121,15 +127,19 @@ def _demv(X: Any, y: Any) -> None:
     from skfair_sampling import DEMVSampler
     from skfair_sampling.metrics import make_fairness_scorer
 
-    print("\n4. DEMVSampler with cross_val_score: hiring that favours one group\n")
-    _row("", ["parity", "macro F1"])
+    rows = {}
     scorers = [make_fairness_scorer(n, 0) for n in ("neg_statistical_parity", "macro_f1")]
     for name, strength in (("before", 0), ("after: strength 1", 1), ("after: strength 2", 2)):
         sampler = DEMVSampler(0, strength=strength, random_state=0)
         pipeline = Pipeline([("sampler", sampler), ("model", LogisticRegression())])
         scores = [cross_val_score(pipeline, X, y, scoring=s, error_score="raise") for s in scorers]
-        _row(name, [f"{abs(score.mean()):.3f}" for score in scores])
-    print("\n   Parity is the gap between the groups' predicted rates; 0 is fair.")
+        rows[name] = [abs(score.mean()) for score in scores]
+    _show(
+        "4. DEMVSampler with cross_val_score: hiring that favours one group",
+        ["parity", "macro F1"],
+        rows,
+        "Parity is the gap between the groups' predicted rates; 0 is fair.",
+    )
 
 
 def _decide_and_audit(X: Any, y: Any) -> None:
@@ -140,7 +150,7 @@ def _decide_and_audit(X: Any, y: Any) -> None:
     from skfair_sampling.evaluation import audit
     from skfair_sampling.model_selection import stratified_split
 
-    print("\n5. audit: the same hiring, on new rows, before and after FairThresholdClassifier")
+    print("5. audit: the same hiring, on new rows, before and after FairThresholdClassifier")
     sex = np.where(X[:, 0], "male", "female")
     train, test = stratified_split(y, (0.5, 0.5), sensitive_features=sex, random_state=0).indices
     fair = FairThresholdClassifier(LogisticRegression(), 0, random_state=0)
@@ -153,5 +163,9 @@ def _decide_and_audit(X: Any, y: Any) -> None:
     print("\n   Where base rates differ, equal selection rates cost equal error rates.")
 
 
-def _row(name: str, cells: Iterable[Any]) -> None:
-    print(f"   {name:<18}" + "".join(f"{cell:>9}" for cell in cells))
+def _show(title: str, columns: list[str], rows: dict[str, Any], note: str) -> None:
+    print(f"{title}\n")
+    for name, cells in ({"": columns} | rows).items():
+        texts = (f"{cell:9.3f}" if isinstance(cell, float) else f"{cell:>9}" for cell in cells)
+        print(f"   {name:<18}{''.join(texts)}")
+    print(f"\n   {note}\n")

@@ -37,10 +37,6 @@ _FORMATS = {
     **dict.fromkeys([".feather", ".arrow", ".ipc"], _FEATHER),
 }
 _PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_NOT_READ = (
-    ".arff .dta .sav .sas7bdat .xpt .rds .rda .rdata .h5 .hdf5 .orc .avro .pkl .pickle .npy .npz "
-    ".mat .sqlite .db .xml .html .numbers .pdf .docx .tar .tgz .7z .rar .zst .lz4"
-)
 _CHUNK_BYTES = 2**24
 # zipfile raises RuntimeError for a password or an unknown method.
 _DAMAGE = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -80,22 +76,12 @@ class Source:
     def _locate(self, position: int, cell: Any) -> str:
         cells = plain(self.table[position])
         row = pc.index(pc.is_in(cells, pa.array([cell], cells.type)), True).as_py()
-        if self.format != _WORKBOOK:
-            return self.place(row)
-        from xlsxwriter.utility import xl_col_to_name
-
-        return self.place(row).replace("line ", f"cell {xl_col_to_name(position)}")
+        return self.place(row)
 
     def place(self, row: int) -> str:
         """Name a row as the user would find it."""
         lines, position = getattr(self.pieces[0], "lines", None), self.positions[row]
         return f"row {position + 1}" if lines is None else f"line {lines[position]}"
-
-    def name_row(self, row: int) -> str:
-        """Name a row by its place and its ids, for a message of the library's."""
-        positions = dict.fromkeys(self.found["id"] + self.found["group"])
-        ids = [f"{self.schema.names[i]} {self.table[i][row].as_py()!r}" for i in positions]
-        return f"{self.place(row)} ({', '.join(ids)})" if ids else self.place(row)
 
     def batches(self, positions: list[int] | None = None) -> Iterator[Rows]:
         """Yield all the input's rows, with the columns at `positions` or with all of them."""
@@ -165,14 +151,6 @@ def is_folder(options: Namespace) -> bool:
 def _open_file(options: Namespace) -> tuple[str, list[Any]]:
     """Return the format of the input, and its pieces. What has no known suffix is text."""
     data, name, suffix = _unpacked(options.input, options.format)
-    if suffix in _NOT_READ.split():
-        from_arff = (
-            f": pandas.DataFrame(scipy.io.arff.loadarff({name!r})[0]).to_parquet('rows.parquet')"
-        )
-        raise InputError(
-            f"{name} is a {suffix} file, which is not read. Save the table as CSV or Parquet"
-            + (from_arff if suffix == ".arff" else ".")
-        )
     format_name = _FORMATS.get(suffix, _TEXT)
     if format_name == _PARQUET:
         return format_name, _arrow.open_parquet(data, name, "--output" in options.typed)
@@ -198,8 +176,6 @@ def _unpacked(name: str, format_flag: str | None) -> tuple[pa.Buffer, str, str]:
         raise InputError(f"--format takes a suffix, such as csv or jsonl.gz; got {format_flag!r}.")
     if name == STANDARD_STREAM:
         data = _read_all(sys.stdin.buffer, name := "Standard input")
-    elif not path.exists():
-        raise FileNotFoundError(f"There is no file {name}. Check the path.")
     elif path.is_file():
         data = pa.memory_map(str(path)).read_buffer()
     else:  # a named pipe cannot be mapped
@@ -293,35 +269,32 @@ def writes_folder(options: Namespace) -> bool:
 
 def _check_destinations(options: Namespace) -> None:
     """Refuse, before any work is done, output that would harm the input or other files."""
-    output = getattr(options, "output", None)
-    if options.report == STANDARD_STREAM:
-        raise InputError("--report needs a file. Name one, such as report.html.")
-    if output == STANDARD_STREAM:
-        if options.json:
-            raise InputError("-o - and --json both need standard output. Give -o a file.")
-        output = None
-    paths = [Path(path).expanduser().resolve() for path in (output, options.report) if path]
-    if len(set(paths)) < len(paths) or (len(paths) == 2 and paths[0] in paths[1].parents):
-        raise InputError(f"--output and --report both use {output}. Give each its own path.")
-    source = Path(options.input).expanduser().resolve()
-    for path in paths:
-        same = path.exists() and source.exists() and path.samefile(source)
-        nested = source in path.parents or path in source.parents
-        if options.input != STANDARD_STREAM and (same or nested):
-            raise InputError(f"Writing {path} would change the input. Choose another path.")
-        check_replaceable(path)
-        if path.exists() and not options.force:
-            raise FileExistsError(f"{path} exists. Pass --force to replace it.")
-    for path in filter(Path.is_dir, paths):
-        only_parts = all(entry.match("part-*.parquet") for entry in path.iterdir())
-        if not (output and path == paths[0] and writes_folder(options) and only_parts):
-            raise IsADirectoryError(
-                f"{path} is a folder, and not the output of an earlier run on a folder, "
-                "so even --force does not replace it. Choose another path."
-            )
-    is_named = output and (output.lower().endswith(".zip") or not writes_folder(options))
-    if is_named and not _writer(options.output):
+    output = vars(options).get("output")
+    if options.report == STANDARD_STREAM or (output == STANDARD_STREAM and options.json):
+        raise InputError("--report needs a file, and so does -o beside --json. Name one.")
+    has_file = output not in (None, STANDARD_STREAM)
+    has_folder = has_file and writes_folder(options) and not output.lower().endswith(".zip")
+    if has_file and not (has_folder or _writer(output)):
         raise InputError(
             f"The name {output} gives no format that can be written. End it in .csv, .tsv or "
             ".jsonl (with .gz if you like), .parquet, .feather or .xlsx."
         )
+    taken = {Path(options.input).expanduser().resolve(): "the input"}
+    for name in filter(None, [has_file and output, options.report]):
+        path = Path(name).expanduser().resolve()
+        for other, what in taken.items():
+            is_same = path.exists() and other.exists() and path.samefile(other)
+            if is_same or path.is_relative_to(other) or other.is_relative_to(path):
+                raise InputError(f"Writing {path} would change {what}. Choose another path.")
+        taken[path] = "the output"
+        check_replaceable(path)
+        if path.exists() and not options.force:
+            raise FileExistsError(f"{path} exists. Pass --force to replace it.")
+        is_ours = has_folder and name == output
+        if path.is_dir() and not (
+            is_ours and all(p.match("part-*.parquet") for p in path.iterdir())
+        ):
+            raise IsADirectoryError(
+                f"{path} is a folder, and not the output of an earlier run on a folder, "
+                "so even --force does not replace it. Choose another path."
+            )

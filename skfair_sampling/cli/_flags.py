@@ -37,6 +37,11 @@ class Store(argparse.Action):
         typed[flag] = vars(namespace)[self.dest] = value
 
 
+def is_given(flag: str, options: argparse.Namespace) -> bool:
+    """Tell whether the user typed a flag. One that takes no value does not pass through `Store`."""
+    return flag in options.typed or vars(options).get(flag[2:].replace("-", "_")) is True
+
+
 def add_list(parser: Any, flag: str, text: str, metavar: str = "COLUMN", **more: Any) -> None:
     """Add a flag that takes several values, which by default are the names of columns."""
     parser.add_argument(flag, nargs="+", default=[], metavar=metavar, help=text, **more)
@@ -72,9 +77,8 @@ def add_labels(parser: Any, either: Any = None) -> None:
 
 def check_label_forms(options: argparse.Namespace) -> None:
     """Refuse the flags that say how labels are written, if --labels is not given."""
-    forms = {"--label-sep", "--label-min", "--literal", "--ignore", "--absent", "--counts"}
-    typed = {*options.typed, *options.arguments}  # a flag with no value is only in the latter
-    if not options.labels and (idle := sorted(forms & typed)):
+    forms = ["--label-sep", "--label-min", "--literal", "--ignore", "--absent", "--counts"]
+    if not options.labels and (idle := [flag for flag in forms if is_given(flag, options)]):
         raise InputError(
             f"{idle[0]} is for several labels a row. Pass --labels in place of --label, or leave "
             "it out."

@@ -28,6 +28,7 @@ from skfair_sampling.cli._cells import (
     shell_words,
     to_text,
 )
+from skfair_sampling.cli._flags import is_given
 from skfair_sampling.cli._output import say
 from skfair_sampling.exceptions import InputError
 
@@ -77,11 +78,16 @@ def label_reader(
         Turns a table's rows into a sparse frame with a column for each label. NaN is unknown.
     """
     is_wide = len(columns) > 1 or _is_one_label(columns[0], options)
-    for flag in ("--label-sep", "--label-min"):
-        if flag in options.typed and (is_wide or columns[0].is_list):
-            say("warning", f"{flag} has no effect on {columns[0].name!r}, which is not split.")
-    if vars(options).get("counts") and len(columns) == 1:
-        say("warning", "--counts is for several columns, and has no effect on one.")
+    is_text = not (is_wide or columns[0].is_list)
+    has_effect = {
+        "--label-sep": is_text,
+        "--label-min": is_text and any("{" in str(cell) for cell in columns[0].cells),
+        "--counts": len(columns) > 1,
+    }
+    for flag in (flag for flag in has_effect if is_given(flag, options) and not has_effect[flag]):
+        say(
+            "warning", f"{flag} has no effect on labels that are written as in {columns[0].name!r}."
+        )
     if is_wide:
         names, read_matrix = _from_columns(columns, options)
     else:
@@ -191,17 +197,15 @@ def _check_no_classes(column: Column, options: Namespace) -> None:
     has_classes = len(keys) > 1 and {0, 1}.isdisjoint(map(key_of, column.values))
     if not column.is_list and (vars(options).get("counts") or not (has_classes or numbers)):
         return
-    way_out = "Pass it alone to --labels, and any other column of classes to --sensitive."
-    if is_split and not column.is_list:
-        way_out = f"For columns of classes, pass --label {shell_words(options.labels)}."
-    if numbers:
-        way_out += (
-            " If the numbers count objects, pass --counts. If one marks doubt, use --unknown."
-        )
-    else:
-        way_out += " If one of two words means no, name it with --absent."
+    way_out = (
+        f"For columns of classes, pass --label {shell_words(options.labels)}. If the numbers count "
+        "objects, pass --counts. If one marks doubt, use --unknown."
+        if is_split
+        else "Pass it alone to --labels, and any other column of classes to --sensitive."
+    )
     raise InputError(
-        f"Column {column.name!r} holds {listed(column.cells, 4)}, and not 0 and 1. {way_out}"
+        f"Column {column.name!r} holds {listed(column.cells, 4)}, and not 0 and 1. {way_out} "
+        "If a word means no, name it with --absent."
     )
 
 
@@ -222,14 +226,9 @@ def _from_lists(column: Column, options: Namespace) -> tuple[list[Any], Any]:
     seen: dict[Any, int] = {}
     codes = np.array([seen.setdefault(item, len(seen)) for own in lists for item in own], np.intp)
     is_unknown = np.array(list(map(column.is_unknown, column.cells)))
-
-    def locate(item: Any) -> str:
-        cell = next(cell for cell, own in zip(column.cells, lists, strict=True) if item in own)
-        return column.locate(cell)
-
     values = [None if column.is_unknown(item) else item for item in seen]
     # The items are labels, or the 0s and 1s of vectors.
-    items = replace(column, cells=list(seen), values=values, locate=column.locate and locate)
+    items = replace(column, cells=list(seen), values=values, locate=None)
     if _are_vectors(items, set(lengths.tolist()) - {0}):
         names: list[Any] = list(range(lengths.max()))
         labels = np.arange(len(codes)) % len(names)
@@ -295,8 +294,6 @@ def _split_cells(column: Column, options: Namespace) -> list[list[Any]]:
     """Return the labels in each distinct cell, or refuse to guess."""
     texts = {cell: cell.strip() for cell in column.values if isinstance(cell, str) and cell.strip()}
     separator = options.label_sep
-    if options.label_min is not None and not any("{" in text for text in texts.values()):
-        say("warning", f"--label-min has no effect on {column.name!r}, which holds no dicts.")
     if separator is None and any("|" in text for text in texts.values()):
         separator = "|"
     if column.is_list:
@@ -379,7 +376,7 @@ def _splitter(name: str, texts: list[str], separator: str | None, case: str | No
     """Return the function that splits the `texts` of the column `name`.
 
     With no `separator`, only numbers may be joined, by spaces. The full-width form of a
-    separator is another spelling of it, which `case` settles.
+    separator separates too, unless `case` is "keep".
     """
     wide = {c: unicodedata.normalize("NFKC", c) for c in sorted(set("".join(texts)))}
     if separator is None:
@@ -392,15 +389,10 @@ def _splitter(name: str, texts: list[str], separator: str | None, case: str | No
             )
     if separator in (None, " "):
         return str.split
-    form = unicodedata.normalize("NFKC", separator)
-    others = [c for c in wide if wide[c] == form and c != separator and case != "keep"]
-    if others and case is None:
-        raise InputError(
-            f"Column {name!r} has {next(t for t in texts if others[0] in t)!r}, with "
-            f"{others[0]!r} in place of {separator!r}. Pass --case merge if both join labels, or "
-            "--case keep if it is part of a name."
-        )
-    return re.compile("|".join(map(re.escape, [separator, *others]))).split
+    forms = [c for c in wide if wide[c] == unicodedata.normalize("NFKC", separator)]
+    return re.compile(
+        "|".join(map(re.escape, [separator, *(forms if case != "keep" else [])]))
+    ).split
 
 
 # Lists, sets and dicts, as JSON, Python, NumPy, R or SQL print them

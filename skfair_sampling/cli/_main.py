@@ -117,7 +117,7 @@ def _explain(error: Exception, options: argparse.Namespace) -> int:
         traceback.print_exc()
     if isinstance(error, MemoryError):
         say("error", "Out of memory. Pass a folder of Parquet files, which is streamed.")
-    elif isinstance(error, InputError | WorkLimitError | OSError | ImportError):
+    elif isinstance(error, InputError | WorkLimitError | OSError | ImportError | UnicodeError):
         say("error", in_flags(error, options))
     else:
         say(

@@ -61,7 +61,7 @@ def resample(sampler: Any, readers: Readers, options: Namespace) -> dict[str, in
         if samples is not None:
             y = samples.labels(y, counts=False)
             units = samples.as_source("group", "keep", "priority", "sensitive")
-        options.name_row = units.name_row
+        options.name_row = units.place
         sampler.fit(np.empty((len(y), 0)), y, **{name: read[name](units.table) for name in read})
     times, counts = np.bincount(sampler.sample_indices_, minlength=len(y)), {}
     if samples is not None:

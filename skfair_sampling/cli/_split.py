@@ -166,7 +166,7 @@ def _arguments(source: Source, samples: Samples | None, names: list[Any]) -> dic
         source = samples.as_source("label", "group", "sensitive")
     if options.label:
         y, bins = _classes(source)
-    options.name_row, groups = source.name_row, None
+    options.name_row, groups = source.place, None
     # The rows of a sample stay together anyway, and as one row its id would not repeat.
     if source.found["group"] != source.found["id"] or options.group_pattern:
         groups = read_groups(source.columns("group"), source.table, options)

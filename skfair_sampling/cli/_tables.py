@@ -32,7 +32,11 @@ SEPARATORS = "\t,;|"  # that are tried, in this order
 _IF_NO_HEADER = (
     "If the file has no header, pass --no-header, and name the columns 1, 2, 3 and so on."
 )
-LAST_ROWS = 20  # notes are looked for in these
+_IF_NOT_FOUND = (
+    "If the names are misread, pass --sep, --sep whitespace for aligned columns, "
+    "--encoding utf-16-le or --format jsonl."
+)
+_LAST_ROWS = 20  # notes are looked for in these
 _FIRST_ROWS = 1000  # and these show what a column holds
 _MOST_HEADERS = 3  # that are looked for below the first
 _MOST_ALONE = 0.2  # the share of cells that may occur once in a column of repeated answers
@@ -137,10 +141,9 @@ def check_size(n_bytes: int, name: str, share: float = 1) -> None:
 
 def check_names_differ(names: Sequence[str], format_name: str) -> None:
     """Refuse repeated column names, for a format that finds columns by name."""
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
-            f"{format_name} cannot hold two columns named {twice!r}. Write CSV, or rename one."
+            f"{format_name} cannot hold two columns named {twice[0]!r}. Write CSV, or rename one."
         )
 
 
@@ -232,7 +235,11 @@ def find_header(heads: Sequence[Head], options: Namespace) -> tuple[int, int]:
     found = [(len(c) == 1, line, -len(c), way) for line, way, c in lines if has_columns(typed, c)]
     if not found:
         likeliest = max((line < 10, filled(cells), -line, cells) for line, _, cells in lines)
-        raise _not_found(likeliest[-1], typed)
+        try:
+            find_columns(typed, likeliest[-1])
+        except InputError as error:
+            raise InputError(f"{error} {_IF_NOT_FOUND} {_IF_NO_HEADER}") from None
+        raise InputError(f"No line has all of the columns {listed(typed)}. {_IF_NOT_FOUND}")
     _, line, _, way = min(found)
     if not options.header:
         _check_title(heads[way], line)
@@ -249,22 +256,6 @@ def _steady_way(heads: Sequence[Head]) -> int:
             f"The separator is not clear. Pass --sep {best[0]!r} or --sep {best[1]!r}."
         )
     return steady.index(max(steady))
-
-
-def _not_found(cells: Sequence[str], typed: list[str]) -> InputError:
-    """Word the error for the line that is most like a header."""
-    message = f"No line has all of the columns {listed(typed)}."
-    try:
-        find_columns(typed, cells)
-    except InputError as error:
-        message = str(error)
-    if len(cells) == 1:
-        message += " For another separator, pass --sep, or --sep whitespace for aligned columns."
-    if cells[0].startswith("{") or not "".join(cells).replace("\t", "").isprintable():
-        message += " If the names are garbled, try --encoding utf-16-le or --format jsonl."
-    elif any(as_number(text) is not None for text in [*cells, *typed]):
-        message += f" {_IF_NO_HEADER}"
-    return InputError(message)
 
 
 def _check_title(head: Head, line: int) -> None:
@@ -331,7 +322,7 @@ def checked(rows: Rows, above: int, options: Namespace) -> Rows:
                 f"{lines_flag(options, first=lines[headers[-1]] + 1)} to start below the headers, "
                 f"or {if_data}{lines_flag(options, first=lines[0])} if that line is data."
             )
-    last_rows = range(len(lines) - 1, 0, -1)[: 0 if last else LAST_ROWS]
+    last_rows = range(len(lines) - 1, 0, -1)[: 0 if last else _LAST_ROWS]
     if row := min(takewhile(lambda row: sample.is_note(row, lines), last_rows), default=None):
         raise InputError(
             f"Line {lines[row]} starts with {next(iter(sample.filled(row).values()))[:40]!r}, and "
@@ -394,7 +385,7 @@ class _Sample:
 
     def __init__(self, table: pa.Table) -> None:
         self.table = table
-        tail = table.slice(max(_FIRST_ROWS, len(table) - LAST_ROWS))
+        tail = table.slice(max(_FIRST_ROWS, len(table) - _LAST_ROWS))
         self.rows = pa.concat_tables([table.slice(0, _FIRST_ROWS), tail])
         self.counts = cache(self._count)
 

@@ -37,6 +37,7 @@ _LINE = re.compile(r"[^\r\n]*+(\r\n?|\n)|[^\r\n]++")
 _LINE_BREAK = r"\r\n?|\n"
 _SHARE_OF_LIMIT = 1 / 4  # as Python objects, the values take several times the file's size
 _CELL_BYTES = 8
+_COCO = ("images", "annotations", "categories")
 
 
 def read_delimited(data: pa.Buffer, name: str, options: Namespace) -> Rows:
@@ -56,7 +57,7 @@ def read_delimited(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     if options.no_header:
         names = numbered(len(names))
     elif separator == _WHITESPACE and widths == [len(names) + 1]:
-        names.insert(0, "")  # row names, as R writes them
+        names.insert(0, "")  # row names, as R writes them and CelebA has them
     elif widths and not filled(names[widths[0] :]):
         names = names[: widths[0]]  # only the header has empty cells at its end
     rows = _parse(text, names, " " if separator == _WHITESPACE else separator, above, options)
@@ -72,7 +73,7 @@ def _decoded(data: pa.Buffer, name: str, encoding: str) -> str:
         raise InputError(
             f"{name} is not {encoding} text ({getattr(error, 'reason', error)}). Name its "
             "encoding, such as --encoding cp1252 or --encoding utf-16. If it is no text, name "
-            "its format, such as --format xlsx."
+            "its format, such as --format xlsx, or save it as CSV or Parquet."
         ) from error
 
 
@@ -166,13 +167,11 @@ def _parse(text: str, names: list[str], separator: str, above: int, options: Nam
     for record in ragged:
         line = lines[record.number - 1]
         if line in in_range and record.text.replace(delimiter, "").strip('" \t'):
-            message = (
+            raise InputError(
                 f"Line {line} has {record.actual_columns} cells, but the table has {len(names)} "
-                "columns. Fix that line, and quote any cell that holds the separator."
+                "columns. Fix that line, and quote any cell that holds the separator. If the "
+                f"table ends above it, pass {_tables.lines_flag(options, last=line - 1)}."
             )
-            if lines[-1] - line < _tables.LAST_ROWS:
-                message += f" If it is a note, pass {_tables.lines_flag(options, last=line - 1)}."
-            raise InputError(message)
     if not options.quoting:
         _check_stray_quotes(table, np.flatnonzero(heights[records] > 1), lines[records], separator)
     if len(names) == 1:  # there "" is how an empty cell is written, and is no empty row
@@ -262,52 +261,43 @@ def read_json(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     """Read JSON Lines, or one document. Arrow would turn text into dates, and round long ids."""
     check_size(data.size, name, _SHARE_OF_LIMIT)
     text = _decoded(data, name, options.encoding)
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     lines = None
     try:
-        document = decoder.decode(text)
+        document = json.loads(text)
     except (ValueError, RecursionError):
         texts = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
-        records, lines = [_record(decoder, *line) for line in texts.items()], np.array([*texts])
+        records, lines = list(map(_record, texts, texts.values())), np.array([*texts])
     else:
-        records = _records_in(document, name, options)
+        records = _records_in(document, name)
     names = list(dict.fromkeys(key for record in records for key in record))
     check_size(_CELL_BYTES * len(names) * len(records), name)
+    return _tables.from_values(names, ([r.get(n, ...) for r in records] for n in names), lines)
+
+
+def _record(number: int, line: str) -> dict[str, Any]:
     try:
-        return _tables.from_values(names, ([r.get(n, ...) for r in records] for n in names), lines)
-    except UnicodeError as error:
+        return {**json.loads(line)}  # a TypeError, unless it is an object
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(
-            f"{name} has half of a character's escape code ({error}). Fix that text."
+            f"Line {number} is no whole JSON object ({getattr(error, 'msg', error)}). Fix it."
         ) from error
 
 
-def _record(decoder: json.JSONDecoder, number: int, line: str) -> dict[str, Any]:
-    try:
-        return {**decoder.decode(line)}  # a TypeError, unless it is an object
-    except (ValueError, TypeError, RecursionError) as error:
-        reason = getattr(error, "msg", error)
-        raise InputError(f"Line {number} is no whole JSON object ({reason}). Fix it.") from error
-
-
-def _records_in(document: Any, name: str, options: Namespace) -> list[dict[str, Any]]:
+def _records_in(document: Any, name: str) -> list[dict[str, Any]]:
     """Return the rows of a JSON document: a list of objects, or a data set in COCO's layout."""
-    parts = document if isinstance(document, dict) else {None: document}
-    tables = {
-        key: rows
-        for key, rows in parts.items()
-        if isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
-    }
-    if None in tables:
+
+    def is_table(rows: Any) -> bool:
+        return isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+
+    if is_table(document):
         return document
-    if "images" in tables and "annotations" in tables:
-        return _coco_rows(tables["images"], tables["annotations"], tables.get("categories", []))
-    typed = _tables.all_wanted(options)
-    keys = [key for key, rows in tables.items() if rows and _tables.has_columns(typed, rows[0])]
-    raise InputError(
-        f"{name} is one JSON document, and no list of rows. Convert it: "
-        f"pandas.DataFrame(json.loads(pathlib.Path({name!r}).read_bytes()){keys[:1] or ''}, "
-        "dtype=object).to_json('rows.jsonl', orient='records', lines=True, double_precision=15)"
-    )
+    coco = [document.get(key, []) for key in _COCO] if isinstance(document, dict) else [None]
+    if not (all(map(is_table, coco)) and coco[0] and "annotations" in document):
+        raise InputError(
+            f"{name} is one JSON document, but neither a list of objects nor a COCO file. Save "
+            "its rows on their own, as a list of objects or with one object a line."
+        )
+    return _coco_rows(*coco)
 
 
 def _coco_rows(images: list[Any], annotations: list[Any], categories: list[Any]) -> list[Any]:
@@ -320,13 +310,6 @@ def _coco_rows(images: list[Any], annotations: list[Any], categories: list[Any])
         fields.get(row.get("image_id"), {}) | names.get(row.get("category_id"), {}) | row
         for row in [*annotations, *empty]
     ]
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        raise InputError("it has a key twice")
-    return record
 
 
 def write_json(batches: Iterable[Rows], file: BinaryIO) -> None:

@@ -18,13 +18,12 @@ from python_calamine import (
     CalamineError,
     CalamineWorkbook,
     CellError,
-    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
-from skfair_sampling._core.messages import listed, suggest
+from skfair_sampling._core.messages import listed
 from skfair_sampling.cli import _tables
 from skfair_sampling.cli._cells import tidy, to_text
 from skfair_sampling.cli._output import say
@@ -65,7 +64,9 @@ def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
         archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
         sizes = {own.filename: own.file_size for own in archive.infolist()} if archive else {}
         check_size(sum(sizes.values()), name, _SHARE_OF_LIMIT)
-        title, grid = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
+        title, grid = _choose_sheet(
+            CalamineWorkbook.from_filelike(io.BytesIO(data)), _ODS in sizes, options
+        )
         uncalculated = _uncalculated(archive, title) if _BOOK in sizes else []
         hides_cells = archive and _ODS in sizes and _LOST_IN_ODS.search(archive.read(_ODS))
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
@@ -97,52 +98,37 @@ def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     return _tables.checked(read, above, options)
 
 
-def _choose_sheet(book: CalamineWorkbook, options: Namespace) -> tuple[str, Grid]:
+def _choose_sheet(book: CalamineWorkbook, is_ods: bool, options: Namespace) -> tuple[str, Grid]:
     """Return the sheet that --sheet names, or else the visible one with the wanted columns."""
-    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    titles = [sheet.name for sheet in sheets]
+    sheets = {own.name: own for own in book.sheets_metadata if own.typ == SheetTypeEnum.WorkSheet}
+    titles = [title for title in sheets if sheets[title].visible == SheetVisibleEnum.Visible]
+    hidden = [title for title in sheets if title not in titles]
     if options.sheet:
-        chosen = [t for t in titles if tidy(t).casefold() == tidy(options.sheet).casefold()]
-        if not chosen:
-            raise InputError(
-                f"There is no sheet {options.sheet!r}. {suggest(options.sheet, titles)}"
-            )
-    else:
-        chosen = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    grids = {title: grid for title in chosen if (grid := _grid(book, title))}
+        titles = [t for t in sheets if tidy(t).casefold() == tidy(options.sheet).casefold()]
+    grids = {title: grid for title in titles if (grid := _grid(book, title, is_ods))}
     fitting = [
-        t
-        for t in grids
-        if any(has_columns(all_wanted(options), row) for row in _head(grids[t], options))
+        title
+        for title, grid in grids.items()
+        if options.no_header
+        or any(has_columns(all_wanted(options), row) for row in _head(grid, options))
     ]
-    if len(fitting) == 1 and len(grids) > 1 and not options.no_header:
-        say(
-            "note",
-            f"Only the sheet {fitting[0]!r} is read, since it has the columns that you name.",
-        )
-        return fitting[0], grids[fitting[0]]
-    hidden = [] if options.sheet else [title for title in titles if title not in chosen]
-    if len(grids) > 1 or (hidden and not (grids if options.no_header else fitting)):
+    if len(fitting) != 1 and (len(grids) != 1 or (hidden and not options.sheet)):
         raise InputError(
-            f"{len(fitting)} visible sheets have the columns that you name. Pass one of "
-            f"{listed(titles)} as --sheet." + (f" {listed(hidden)} are hidden." if hidden else "")
+            f"{len(fitting)} sheets were found with the columns that you name. Pass one of "
+            f"{listed(list(sheets))} as --sheet."
+            + (f" {listed(hidden)} are hidden." if hidden else "")
         )
-    if not grids:
-        raise InputError("The sheet is empty. It needs a header and at least one row.")
-    return grids.popitem()
+    title = next(iter(fitting or grids))
+    if len(grids) > 1:
+        say("note", f"Only the sheet {title!r} is read, since it has the columns that you name.")
+    return title, grids[title]
 
 
-def _grid(book: CalamineWorkbook, title: str) -> Grid:
+def _grid(book: CalamineWorkbook, title: str, is_ods: bool) -> Grid:
     """Read a sheet. Merged cells all get their value, but a title does not fill its row."""
-    try:
-        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
-        merged = sheet.merged_cell_ranges
-    except (
-        MergedCellsNotSupported
-    ):  # in .ods, where `read_workbook` refuses the blanks that they leave
-        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+    sheet = book.get_sheet_by_name(title, load_merged_cells=not is_ods)
     grid: Grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    for (top, left), (bottom, right) in merged:
+    for (top, left), (bottom, right) in [] if is_ods else sheet.merged_cell_ranges:
         if top < len(grid) and left < len(grid[0]):
             is_title = right > left and grid[top].count("") == len(grid[top]) - 1
             for row in [] if is_title else grid[top : bottom + 1]:

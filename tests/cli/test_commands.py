@@ -168,13 +168,15 @@ def test_output_never_replaces_the_input_and_another_file_only_by_force(run, peo
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("select nothing.csv --labels Label", "no file nothing.csv"),
+        ("select nothing.csv --labels Label", "No such file or directory: 'nothing.csv'"),
         ("select people.csv --labels Lable", "Did you mean 'Label'"),
         ("select people.csv --labels hired, sex", "no space after a comma"),
         ("select people.csv --labels Label --k 121", "--k 121 is more than the 120 rows"),
         ("select people.csv --labels Label --ignore 7", "no label '7'"),
         ("select people.csv --labels hired sex", "'sex' holds 'male', 'female', and not 0 and 1"),
         ("select people.csv --labels Label --priority sex", "where a number belongs"),
+        (f"{DEBIAS} -o a.csv --report a.csv", "would change the output"),
+        (f"{DEBIAS} -o - --json", "-o beside --json"),
         (f"{DEBIAS} -o out.zip", "gives no format"),
         (f"{DEBIAS} -o missing/out.csv", "no folder"),
         ("select people.csv --labels Label --seed -1", "--seed must be"),

@@ -17,7 +17,6 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
@@ -140,12 +139,13 @@ def test_json_values_and_missing_keys_are_kept(run):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.dta", b"\xff\0", "is a .dta file, which is not read"),
+        ("a.dta", b"\xff\0", "save it as CSV or Parquet"),
         ("a.csv", b"\xd0\xcf\x11\xe0\xa1\xb1", "--format xlsx"),
         ("a.csv.xz", b"\xfd7zXZ\0", "cannot be unpacked as .xz"),
         ("a.jsonl", b"\n", "has no rows"),
         ("a.jsonl", b'{"g": 1, "y": 1}\n\n{"g": 1, "y"\n', "Line 3 is no whole JSON object"),
-        ("a.jsonl", b'{"g": 1, "y": 1}\n{"y": 0, "y": 1}\n', "a key twice"),
+        ("a.jsonl", b'{"g": "\\ud83d", "y": 1}\n{"g": "a", "y": 0}\n', "surrogates not allowed"),
+        ("a.json", b'{"rows": [{"g": 1, "y": 1}]}', "Save its rows on their own"),
         ("a.jsonl", b'{"g": 1, "y": 1}\n{"g": 2}\n', "'y', at line 2, has no class"),
         ("a.xlsx", b"g,y\n", "as a workbook"),
         ("a.feather", b"ARROW1\0\0", "as Feather"),
@@ -233,12 +233,10 @@ def test_half_floats_are_scores_and_bytes_are_text_or_refused(run):
 
 
 @pytest.mark.filterwarnings("ignore:Feather V1 files are deprecated")
-def test_runs_and_the_first_version_of_feather_are_read(run):
+def test_the_first_version_of_feather_is_read(run):
     table = pa.table({"g": ["a", "a", "b"], "y": [0, 1, 1]})
-    feather.write_feather(table.set_column(0, "g", pc.run_end_encode(table["g"])), "runs.feather")
     feather.write_feather(table, "first.feather", version=1)
-    for name in ("runs.feather", "first.feather"):
-        assert run(f"debias {name} {KEEP_ALL} -o -").out == "g,y\na,0\na,1\nb,1\n"
+    assert run(f"debias first.feather {KEEP_ALL} -o -").out == "g,y\na,0\na,1\nb,1\n"
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])

@@ -106,7 +106,7 @@ def test_vectors_in_a_list_column_are_indicator_rows(counts):
         (["[" * 5000 + "]", "[]"], "is no plain item"),
         (["[" + "1" * 100_000 + "x'']", "[]"], "is no plain item"),
         (["[1, 0, 0]", "[0, 1]"], "from 2 to 3 places"),
-        (["[1, 0]", "[0.9, 0.1]"], "at line 3, has '0.9' where 0 or 1 belongs"),
+        (["[1, 0]", "[0.9, 0.1]"], "'tags' has '0.9' where 0 or 1 belongs"),
     ],
 )
 def test_a_cell_that_does_not_parse_is_named(run, cells, message):
@@ -152,7 +152,7 @@ def test_labels_can_be_counted(run):
     for columns in ("tags", "tags --counts", "a b --counts"):
         objects = run(f"split a.csv --labels {columns} --folds 2 --json").json["objects"]
         assert [(row["object"], row["total"]) for row in objects] == [("a", 2), ("b", 2)]
-    assert "--counts is for several" in run("split a.csv --labels a --counts --folds 2").err
+    assert "--counts has no effect" in run("split a.csv --labels a --counts --folds 2").err
     assert read("a.csv", "tags").to_numpy().tolist() == [[1, 1], [0, 1]]
 
 

@@ -173,11 +173,11 @@ def test_the_boxes_of_an_image_stay_together_and_are_shared_out(run, cases):
     assert read("c.csv").groupby("image")["split"].nunique().max() == 1
 
 
-def test_cut_samples_are_named_by_their_lines_and_ids(run):
+def test_cut_samples_are_named_by_their_lines(run):
     rows = "a,7,oak,train\na,7,elm,train\nb,8,oak,test\nb,8,oak,test\nc,7,elm,test\n"
     Path("a.csv").write_text("image,plot,tag,split\n" + rows)
     line = "split a.csv --labels tag --id image --sizes 0.5 0.5 --extend --group"
-    named = "line 2 (image 'a', plot '7') and line 6 (image 'c', plot '7') are in different parts"
+    named = "line 2 and line 6 are in different parts"
     assert named in run(f"{line} plot", 2).err
     assert "repeats" not in run(f"{line} image --report a.html").err
     assert "with each image as one row" in Path("a.html").read_text("utf-8")

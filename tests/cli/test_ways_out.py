@@ -1,14 +1,10 @@
 """What is ambiguous stops the command, and each way out that the message offers works."""
 
-import json
-import pathlib
-import re
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import scipy.io
 
 from skfair_sampling.cli import _tables
 
@@ -37,14 +33,6 @@ CASES = {
         tags("a;b", "a"),
         TAGS,
         {"--label-sep ''": {"a;b": 1, "a": 1}, "--label-sep ';'": {"a": 2, "b": 1}},
-    ),
-    "a full-width comma": (
-        "wide_comma.csv",
-        f"{TAGS} --label-sep ,",
-        {
-            "--case merge": {"oak": 9, "elm": 8, "ash": 3},
-            "--case keep": None,
-        },
     ),
     "dicts of fractions": (
         tags('{"a": 0.9, "b": 0.0}', '{"a": 0.0, "b": 0.8}'),
@@ -154,25 +142,13 @@ def test_each_flag_that_is_offered_works(run, counts, case):
     for way_out, expected in ways_out.items():
         assert way_out in message
         found = counts(f"{name} {flags} {way_out}")
-        assert found == expected if expected else "oak\N{FULLWIDTH COMMA}elm" in found
+        assert found == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "labels", "expected"),
-    [
-        ("bytes_labels.arff", "oak elm", {"oak": 3, "elm": 2}),
-        ('{"about": [], "rows": [{"y": "a"}, {"y": "b"}]}', "y", {"a": 1, "b": 1}),
-        ('{\n"y": {"0": "a", "1": "b"}\n}', "y", {"a": 1, "b": 1}),
-    ],
-)
-def test_the_code_that_is_offered_converts_the_file(run, name, labels, expected):
-    if name[0] in "[{":
-        Path("a.json").write_text(name)
-        name = "a.json"
-    code = re.search(r": (pandas\..*)", run(f"select {name} --labels {labels}", 2).err)[1]
-    exec(code, {"pandas": pd, "scipy": scipy, "json": json, "pathlib": pathlib})
-    converted = re.search(r"\.to_\w+\('(.*?)'", code)[1]
-    assert label_totals(run, f"{converted} --labels {labels}") == expected
+def test_a_full_width_comma_separates_too(counts):
+    arguments = f"wide_comma.csv {TAGS} --label-sep ,"
+    assert counts(arguments) == {"oak": 9, "elm": 8, "ash": 3}
+    assert "oak\N{FULLWIDTH COMMA}elm" in counts(f"{arguments} --case keep")
 
 
 def test_columns_of_classes_are_sent_to_their_flags(run):

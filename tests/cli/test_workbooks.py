@@ -81,7 +81,7 @@ def test_an_error_cell_is_named_or_passed_on(run):
         [["#REF!" if row % 10 == 1 else patient, tag] for row, (patient, tag) in enumerate(VISITS)]
     )
     message = run(SPLIT, 2).err
-    assert "'patient', at cell A3, has the spreadsheet error #REF!" in message
+    assert "'patient', at line 3, has the spreadsheet error #REF!" in message
     assert "--unknown" not in message  # which would leave rows with no id
     run("split a.xlsx --labels tag --folds 2 --independent -o out.csv")
     assert pd.read_csv("out.csv")["patient"][1] == "#REF!"
@@ -144,7 +144,7 @@ def test_strict_open_xml_is_read(run):
             for pair in strict.items():
                 text = text.replace(*pair)
             archive.writestr(name, text)
-    assert "cell B4" in run(f"debias b.xlsx {KEEP_ALL}", 2).err
+    assert "'y', at line 4" in run(f"debias b.xlsx {KEEP_ALL}", 2).err
     assert run(f"debias b.xlsx {KEEP_ALL} --lines ..3 -o -").out == "g,y\na,0\nb,1\n"
 
 
@@ -163,7 +163,7 @@ def test_merged_cells_of_an_ods_file_are_never_taken_for_blanks(run, cases):
 
 def test_an_error_in_an_xls_file_is_named_or_passed_on(run, cases):
     assert run(f"debias error.xls {KEEP_ALL} -o -").out == "g,y,ratio\na,0,0.5\nb,1,#DIV/0!\n"
-    assert "at cell C3, has the" in run("debias error.xls --label y --sensitive ratio", 2).err
+    assert "at line 3, has the" in run("debias error.xls --label y --sensitive ratio", 2).err
 
 
 def test_a_long_whole_number_keeps_the_digits_that_the_sheet_shows(run):
