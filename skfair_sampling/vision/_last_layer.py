@@ -13,7 +13,6 @@ out the rows R gives them the scores
 So all rows can be trained on, and all can choose the penalty and the thresholds.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -23,8 +22,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, chunks
 from skfair_sampling.classifiers._calibration import platt_scaling
-from skfair_sampling.exceptions import InputError
-from skfair_sampling.vision._weights import Weights, feature_width
+from skfair_sampling.vision._weights import Weights
 
 # These were chosen on two splits each of UC Merced and Corel-5k, which the benchmark does not use.
 _MOST_LANDMARKS = 4096  # beyond this many training rows, the time is linear in the rows
@@ -81,19 +79,6 @@ def similarities(kernel: Weights, features: FloatArray) -> FloatArray:
         cosines = directions(features[rows], kernel["fc.centre"]) @ kernel["fc.landmarks"].T
         np.exp(kernel["fc.sharpness"] * (cosines - 1), out=found[rows])
     return found
-
-
-def check_last_layer(weights: Weights, n_labels: int) -> None:
-    """Refuse a last layer whose arrays do not fit each other, the backbone or the labels."""
-    width = n_inputs = feature_width(weights)
-    needed: dict[str, tuple[int, ...]] = {}
-    if "fc.landmarks" in weights or "fc.link" in weights:
-        n_inputs = len(weights["fc.landmarks"])
-        needed = {"fc.landmarks": (n_inputs, width), "fc.centre": (width,), "fc.sharpness": ()}
-        needed["fc.link"] = 4, n_labels
-    needed |= {"fc.weight": (n_labels, n_inputs), "fc.bias": (n_labels,)}
-    if any(weights[name].shape != shape for name, shape in needed.items()):
-        raise InputError("its last layer does not fit its labels and its other layers")
 
 
 # Fitting a layer
@@ -261,7 +246,11 @@ class _Regression:
         in_order = np.argsort(related, kind="stable")
         groups = np.split(in_order, np.flatnonzero(np.diff(related[in_order])) + 1)
         trained = [rows for rows in groups if weights[rows].any()]
-        self._small_groups = [rows for rows in trained if len(rows) <= len(metric)]
+        # Small groups are left out by the formula, in batches of about `_ROWS_AT_ONCE` rows.
+        small = [rows for rows in trained if len(rows) <= len(metric)]
+        self._batches: dict[int, list[IntArray]] = {}
+        for rows, end in zip(small, np.cumsum([len(rows) for rows in small]), strict=True):
+            self._batches.setdefault(end // _ROWS_AT_ONCE, []).append(rows)
         self._large_groups = [rows for rows in trained if len(rows) > len(metric)]
 
     def best_fit(self) -> RidgeFit:
@@ -283,7 +272,7 @@ class _Regression:
         factor = self._factor(self._gram, penalty)
         coefficients = cho_solve((factor, True), self._moments, check_finite=False)
         scores = self._scores(np.arange(len(self._inputs)), coefficients)
-        for groups in _batches(self._small_groups):
+        for groups in self._batches.values():
             self._leave_out(groups, factor, scores)
         for rows in self._large_groups:  # for which it is quicker to fit again
             gram, moments = self._sums(rows)
@@ -328,14 +317,3 @@ class _Regression:
         penalised[:-1, :-1] += penalty * self._metric
         penalised[-1, -1] += _INTERCEPT_PENALTY
         return cholesky(penalised.T, lower=True, overwrite_a=True, check_finite=False)
-
-
-def _batches(groups: Sequence[IntArray]) -> Iterator[list[IntArray]]:
-    """Yield whole groups, about `_ROWS_AT_ONCE` rows at a time."""
-    batch, n_rows = [], 0
-    for position, rows in enumerate(groups, start=1):
-        batch.append(rows)
-        n_rows += len(rows)
-        if n_rows >= _ROWS_AT_ONCE or position == len(groups):
-            yield batch
-            batch, n_rows = [], 0

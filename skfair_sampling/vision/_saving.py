@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
-from inspect import isfunction
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,9 @@ from sklearn.base import BaseEstimator
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import PathLike, atomic
 from skfair_sampling._core.messages import warn
+from skfair_sampling.coverage import herding
 from skfair_sampling.exceptions import InputError
-from skfair_sampling.vision._last_layer import check_last_layer
-from skfair_sampling.vision._weights import Weights, check_layout
+from skfair_sampling.vision._weights import Weights
 
 History = dict[str, list[float]]
 
@@ -34,7 +33,6 @@ _SIGNS_OF_DAMAGE = SafetensorError, ValueError, LookupError, TypeError, Attribut
 _HISTORY = ("loss", "val_loss", "learning_rate")
 _TRUSTED = ("skfair_sampling", "imblearn")  # whose samplers a file may name
 _NO_MEMORY = {"memory": None}  # one machine's folder means nothing on another
-_FUNCTIONS = ("herding",)  # of ours, which a sampler's parameter may hold
 
 
 # Models
@@ -65,33 +63,21 @@ def write_model(model: Any, path: PathLike) -> None:
 def read_model(cls: Any, path: PathLike) -> Any:
     """Return a fitted instance of `cls`. What an old file lacks, it gains as an old pickle does."""
     arrays, about = _read_arrays(path, _MODEL)
+    old = cls._added_attributes
     with _damage_named(path, _MODEL):
-        state = _decode(about["params"]) | _NO_MEMORY
-        state |= {f"{name}_": arrays.pop(name) for name in ("train_indices", "validation_indices")}
-        state |= {f"_{name}": arrays.pop(name) for name in list(arrays) if name.startswith("seen_")}
-        for name, key in [
-            ("fine_tuned_", "fine_tuned"),
-            ("_unchecked", "unchecked"),
-            ("_predates_3_0", "predates_3_0"),
-        ]:
-            if key in about:
-                state[name] = about[key]
-        model = cls()
-        vars(model).update(cls._migrated(cls._added_attributes | state))
+        model = cls(**cls._migrated(_decode(about["params"])) | _NO_MEMORY)
+        model.train_indices_ = arrays.pop("train_indices")
+        model.validation_indices_ = arrays.pop("validation_indices")
+        model._seen_images = arrays.pop("seen_images", old["_seen_images"])
+        model._seen_probabilities = arrays.pop("seen_probabilities", old["_seen_probabilities"])
         model.weights_, model.history_, model.sampler_ = arrays, about["history"], None
         model.classes_ = np.array(about["classes"], dtype=about["classes_dtype"])
         model.label_names_ = _decode(about.get("label_names"))
         model.thresholds_ = about["thresholds"] and np.array(about["thresholds"])
-        _check_network(arrays, len(model.classes_))
-        for values in (model.thresholds_, model.label_names_):
-            if values is not None and len(values) != len(model.classes_):
-                raise InputError("its list of thresholds or of names does not fit its labels")
+        model.fine_tuned_ = about.get("fine_tuned", model.fine_tune)
+        model._unchecked = about.get("unchecked", old["_unchecked"])
+        model._predates_3_0 = about.get("predates_3_0", True)
     return model
-
-
-def _check_network(weights: Weights, n_labels: int) -> None:
-    check_layout({name: array for name, array in weights.items() if not name.startswith("fc.")})
-    check_last_layer(weights, n_labels)
 
 
 def _encode(value: Any) -> Any:
@@ -108,8 +94,8 @@ def _encode(value: Any) -> Any:
         return {"tuple": _encode(list(value))}
     if isinstance(value, dict):
         return {"items": [[_encode(key), _encode(item)] for key, item in value.items()]}
-    if isfunction(value) and value is _our_function(value.__name__):
-        return {"function": value.__name__}
+    if value is herding:  # the one function of ours that a sampler's parameter may hold
+        return {"function": "herding"}
     package = type(value).__module__.partition("._")[0]
     if isinstance(value, BaseEstimator) and package.partition(".")[0] in _TRUSTED:
         params = {name: _encode(v) for name, v in value.get_params(deep=False).items()}
@@ -133,10 +119,8 @@ def _decode(value: Any) -> Any:
         return {tuple(k) if isinstance(k, list) else k: v for k, v in _decode(value["items"])}
     if "tuple" in value:
         return tuple(_decode(value["tuple"]))
-    if "function" in value:
-        if (function := _our_function(value["function"])) is None:
-            raise InputError(f"it names {value['function']}, which is no function that it may")
-        return function
+    if value == {"function": "herding"}:
+        return herding
     parts = value["module"].split(".")
     public = parts[0] in _TRUSTED and not any(part.startswith("_") for part in parts)
     found = getattr(import_module(value["module"]), value["class"]) if public else None
@@ -146,10 +130,6 @@ def _decode(value: Any) -> Any:
             f"{' or '.join(_TRUSTED)}"
         )
     return found(**{name: _decode(v) for name, v in value["params"].items()})
-
-
-def _our_function(name: str) -> Any:
-    return getattr(import_module("skfair_sampling"), name) if name in _FUNCTIONS else None
 
 
 # Checkpoints

@@ -53,7 +53,7 @@ def backbone_weights(weights: Any, rng: np.random.Generator) -> Weights:
         if name.startswith(("conv1.", "bn1.", "layer")) and not name.endswith("batches_tracked")
     }
     try:
-        check_layout(backbone)
+        _check_layout(backbone)
     except ValueError as error:
         raise InputError(
             f"{path} is no ResNet50 in the layout of timm and torchvision: {error}. Use "
@@ -79,7 +79,7 @@ def feature_width(weights: Weights) -> int:
     return len(weights[f"{block_names(weights)[-1]}.conv3.weight"])
 
 
-def check_layout(weights: Weights) -> None:
+def _check_layout(weights: Weights) -> None:
     """Refuse a backbone that the graph would not use in full, or could not hold.
 
     Depth and width are free. A relative such as SE-ResNet has all of ResNet50's arrays

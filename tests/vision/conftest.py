@@ -54,7 +54,7 @@ class BiasTuner:
 
 @pytest.fixture
 def quick(small, frozen, monkeypatch):
-    """Make classifiers of up to three labels that go through the paper's protocol of fine-tuning."""
+    """Make classifiers of up to three labels that fine-tune by the paper's protocol."""
     monkeypatch.setattr("skfair_sampling.vision._network.FineTuner", BiasTuner)
     return partial(small, recipe="paper", memory=frozen().memory, thresholds="all")
 

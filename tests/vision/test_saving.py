@@ -78,11 +78,8 @@ def test_a_damaged_file_is_named(saved, damage):
         ({"version": "new"}, {}, None, "damaged"),
         ({"about": "{"}, {}, None, "damaged"),
         ({}, {"params": {"module": "pathlib", "class": "Path", "params": {}}}, None, "no sampler"),
-        ({}, {"params": {"function": "open"}}, None, "no function"),
-        ({}, {"thresholds": [0.5]}, None, "does not fit its labels"),
-        ({}, {}, "fc.link", "has no 'fc.link'"),
-        ({}, {}, "bn1.bias", "has no bn1.bias"),
-        ({}, {}, "fc.bias", "has no 'fc.bias'"),
+        ({}, {"params": {"function": "open"}}, None, "damaged"),
+        ({}, {}, "train_indices", "has no 'train_indices'"),
     ],
 )
 def test_a_foreign_or_incomplete_file_is_named(saved, header, about, drop, message):

@@ -260,9 +260,8 @@ def test_a_fit_in_bfloat16_is_close_to_its_export_and_leaves_the_global_policy(
     assert network.model.get_layer("feature_map").output.dtype == "bfloat16"
     assert {array.dtype.name for array in model.weights_.values()} == {"float32"}
     assert model.score(X[60:], y[60:]) > 0.8
-    assert_allclose(
-        model.to_keras().predict_on_batch(X[60:]), model.predict_proba(X[60:]), atol=0.05
-    )
+    exact = model.to_keras().predict_on_batch(X[60:])
+    assert np.abs(exact - model.predict_proba(X[60:])).mean() < 0.005  # bfloat16 has 8 bits
     assert keras.config.dtype_policy().name == "float32"
 
 
