@@ -269,7 +269,7 @@ def writes_folder(options: Namespace) -> bool:
 
 def _check_destinations(options: Namespace) -> None:
     """Refuse, before any work is done, output that would harm the input or other files."""
-    output = vars(options).get("output")
+    output: Any = vars(options).get("output")
     if options.report == STANDARD_STREAM or (output == STANDARD_STREAM and options.json):
         raise InputError("--report needs a file, and so does -o beside --json. Name one.")
     has_file = output not in (None, STANDARD_STREAM)
@@ -280,7 +280,7 @@ def _check_destinations(options: Namespace) -> None:
             ".jsonl (with .gz if you like), .parquet, .feather or .xlsx."
         )
     taken = {Path(options.input).expanduser().resolve(): "the input"}
-    for name in filter(None, [has_file and output, options.report]):
+    for name in filter(None, [output if has_file else None, options.report]):
         path = Path(name).expanduser().resolve()
         for other, what in taken.items():
             is_same = path.exists() and other.exists() and path.samefile(other)

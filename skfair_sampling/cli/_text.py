@@ -291,7 +291,7 @@ def _records_in(document: Any, name: str) -> list[dict[str, Any]]:
 
     if is_table(document):
         return document
-    coco = [document.get(key, []) for key in _COCO] if isinstance(document, dict) else [None]
+    coco: Any = [document.get(key, []) for key in _COCO] if isinstance(document, dict) else [None]
     if not (all(map(is_table, coco)) and coco[0] and "annotations" in document):
         raise InputError(
             f"{name} is one JSON document, but neither a list of objects nor a COCO file. Save "
