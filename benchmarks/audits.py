@@ -119,6 +119,32 @@ def false_passes(quick):
     harness.show("A true ratio of 0.8, under a limit of 0.8", rows)
 
 
+def two_groups_exactly(quick):
+    """Add up the chances of all tables that get a wrong verdict, in place of simulating them."""
+    n = 20 if quick else 2000
+    group, place = np.divmod(np.arange(2 * n), n)
+
+    def chance(limit, status, second_rate):
+        """Return that of the second count being below the least that does not get `status`."""
+        total, second = 0, int(stats.binom.ppf(1e-4, n, second_rate) * 0.9)
+        for first in range(*stats.binom.ppf([1e-5, 1 - 1e-5], n, 0.5).astype(int)):
+            while second < first:
+                hired = place < np.where(group, second, first)
+                result = audit(y_pred=hired, pos_label=True, sensitive_features=group)
+                if result.check(min_disparate_impact=limit).status not in status:
+                    break
+                second += 1
+            total += stats.binom.pmf(first, n, 0.5) * stats.binom.cdf(second - 1, n, second_rate)
+        return total
+
+    # With no difference, either group may come out lower.
+    row = {
+        "failed, with no difference": f"{2 * chance(1, ['failed'], 0.5):.2%}",
+        "passed, at the limit": f"{1 - chance(0.8, ['failed', 'inconclusive'], 0.4):.2%}",
+    }
+    harness.show(f"Two groups of {n:,} rows, of which half are selected", [row])
+
+
 def verdicts(quick):
     rng, rows = np.random.default_rng(13), []
     for sizes, rates in [
@@ -375,8 +401,8 @@ def many_labels(quick):
 
 
 def main():
-    parts = [false_failures, false_passes, hidden_bias, ten_groups, verdicts, power]
-    parts += [roc_auc, false_findings, speed, many_labels]
+    parts = [false_failures, false_passes, two_groups_exactly, hidden_bias, ten_groups, verdicts]
+    parts += [power, roc_auc, false_findings, speed, many_labels]
     arguments, parts = harness.choose(harness.parser(__doc__), parts)
     for part in parts:
         part(arguments.quick)

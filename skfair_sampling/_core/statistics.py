@@ -96,12 +96,19 @@ class Sample:
     weights, cluster : ndarray of shape (n_rows,) or None
         Each row's weight, and the number of its cluster. Estimates have an ``influence`` only if
         `cluster` is given.
+    n_parts : int
+        If the groups are parts of larger ones, such as their strata: how many in a row make one.
     """
 
     def __init__(
-        self, group: IntArray, n_groups: int, weights: FloatArray | None, cluster: IntArray | None
+        self,
+        group: IntArray,
+        n_groups: int,
+        weights: FloatArray | None,
+        cluster: IntArray | None,
+        n_parts: int = 1,
     ) -> None:
-        self.group, self.n_groups = group.astype(np.intp), n_groups
+        self.group, self.n_groups, self.n_parts = group.astype(np.intp), n_groups, n_parts
         self.weights, self.cluster = weights, cluster
         self._unit, self._unit_group, self._unit_cluster = None, self.group, cluster
         self._n_clusters = 0 if cluster is None else int(cluster.max(initial=0)) + 1
@@ -120,7 +127,7 @@ class Sample:
         """Return the sample of some `rows`. Groups and clusters keep their numbers."""
         weights = None if self.weights is None else self.weights[rows]
         cluster = None if self.cluster is None else self.cluster[rows]
-        sample = Sample(self.group[rows], self.n_groups, weights, cluster)
+        sample = Sample(self.group[rows], self.n_groups, weights, cluster, self.n_parts)
         sample._n_clusters = self._n_clusters
         return sample
 
@@ -252,7 +259,8 @@ def estimate_rates(
         if sample.weights is None:
             size = np.minimum(effective_size(*sums, of_squares), n)
         else:  # a rare outcome that is sampled more often can be worth more than its rows
-            size = effective_size(*sums, of_squares, _unseen_weight(share, sides, weights, squares))
+            heavier = _unseen_weight(share, sides, weights, squares, sample.n_parts)
+            size = effective_size(*sums, of_squares, heavier)
         estimates[name] = Estimate(share, n, size, sample.by_cluster(influence))
     return estimates
 
@@ -263,7 +271,11 @@ def estimate_rate(sample: Sample, kinds: IntArray, rate: Rate) -> Estimate:
 
 
 def _unseen_weight(
-    share: FloatArray, sides: tuple[list[int], list[int]], weights: FloatArray, squares: FloatArray
+    share: FloatArray,
+    sides: tuple[list[int], list[int]],
+    weights: FloatArray,
+    squares: FloatArray,
+    n_parts: int,
 ) -> FloatArray:
     """Return how much more a share varies than the weights in its own denominator suggest.
 
@@ -279,11 +291,16 @@ def _unseen_weight(
         The kinds of row that the share counts, and the other kinds in its denominator.
     weights, squares : ndarray of shape (N_KINDS, n_groups)
         The sums of the rows' weights, and of their squares.
+    n_parts : int
+        As in `Sample`. A part may be too small to show its group's typical weight.
     """
     among = [*sides[0], *sides[1]]
     every = slice(N_KINDS if UNKNOWN_REFUSED in among else UNKNOWN_REFUSED)
     # Weights count in units of their group's typical weight, so groups may be sampled unequally.
-    unit = ratio(squares[every].sum(axis=0), weights[every].sum(axis=0))
+    of_wholes = (
+        own[every].sum(axis=0).reshape(-1, n_parts).sum(axis=1) for own in (squares, weights)
+    )
+    unit = ratio(*of_wholes).repeat(n_parts)
     # The added 1 is one row of typical weight, which decides for a side that no group has.
     hit, miss = (
         (np.nansum(ratio(squares[side], unit**2)) + 1) / (np.nansum(ratio(weights[side], unit)) + 1)

@@ -586,8 +586,8 @@ class Audit(Reported):
 
     def _summary(self) -> list[Section]:
         # The tables of the headline metric and of the scores, or else those that there are.
-        main = {self._measured and self._measured.headline, "mean_score", "roc_auc"}
-        main &= set(self._rates["metric"])
+        headline = self._measured.headline if self._measured else "selection_rate"
+        main = {headline, "mean_score", "roc_auc"} & set(self._rates["metric"])
         blocks = blocks_of(self._rates, self._disparities, main or METRICS)
         within = self._measured.within if self._measured else None
         return [*self._opening(), *table_sections(blocks, self._columns, self.confidence, within)]

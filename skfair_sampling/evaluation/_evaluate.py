@@ -134,8 +134,8 @@ def evaluate(
         In the group metrics, groups with a smaller share of the rows count together as one if
         together they reach it, and are otherwise left out.
     confidence : float, default=0.95
-        The level of the intervals. If the models are equally good, at most ``1 - confidence``
-        of evaluations have any significant difference.
+        The level of the intervals. If the models are equally good, up to about
+        ``1 - confidence`` of evaluations have any significant difference.
     random_state : int, RandomState instance or None, default=None
         Seeds a small simulation behind the intervals of the group metrics' macro means. Nothing
         else is random.

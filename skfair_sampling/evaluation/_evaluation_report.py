@@ -196,7 +196,7 @@ class Layout:
         if self.differences:
             points.append(
                 f"Holm's correction allows for all {len(self.differences):,} comparisons. If the "
-                f"models are equally good, at least {self.level} of such reports mark none."
+                f"models are equally good, about {self.level} of such reports mark none."
             )
         return Section("Method and limits", "", points=points)
 

@@ -354,7 +354,7 @@ def measure(
         if stratum is not None:
             cell, n_cells = sample.group * n_strata + stratum, sample.n_groups * n_strata
             samples[own.name] += [
-                Sample(cell, n_cells, weights, cluster),
+                Sample(cell, n_cells, weights, cluster, n_strata),
                 Sample(stratum, n_strata, weights, cluster),
             ]
     parts = defaultdict(list)

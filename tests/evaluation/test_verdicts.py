@@ -348,3 +348,12 @@ def test_labels_are_judged_as_if_alone():
     )
     assert together.to_dict() == alone.to_dict()
     assert (together["label"], together["status"]) == (1, "failed")
+
+
+def test_a_job_whose_refusals_were_not_sampled_does_not_fail_alone():
+    """One refusal in ten is kept, at weight 10. In the second job, none of the women's is."""
+    counts = [250, 475, 250, 475, 50, 95, 6, 0]
+    cell, hired = np.repeat(np.arange(8) // 2, counts), np.repeat([True, False] * 4, counts)
+    given = {"within": cell // 2, "sample_weight": np.where(hired, 1, 10), "pos_label": True}
+    result = audit(y_pred=hired, sensitive_features=cell % 2, **given)
+    assert result.check(**LIMIT).status != "failed"
