@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from skfair_sampling._core.arrays import FloatArray, IntArray, ratio
+from skfair_sampling._core.arrays import FloatArray, IntArray, ratio, sum_by
 from skfair_sampling._core.labels import counted_columns
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_choice, check_number
@@ -371,8 +371,8 @@ class Rates(NamedTuple):
         """Return the rates at each of the `levels`, so first those of each column's values."""
         merged = []
         for codes in self.attributes:
-            hits = _sum_by(codes, np.nan_to_num(self.values) * self.sizes)
-            sizes, independent = _sum_by(codes, self.sizes), _sum_by(codes, self.independent)
+            hits = _add_rows(codes, np.nan_to_num(self.values) * self.sizes)
+            sizes, independent = _add_rows(codes, self.sizes), _add_rows(codes, self.independent)
             merged.append(Rates(ratio(hits, sizes), sizes, independent))
         return [*merged, self]
 
@@ -419,7 +419,7 @@ class Rates(NamedTuple):
         residuals = np.where(spread > 1e-6, ratio(values - mean, spread), 0)
         found, least = [], 0.0
         for level, codes in enumerate(self.levels):
-            n, sums = _sum_by(codes, sizes), _sum_by(codes, sizes * residuals)
+            n, sums = _add_rows(codes, sizes), _add_rows(codes, sizes * residuals)
             means = np.nan_to_num(ratio(sums, n))
             between = _variance_beyond_chance(means, n)
             if level == len(self.attributes):
@@ -447,15 +447,17 @@ def shrink(
     """
     shrunk = sizes @ rates / sizes.sum()
     for codes, weight in zip(levels, trust, strict=True):
-        sums = _sum_by(codes, sizes[:, None] * (rates - shrunk))
+        sums = _add_rows(codes, sizes[:, None] * (rates - shrunk))
         means = np.nan_to_num(ratio(sums, np.bincount(codes, sizes)[:, None]))
         shrunk = shrunk + weight[:, None] * means[codes]
     return shrunk.clip(0, 1)
 
 
-def _sum_by(codes: IntArray, table: FloatArray) -> FloatArray:
+def _add_rows(codes: IntArray, table: FloatArray) -> FloatArray:
     """Add up the rows of a table that have the same code."""
-    return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1))) @ table
+    width = table.shape[1]
+    cells = codes[:, None] * width + np.arange(width)
+    return sum_by(cells.ravel(), table.ravel()).reshape(-1, width)
 
 
 def _variance_beyond_chance(means: FloatArray, sizes: FloatArray) -> FloatArray:
