@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from statsmodels.api import WLS
 
+from skfair_sampling import tune_thresholds
 from skfair_sampling._core import statistics as ours
 from skfair_sampling._core.rates import RATES, row_kinds
 from skfair_sampling._core.statistics import Estimate, Sample
+from skfair_sampling.evaluation import audit
 
 
 def counted(hits, n):
@@ -75,3 +77,21 @@ def test_only_clearly_reversed_scores_are_called_so():
 
     assert is_reversed(rng.normal(size=200) - y)
     assert not any(is_reversed(rng.normal(size=200)) for _ in range(100))
+
+
+def test_an_audit_and_a_tuner_take_the_rows_to_be_worth_the_same():
+    rng, patient = np.random.default_rng(0), np.arange(2000) // 4
+    y = (rng.random(500) < 0.5)[patient]
+    scores = y + rng.normal(size=2000)
+    rows = {"groups": patient, "sample_weight": rng.lognormal(size=2000)}
+    goal = {"objective": "recall", "target": 0.8, "confidence": 0.95, "thresholds": "all"}
+    cut = tune_thresholds(y, scores, **goal, **rows).item()
+    everyone = {"sensitive_features": ["all"] * 2000, "confidence": 0.9}
+    rates = audit(y, y_score=scores, threshold=cut, **everyone, **rows).rates
+    recall, low = rates.query("metric == 'true_positive_rate'")[["value", "low"]].iloc[0]
+
+    def excess(n, bound):
+        return stats.beta.ppf(0.05, n * recall, n * (1 - recall) + 1) - bound
+
+    of_audit, of_tuner = (optimize.brentq(excess, 5, 1e5, (bound,)) for bound in (low, 0.8))
+    assert of_audit == pytest.approx(of_tuner, rel=0.05)
