@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks import datasets, demv_models, harness
 from skfair_sampling import metrics
-from skfair_sampling._report.canvas import COLORS, MARKERS
+from skfair_sampling._report.displays import COLORS, MARKERS
 from skfair_sampling.exceptions import EmptyCellWarning
 
 METRICS = ["SP", "DI", "ZO", "accuracy"]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skfair_sampling._report.canvas import (
+from skfair_sampling._report.displays import (
     COLORS,
     GREY,
     MARKERS,

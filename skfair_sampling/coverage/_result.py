@@ -9,7 +9,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.parameters import is_int
-from skfair_sampling._report.label_counts_display import LabelCountsDisplay
+from skfair_sampling._report.displays import LabelCountsDisplay
 from skfair_sampling._report.page import Figure, Reported, Section, Settings, cell_text
 from skfair_sampling._report.text import group_text, joined, meaning_of, plural, text_of
 from skfair_sampling._solver.problem import StoppedBy

@@ -7,7 +7,7 @@ import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.files import PathLike
-from skfair_sampling._report.cells_display import CellsDisplay
+from skfair_sampling._report.displays import CellsDisplay
 from skfair_sampling._report.page import Figure, Section, Settings, write_report
 from skfair_sampling._report.text import group_text, joined, meaning_of, plural
 

@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING
 
 from skfair_sampling._core.statistics import Estimate
 from skfair_sampling._core.stored import publish
-from skfair_sampling._report.cells_display import CellsDisplay
-from skfair_sampling._report.label_counts_display import LabelCountsDisplay
-from skfair_sampling._report.split_display import SplitDisplay
+from skfair_sampling._report.displays import CellsDisplay, LabelCountsDisplay, SplitDisplay
 from skfair_sampling.evaluation._audit import Audit, audit
 from skfair_sampling.evaluation._comparison import Comparison
 from skfair_sampling.evaluation._displays import AccumulatedF1Display, SelectionRateDisplay

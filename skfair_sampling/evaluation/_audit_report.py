@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skfair_sampling._report.canvas import MARKERS, MOST_NAMED
+from skfair_sampling._report.displays import MARKERS, MOST_NAMED
 from skfair_sampling._report.intervals import Entry, IntervalPlot
 from skfair_sampling._report.page import Figure, Section, TidyTable, as_columns, as_rows
 from skfair_sampling._report.text import (

@@ -38,9 +38,7 @@ from skfair_sampling._core.messages import listed, require, suggest
 from skfair_sampling._core.parameters import is_int
 from skfair_sampling._core.scores import gives_probabilities, with_label_names
 from skfair_sampling._core.sensitive import find_columns
-from skfair_sampling._report.canvas import Display
-from skfair_sampling._report.cells_display import CellsDisplay
-from skfair_sampling._report.label_counts_display import LabelCountsDisplay
+from skfair_sampling._report.displays import CellsDisplay, Display, LabelCountsDisplay
 from skfair_sampling.classifiers._fitting import (
     SHARED,
     Learner,
@@ -160,7 +158,7 @@ def compare(
     check_folds(cv)
     splits = list(RelatedFolds(cv, classifies).split(X, y, groups))
     # This reads the sensitive groups, so that bad ones are refused before anything is fitted.
-    tested = labels and OutOfFold(X, y, labels, splits, groups, candidates[0].scorers)
+    tested = OutOfFold(X, y, labels, splits, groups, candidates[0].scorers) if labels else None
 
     folds = _run_all(candidates, y, splits, n_jobs, verbose)
     scores = [

@@ -7,16 +7,16 @@ import numpy as np
 
 from skfair_sampling._core.scores import with_label_names
 from skfair_sampling._core.sensitive import find_columns, no_groups_error, read_groups
-from skfair_sampling._report.canvas import (
+from skfair_sampling._report.displays import (
     BLUE,
     COLORS,
     MARKERS,
     MOST_NAMED,
     Display,
+    RowsDisplay,
     legend,
     name_ticks,
 )
-from skfair_sampling._report.cells_display import RowsDisplay
 from skfair_sampling._report.text import text_of
 from skfair_sampling.metrics import group_table, label_report
 from skfair_sampling.metrics._decisions import predict

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from skfair_sampling._core.registry import GROUP_METRICS
-from skfair_sampling._report.canvas import MOST_NAMED
+from skfair_sampling._report.displays import MOST_NAMED
 from skfair_sampling._report.intervals import Entry, IntervalPlot, side_by_side
 from skfair_sampling._report.page import Figure, Section, TidyTable
 from skfair_sampling._report.text import (

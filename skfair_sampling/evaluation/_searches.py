@@ -11,7 +11,7 @@ from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._report.canvas import (
+from skfair_sampling._report.displays import (
     BLUE,
     GREY,
     ORANGE,

@@ -9,8 +9,8 @@ import numpy as np
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.stored import Stored
+from skfair_sampling._report.displays import SplitDisplay
 from skfair_sampling._report.page import Figure, Section, Settings, write_report
-from skfair_sampling._report.split_display import SplitDisplay
 from skfair_sampling._report.text import column_text, joined, plural, text_of
 from skfair_sampling.exceptions import InputError
 
