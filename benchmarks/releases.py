@@ -4,6 +4,7 @@ Each release runs in a process of its own, and the two take turns, so that the m
 falls on both alike.
 """
 
+import math
 import multiprocessing
 import sys
 import tempfile
@@ -104,26 +105,29 @@ def long(releases, folder, quick):
 def _solve_seeded(seed):
     y, sampler = solver.random_problem(seed)
     seconds = harness.cpu_seconds(sampler.fit, y, y)
-    return seconds, sampler.result_.objective_value, sampler.result_.bound
+    result, n_pairs = sampler.result_, math.comb(np.count_nonzero(y.any(axis=0)), 2)
+    return seconds, result.objective_value, result.gap, (result.unfairness - result.bound) / n_pairs
 
 
-def survey(releases, folder, quick):
-    """Time the seeds that the solver was tuned on, and as many that it was not."""
-    for first in (0, 1000):
-        seeds = range(first, first + (2 if quick else 200))
-        runs = np.array([[call(_solve_seeded, s) for call in releases.values()] for s in seeds])
-        rows, best = [], runs[:, :, 1].min(axis=1)
-        for name, (seconds, values, bounds) in zip(releases, runs.transpose(1, 2, 0), strict=True):
-            row = {"release": name, "seconds": seconds.sum(), "median": np.median(seconds)}
-            row |= {"slowest": seconds.max(), "proven": int(np.sum(values == bounds))}
-            worse = values > best + 1e-9 * np.abs(best)
-            row["worse of the two"] = int(worse.sum())
-            row["by over 10%"] = int(np.sum(worse & (values > 1.1 * np.abs(best))))
-            rows.append(
-                row | {"bound above a value": int(np.sum(bounds > best + 1e-9 * abs(best)))}
-            )
-        rows[-1]["ratio"] = rows[-1]["seconds"] / rows[-2]["seconds"]
-        harness.show(f"Seeded problems {seeds[0]} to {seeds[-1]}", rows)
+def survey(releases, folder, quick, first=0):
+    seeds = range(first, first + (2 if quick else 200))
+    runs = np.array([[call(_solve_seeded, seed) for call in releases.values()] for seed in seeds])
+    rows, best = [], runs[:, :, 1].min(axis=1)
+    for name, (seconds, values, gaps, pairs) in zip(releases, runs.transpose(1, 2, 0), strict=True):
+        row = {"release": name, "seconds": seconds.sum(), "median": np.median(seconds)}
+        row |= {"slowest": seconds.max(), "proven": int(np.sum(gaps == 0))}
+        for excess in (1e-9, 0.1):
+            row[f"worse by {excess:.0%}"] = int(np.sum(values > best + excess * np.abs(best)))
+        wide = pairs[gaps > 0.01] if np.any(gaps > 0.01) else [0.0]
+        row |= {"above 1%": int(np.sum(gaps > 0.01)), "their median, rows a pair": np.median(wide)}
+        rows.append(row | {"their most": np.max(wide)})
+    rows[-1]["ratio"] = rows[-1]["seconds"] / rows[-2]["seconds"]
+    harness.show(f"Seeded problems {seeds[0]} to {seeds[-1]}", rows)
+
+
+def fresh_survey(releases, folder, quick):
+    """Do as `survey`, on seeds that the solver was not tuned on."""
+    survey(releases, folder, quick, first=1000)
 
 
 def _time_hpa(folder):
@@ -214,7 +218,7 @@ def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--against", type=Path, required=True, help="the other release's source")
     arguments, parts = harness.choose(
-        parser, [audits, wide, long, survey, hpa, many_labels, options]
+        parser, [audits, wide, long, survey, fresh_survey, hpa, many_labels, options]
     )
     with (
         process_with(arguments.against / "skfair_sampling") as other,
