@@ -24,6 +24,8 @@ UNKNOWN = -1  # in place of the class of a row whose label is not known
 _MOST_THRESHOLDS = 4096
 _HEIGHTS = 1000  # windows for one rate
 _HEIGHTS_OF_TWO = 200, 12  # for two rates: windows for the first, and for the second at each
+# More groups than this get fewer windows, since the widest gap among them is mostly chance.
+_MANY_GROUPS, _HEIGHTS_OF_MANY = 40, (40, 8)
 _ROOM_FOR_TWO = 0, 0.01, 0.03
 # Tied scores, or two rates at once, can put a limit out of reach. A unit of disparity over
 # the limit is then worth this much accuracy.
@@ -266,13 +268,14 @@ class CutoffSearch:
 
     def _runs(self, limit: float) -> tuple[IntArray, IntArray]:
         """Return each group's first and last threshold in each window: (n_groups, n_windows)."""
-        n_heights = _HEIGHTS if len(self.rates) == 1 else _HEIGHTS_OF_TWO[0]
+        of_first, steps = _HEIGHTS_OF_MANY if len(self.gain) > _MANY_GROUPS else _HEIGHTS_OF_TWO
+        n_heights = _HEIGHTS if len(self.rates) == 1 else of_first
         tops = np.linspace(0, 1, n_heights + 1) ** 2  # closer together where rates are low
         lowest, highest = self._run_within(self.rates[0], tops, limit)
         if len(self.rates) == 1:
             return lowest, highest
         # For the second rate, try only the heights that some group can be at.
-        second, steps = self.rates[1], _HEIGHTS_OF_TWO[1]
+        second = self.rates[1]
         reach = np.take_along_axis(second, lowest, 1), np.take_along_axis(second, highest, 1)
         tops = np.linspace(reach[1].min(axis=0), reach[0].max(axis=0), steps).ravel()
         low, high = self._run_within(second, tops, limit)
