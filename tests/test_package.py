@@ -51,6 +51,12 @@ def test_a_missing_extra_gives_the_install_command(extra, monkeypatch):
         messages.require(extra, "This")
 
 
+def test_the_commands_ask_for_their_extra_if_only_pandas_is_missing(monkeypatch):
+    monkeypatch.setattr(messages, "find_spec", lambda name: None if name == "pandas" else name)
+    with pytest.raises(ImportError, match="needs pandas. Install the 'cli' extra"):
+        messages.require("cli", "This")
+
+
 def test_lower_bounds_and_versions_agree():
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg")

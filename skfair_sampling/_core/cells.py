@@ -70,6 +70,9 @@ class Cells:
             )
 
 
+# Counting
+
+
 def count_cells(
     y: Any, columns: Columns, keep: BoolArray | None = None, max_sets: float = math.inf
 ) -> tuple[Cells, IntArray]:
@@ -111,12 +114,6 @@ def count_cells(
     return cells, codes
 
 
-def _in_doubt(labels: Labels) -> BoolArray:
-    """Mark the label sets that have no positive label, but are not known to be unlabelled."""
-    assert labels.unknown is not None
-    return (np.diff(labels.sets.indptr) == 0) & (np.diff(labels.unknown.indptr) > 0)
-
-
 def _by_positives(labels: Labels) -> Labels:
     """Merge the label sets that differ only in unknown labels, but keep the empty set apart."""
     if labels.unknown is None:
@@ -126,6 +123,34 @@ def _by_positives(labels: Labels) -> Labels:
     first = representatives(merged.codes, merged.sets.shape[0])
     codes = merged.codes[labels.codes]
     return replace(labels, codes=codes, sets=labels.sets[first], unknown=labels.unknown[first])
+
+
+def _in_doubt(labels: Labels) -> BoolArray:
+    """Mark the label sets that have no positive label, but are not known to be unlabelled."""
+    assert labels.unknown is not None
+    return (np.diff(labels.sets.indptr) == 0) & (np.diff(labels.unknown.indptr) > 0)
+
+
+# Quotas that are left to chance
+
+
+def proportional_quotas(sizes: IntArray, k: int, rng: np.random.Generator) -> IntArray:
+    """Give each cell its share of k, rounded up or down at random."""
+    total = max(int(sizes.sum()), 1)
+    passed = (np.cumsum(sizes) * k + rng.integers(total)) // total
+    return np.diff(passed, prepend=0)
+
+
+def random_quotas(sizes: IntArray, k: int, rng: np.random.Generator) -> IntArray:
+    """Count each cell's rows in a uniform draw of k, by halving the list of cells."""
+    totals = [np.pad(sizes, (0, 2 ** len(sizes).bit_length() - len(sizes)))]
+    while len(totals[-1]) > 2:
+        totals.append(totals[-1].reshape(-1, 2).sum(axis=1))
+    quotas = np.array([k])
+    for halves in reversed(totals):
+        first = _hypergeometric(halves[::2], halves[1::2], quotas, rng)
+        quotas = np.column_stack([first, quotas - first]).ravel()
+    return quotas[: len(sizes)]
 
 
 def split_quotas(
@@ -148,12 +173,12 @@ def split_quotas(
     later = sizes.copy()
     for cells, here in parts:
         later[cells] -= here
-        share = hypergeometric(here, later[cells], wanted[cells], rng)
+        share = _hypergeometric(here, later[cells], wanted[cells], rng)
         wanted[cells] -= share
         yield copies[cells] * here + share
 
 
-def hypergeometric(
+def _hypergeometric(
     good: IntArray, bad: IntArray, draws: IntArray, rng: np.random.Generator
 ) -> IntArray:
     """Count the good items in draws without replacement, for urns of any size."""
@@ -169,23 +194,7 @@ def hypergeometric(
     return taken + rng.hypergeometric(good, bad, draws)
 
 
-def random_quotas(sizes: IntArray, k: int, rng: np.random.Generator) -> IntArray:
-    """Count each cell's rows in a uniform draw of k, by halving the list of cells."""
-    totals = [np.pad(sizes, (0, 2 ** len(sizes).bit_length() - len(sizes)))]
-    while len(totals[-1]) > 2:
-        totals.append(totals[-1].reshape(-1, 2).sum(axis=1))
-    quotas = np.array([k])
-    for halves in reversed(totals):
-        first = hypergeometric(halves[::2], halves[1::2], quotas, rng)
-        quotas = np.column_stack([first, quotas - first]).ravel()
-    return quotas[: len(sizes)]
-
-
-def proportional_quotas(sizes: IntArray, k: int, rng: np.random.Generator) -> IntArray:
-    """Give each cell its share of k, rounded up or down at random."""
-    total = max(int(sizes.sum()), 1)
-    passed = (np.cumsum(sizes) * k + rng.integers(total)) // total
-    return np.diff(passed, prepend=0)
+# Drawing the rows
 
 
 def draw_rows(
@@ -288,8 +297,17 @@ def _first_of_each(
     codes: IntArray, order: IntArray, sizes: IntArray, wanted: IntArray
 ) -> BoolArray:
     """Mark the `wanted` rows of each cell that come first in `order`."""
+    return deal_rows(codes, order, np.column_stack([wanted, sizes - wanted])) == 0
+
+
+def deal_rows(codes: IntArray, order: IntArray, quotas: IntArray) -> IntArray:
+    """Return each row's part. In `order`, a cell's rows fill its quota for one part after another.
+
+    `codes` has the cell of each row, and `quotas` the shape (n_cells, n_parts).
+    """
+    n_cells, n_parts = quotas.shape
     by_cell = order.take(np.argsort(codes.take(order), kind="stable"))
-    runs = np.column_stack([wanted, sizes - wanted]).ravel()
-    marked = np.empty(len(codes), dtype=bool)
-    marked[by_cell] = np.repeat(np.tile([True, False], len(sizes)), runs)
-    return marked
+    numbers = np.arange(n_parts, dtype=np.min_scalar_type(n_parts))
+    parts = np.empty(len(codes), dtype=numbers.dtype)
+    parts[by_cell] = np.repeat(np.tile(numbers, n_cells), quotas.ravel())
+    return parts

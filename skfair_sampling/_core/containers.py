@@ -5,7 +5,8 @@ that narwhals does not know: single Arrow arrays and batches, and Hugging Face d
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,10 +20,7 @@ from skfair_sampling._core.messages import listed
 from skfair_sampling._core.parameters import is_int
 from skfair_sampling.exceptions import InputError, InputTypeError
 
-
-def is_dask(data: Any) -> bool:
-    """Tell whether `data` is a lazy Dask collection."""
-    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "npartitions")
+# Kinds of container
 
 
 def has_rows(data: Any) -> bool:
@@ -32,6 +30,44 @@ def has_rows(data: Any) -> bool:
     if isinstance(data, str | bytes | Mapping | type):
         return False
     return hasattr(data, "__array__") or (hasattr(data, "__len__") and hasattr(data, "__getitem__"))
+
+
+def is_pandas(data: Any) -> bool:
+    """Tell whether `data` is a frame or a series of pandas, or of one of its look-alikes."""
+    return dependencies.is_pandas_like_dataframe(data) or dependencies.is_pandas_like_series(data)
+
+
+def is_sparse(table: Any) -> bool:
+    """Tell whether `table` is a sparse matrix, or a frame whose columns all leave out zeros."""
+    if is_pandas(table):
+        return all(getattr(dtype, "fill_value", 1) == 0 for dtype in table.dtypes)
+    return sparse.issparse(table)
+
+
+def is_dask(data: Any) -> bool:
+    """Tell whether `data` is a lazy Dask collection."""
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "npartitions")
+
+
+def _is_arrow(data: Any) -> bool:
+    """Tell whether `data` is an Arrow table, batch or array."""
+    pa = dependencies.get_pyarrow()
+    return pa is not None and isinstance(
+        data, (pa.Table, pa.RecordBatch, pa.Array, pa.ChunkedArray)
+    )
+
+
+def is_dataset(data: Any) -> bool:
+    """Tell whether `data` is a Hugging Face ``Dataset``."""
+    return all(hasattr(type(data), name) for name in ("select", "with_format", "column_names"))
+
+
+def _is_dataset_column(data: Any) -> bool:
+    """Tell whether `data` is what ``dataset["name"]`` gives."""
+    return not is_pandas(data) and is_dataset(getattr(data, "source", None))
+
+
+# Rows
 
 
 def count_rows(data: Any, name: str) -> int:
@@ -50,29 +86,6 @@ def count_rows(data: Any, name: str) -> int:
     return len(data if hasattr(data, "__len__") else np.asarray(data))
 
 
-def check_rows(data: Any, name: str, n_rows: int, other: str = "X") -> None:
-    """Refuse an argument that has not one entry for each row of `other`."""
-    found = count_rows(data, name)
-    if found != n_rows:
-        raise InputError(
-            f"{name} has {found} rows but {other} has {n_rows}: inconsistent numbers "
-            f"of samples. Pass one entry of {name} for each row of {other}."
-        )
-
-
-def check_target(X: Any, y: Any, **per_row: Any) -> int:
-    """Refuse a y that is missing or not as long as X. Return the number of rows.
-
-    It warns if X, y and the `per_row` arguments hold one index in different orders.
-    """
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None. Pass the labels.")
-    n_rows = count_rows(X, "X")
-    check_rows(y, "y", n_rows)
-    check_index_order(X=X, y=y, **per_row)
-    return n_rows
-
-
 def take_rows(data: Any, rows: IntArray) -> Any:
     """Return the given rows of `data`, in the kind of container it came in, or as a lazy view."""
     if sparse.issparse(data):
@@ -87,11 +100,11 @@ def take_rows(data: Any, rows: IntArray) -> Any:
         return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows]
     if is_pandas(data):
         return data.take(rows)
-    if is_arrow(data):
-        return take_arrow_rows(data, rows)
+    if _is_arrow(data):
+        return _take_arrow_rows(data, rows)
     if is_dataset(data):
         return data.select(rows)
-    if is_dataset_column(data):
+    if _is_dataset_column(data):
         return data.source.select(rows)[data.column_name]
     if hasattr(data, "shape"):
         return data[rows]
@@ -115,105 +128,6 @@ class LazyRows(Sequence[Any]):
     def __getitem__(self, position: Any) -> Any:
         rows = self.indices[position]
         return LazyRows(self.dataset, rows) if np.ndim(rows) else self.dataset[int(rows)]
-
-
-def as_array(data: Any) -> NDArray[Any]:
-    """Return `data` as a NumPy array. Items of a list keep their own types.
-
-    A null or masked entry comes out as a value that `factorize.is_missing` knows.
-    """
-    if np.ma.isMaskedArray(data) and data.mask.any():
-        return np.where(data.mask, np.array(None), data.data.astype(object))
-    if (series := as_series(data)) is not None:
-        return series_values(series)
-    if (names := column_names(data)) and not is_pandas(data):
-        columns = [as_array(column_at(data, position)) for position in range(len(names))]
-        numeric = all(column.dtype.kind in "biuf" for column in columns)
-        return np.stack(columns, axis=1, dtype=None if numeric else object)
-    return np.array(data, dtype=object) if isinstance(data, Sequence) else np.asarray(data)
-
-
-def column_at(data: Any, position: int) -> Any:
-    """Return one column of a table, leaving the other columns as they are."""
-    if column_names(data) is not None:
-        return frame_column(data, position)
-    if sparse.issparse(data):
-        table = data if data.format == "csc" else data.tocsr()
-        return table[:, [position]].toarray().ravel()
-    if isinstance(data, Sequence):
-        return np.fromiter((row[position] for row in data), object, len(data))
-    return (data if np.ma.isMaskedArray(data) else np.asarray(data))[:, position]
-
-
-def as_table(data: Any) -> Any:
-    """Leave frames, their columns and sparse matrices alone, and make the rest arrays."""
-    if sparse.issparse(data) or column_names(data) is not None:
-        return data
-    series = as_series(data)
-    return as_array(data) if series is None else series.to_native()
-
-
-def count_columns(table: Any) -> int | None:
-    """Return the width of what `as_table` gave, and None if it has one axis."""
-    shape: tuple[int, ...] = getattr(table, "shape", ())
-    return int(shape[1]) if len(shape) > 1 else None
-
-
-def read_numbers(data: Any, name: str, n_rows: int, other: str = "X") -> FloatArray:
-    """Return one float for each row of `other`. NaN is refused."""
-    check_rows(data, name, n_rows, other)
-    try:
-        numbers = as_array(data).astype(float, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold a number for each row: {error}.") from error
-    if numbers.size != n_rows:
-        raise InputError(f"{name} has shape {numbers.shape}; pass one number a row.")
-    if np.isnan(numbers).any():
-        raise InputError(f"{name} has NaN, in row {np.isnan(numbers).argmax()}. Fill in a number.")
-    return numbers.ravel()
-
-
-def read_weights(
-    sample_weight: Any, n_rows: int, other: str = "X", name: str = "sample_weight"
-) -> FloatArray:
-    """Return the weight of each row of the argument `other`, which is 1 where none are given."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = read_numbers(sample_weight, name, n_rows, other)
-    wrong = weights[(weights < 0) | np.isinf(weights)]
-    if len(wrong):
-        raise InputError(f"{name} must be finite and >= 0; found {wrong[0]}.")
-    if not weights.any():
-        raise InputError(f"{name} is all zero. Give some row a positive weight.")
-    return weights
-
-
-def check_index_order(**arguments: Any) -> None:
-    """Refuse two pandas arguments that hold the same index in different orders.
-
-    A dict counts as its values. Other arguments, None too, are passed over.
-    """
-    indexes = [
-        (name, part.index)
-        for name, given in arguments.items()
-        for part in (given.values() if isinstance(given, Mapping) else [given])
-        if is_pandas(part)
-    ]
-    for position, (name, index) in enumerate(indexes):
-        for earlier_name, earlier in indexes[:position]:
-            if _is_reordered(index, earlier):
-                raise InputError(
-                    f"{earlier_name} and {name} hold the same index in different orders, "
-                    "but rows are paired by position. To pair them by index, pass "
-                    f"{name}.loc[{earlier_name}.index]. If they are in order already, "
-                    f"pass {name}.to_numpy()."
-                )
-
-
-def _is_reordered(index: Any, other: Any) -> bool:
-    if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
-        return False
-    return bool(index.isin(other).all() and other.isin(index).all())
 
 
 def per_row_names(params: Mapping[str, Any], n_rows: int) -> list[str]:
@@ -246,46 +160,34 @@ def follow_rows(params: dict[str, Any], rows: IntArray, n_rows: int) -> dict[str
     return params | {name: take(params[name]) for name in per_row_names(params, n_rows)}
 
 
-def is_pandas(data: Any) -> bool:
-    """Tell whether `data` is a frame or a series of pandas, or of one of its look-alikes."""
-    return dependencies.is_pandas_like_dataframe(data) or dependencies.is_pandas_like_series(data)
+# Columns
 
 
-def is_dataset(data: Any) -> bool:
-    """Tell whether `data` is a Hugging Face ``Dataset``."""
-    return all(hasattr(type(data), name) for name in ("select", "with_format", "column_names"))
+def count_columns(table: Any) -> int | None:
+    """Return the width of what `as_table` gave, and None if it has one axis."""
+    if is_dataset(table):  # whose shape counts the columns that it hides
+        return len(_shown_columns(table))
+    shape: tuple[int, ...] = getattr(table, "shape", ())
+    return int(shape[1]) if len(shape) > 1 else None
 
 
-def is_dataset_column(data: Any) -> bool:
-    """Tell whether `data` is what ``dataset["name"]`` gives."""
-    return not is_pandas(data) and is_dataset(getattr(data, "source", None))
-
-
-def dataset_table(dataset: Any, names: list[str] | None = None) -> Any:
-    """Return some columns of a Hugging Face data set, or all that it shows, as an Arrow table."""
-    names = _shown_columns(dataset) if names is None else names
-    if dataset.format["type"] == "custom":
-        raise InputError(
-            f"The data set has a transform, which may change {listed(names)} as the rows are read. "
-            "Apply it with dataset.map(...). For the stored values, pass dataset.with_format(None)."
-        )
-    return dataset.with_format("arrow", columns=names)[:]
-
-
-def _shown_columns(dataset: Any) -> list[str]:
-    """Name the columns of a data set, without those that ``with_format`` hides."""
-    shown = dataset.format
-    if shown["output_all_columns"] or shown["type"] == "custom":
-        return dataset.column_names
-    return [name for name in dataset.column_names if name in shown["columns"]]
-
-
-def is_arrow(data: Any) -> bool:
-    """Tell whether `data` is an Arrow table, batch or array."""
-    pa = dependencies.get_pyarrow()
-    return pa is not None and isinstance(
-        data, (pa.Table, pa.RecordBatch, pa.Array, pa.ChunkedArray)
-    )
+def column_at(data: Any, position: int) -> Any:
+    """Return one column of a table, leaving the other columns as they are."""
+    # narwhals refuses repeated names, which pandas and Arrow allow.
+    if is_pandas(data):
+        return data.iloc[:, position]
+    if _is_arrow(data):
+        return data.column(position)
+    if is_dataset(data):
+        return dataset_table(data, [_shown_columns(data)[position]]).column(0)
+    if column_names(data) is not None:
+        return nw.from_native(data, eager_only=True)[:, position].to_native()
+    if sparse.issparse(data):
+        table = data if data.format == "csc" else data.tocsr()
+        return table[:, [position]].toarray().ravel()
+    if isinstance(data, Sequence):
+        return np.fromiter((row[position] for row in data), object, len(data))
+    return (data if np.ma.isMaskedArray(data) else np.asarray(data))[:, position]
 
 
 def column_names(data: Any) -> list[Any] | None:
@@ -307,6 +209,12 @@ def given_names(data: Any) -> list[Any] | None:
     return None if names == [f"column_{i}" for i in range(len(names))] else names  # as polars does
 
 
+def name_of(column: Any) -> Any:
+    """Return the name of a frame's column, or None."""
+    name = getattr(column, "name", getattr(column, "column_name", None))
+    return None if name == "" else name  # polars has "" for no name
+
+
 def declared_values(column: Any, *, ordered: bool = False) -> list[Any] | None:
     """Return the categories of a categorical column, or with `ordered`, only of an ordered one."""
     series = as_series(column)
@@ -321,31 +229,48 @@ def declared_values(column: Any, *, ordered: bool = False) -> list[Any] | None:
     return [value for value in dict.fromkeys(series.to_list()) if value is not None]
 
 
-def name_of(column: Any) -> Any:
-    """Return the name of a frame's column, or None."""
-    name = getattr(column, "name", getattr(column, "column_name", None))
-    return None if name == "" else name  # polars has "" for no name
+# Conversions
 
 
-def frame_column(frame: Any, position: int) -> Any:
-    """Return one column of a frame."""
-    # narwhals refuses repeated names, which pandas and Arrow allow.
-    if is_pandas(frame):
-        return frame.iloc[:, position]
-    if is_arrow(frame):
-        return frame.column(position)
-    if is_dataset(frame):
-        return dataset_table(frame, [_shown_columns(frame)[position]]).column(0)
-    return nw.from_native(frame, eager_only=True)[:, position].to_native()
+def as_table(data: Any) -> Any:
+    """Leave frames, their columns and sparse matrices alone, and make the rest arrays."""
+    if sparse.issparse(data) or column_names(data) is not None:
+        return data
+    series = as_series(data)
+    return as_array(data) if series is None else series.to_native()
+
+
+def as_column(data: Any) -> Any:
+    """Do as `as_table`, but give a table of one column as that column."""
+    table = as_table(data)
+    if count_columns(table) == 1 and getattr(table, "ndim", 2) == 2:
+        return column_at(table, 0)
+    return table.toarray() if sparse.issparse(table) and table.ndim == 1 else table
+
+
+def as_array(data: Any) -> NDArray[Any]:
+    """Return `data` as a NumPy array. Items of a list keep their own types.
+
+    A null or masked entry comes out as a value that `factorize.is_missing` knows.
+    """
+    if np.ma.isMaskedArray(data) and data.mask.any():
+        return np.where(data.mask, np.array(None), data.data.astype(object))
+    if (series := as_series(data)) is not None:
+        return _series_values(series)
+    if (names := column_names(data)) and not is_pandas(data):
+        columns = [as_array(column_at(data, position)) for position in range(len(names))]
+        numeric = all(column.dtype.kind in "biuf" for column in columns)
+        return np.stack(columns, axis=1, dtype=None if numeric else object)
+    return np.array(data, dtype=object) if isinstance(data, Sequence) else np.asarray(data)
 
 
 def as_series(column: Any) -> nw.Series[Any] | None:
     """Return a frame's column as a narwhals series, and None for anything else."""
     if isinstance(column, np.ndarray):  # the commonest case, which need not ask each library
         return None
-    if is_dataset_column(column):
+    if _is_dataset_column(column):
         column = dataset_table(column.source, [column.column_name]).column(0)
-    if is_arrow(column) and column_names(column) is None:
+    if _is_arrow(column) and column_names(column) is None:
         column = _plain_arrow(column)
     pd = dependencies.get_pandas()
     if pd is not None and isinstance(column, pd.api.extensions.ExtensionArray):
@@ -358,7 +283,7 @@ def as_series(column: Any) -> nw.Series[Any] | None:
     return nw.from_native(column, series_only=True)
 
 
-def series_values(series: nw.Series[Any]) -> NDArray[Any]:
+def _series_values(series: nw.Series[Any]) -> NDArray[Any]:
     """Return the values as an array of one axis, with None for a null."""
     # In a typed array, a null turns whole numbers into floats, and lists into a second axis.
     if not series.dtype.is_nested() and not series.null_count():
@@ -368,11 +293,117 @@ def series_values(series: nw.Series[Any]) -> NDArray[Any]:
     return values
 
 
-def take_arrow_rows(data: Any, rows: IntArray) -> Any:
+# Arguments with an entry for each row
+
+
+def check_target(X: Any, y: Any, **per_row: Any) -> int:
+    """Refuse a y that is missing or not as long as X. Return the number of rows.
+
+    X, y and the `per_row` arguments may not hold one index in different orders.
+    """
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None. Pass the labels.")
+    n_rows = count_rows(X, "X")
+    check_rows(y, "y", n_rows)
+    check_index_order(X=X, y=y, **per_row)
+    return n_rows
+
+
+def check_rows(data: Any, name: str, n_rows: int, other: str = "X") -> None:
+    """Refuse an argument that has not one entry for each row of `other`."""
+    found = count_rows(data, name)
+    if found != n_rows:
+        raise InputError(
+            f"{name} has {found} rows but {other} has {n_rows}: inconsistent numbers "
+            f"of samples. Pass one entry of {name} for each row of {other}."
+        )
+
+
+def check_index_order(**arguments: Any) -> None:
+    """Refuse two pandas arguments that hold the same index in different orders.
+
+    A dict counts as its values. Other arguments, None too, are passed over.
+    """
+    indexes = [
+        (name, part.index)
+        for name, given in arguments.items()
+        for part in (given.values() if isinstance(given, Mapping) else [given])
+        if is_pandas(part)
+    ]
+    for (first, index), (second, other) in combinations(indexes, 2):
+        if _is_reordered(index, other):
+            raise InputError(
+                f"{first} and {second} hold the same index in different orders, but rows are "
+                f"paired by position. To pair them by index, pass {second}.loc[{first}.index]. "
+                f"If they are in order already, pass {second}.to_numpy()."
+            )
+
+
+def _is_reordered(index: Any, other: Any) -> bool:
+    if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
+        return False
+    return bool(index.isin(other).all() and other.isin(index).all())
+
+
+def read_numbers(data: Any, name: str, n_rows: int, other: str = "X") -> FloatArray:
+    """Return one float for each row of `other`. NaN is refused."""
+    check_rows(data, name, n_rows, other)
+    try:
+        numbers = as_array(data).astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold a number for each row: {error}.") from error
+    if numbers.size != n_rows:
+        raise InputError(f"{name} has shape {numbers.shape}; pass one number a row.")
+    if np.isnan(numbers).any():
+        raise InputError(f"{name} has NaN, in row {np.isnan(numbers).argmax()}. Fill in a number.")
+    return numbers.ravel()
+
+
+def read_weights(
+    sample_weight: Any, n_rows: int, other: str = "X", name: str = "sample_weight"
+) -> FloatArray:
+    """Return the weight of each row of the argument `other`, which is 1 where none are given."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = read_numbers(sample_weight, name, n_rows, other)
+    wrong = weights[(weights < 0) | np.isinf(weights)]
+    if len(wrong):
+        raise InputError(f"{name} must be finite and >= 0; found {wrong[0]}.")
+    if not weights.any():
+        raise InputError(f"{name} is all zero. Give some row a positive weight.")
+    return weights
+
+
+# Hugging Face data sets
+
+
+def dataset_table(dataset: Any, names: list[str] | None = None) -> Any:
+    """Return some columns of a Hugging Face data set, or all that it shows, as an Arrow table."""
+    names = _shown_columns(dataset) if names is None else names
+    if dataset.format["type"] == "custom":
+        raise InputError(
+            f"The data set has a transform, which may change {listed(names)} as the rows are read. "
+            "Apply it with dataset.map(...). For the stored values, pass dataset.with_format(None)."
+        )
+    return dataset.with_format("arrow", columns=names)[:]
+
+
+def _shown_columns(dataset: Any) -> list[str]:
+    """Name the columns of a data set, without those that ``with_format`` hides."""
+    shown = dataset.format
+    if shown["output_all_columns"] or shown["type"] == "custom":
+        return dataset.column_names
+    return [name for name in dataset.column_names if name in shown["columns"]]
+
+
+# Arrow
+
+
+def _take_arrow_rows(data: Any, rows: IntArray) -> Any:
     """Return the given rows of an Arrow table, batch or array."""
     if column_names(data) is None:
-        return data.cast(_without_view(data.type)).take(rows).cast(data.type)
-    columns = [take_arrow_rows(column, rows) for column in data.columns]
+        return data.cast(without_views(data.type)).take(rows).cast(data.type)
+    columns = [_take_arrow_rows(column, rows) for column in data.columns]
     return type(data).from_arrays(columns, schema=data.schema) if columns else data.take(rows)
 
 
@@ -382,20 +413,33 @@ def _plain_arrow(column: Any) -> Any:
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     kind = column.type
     if pa.types.is_dictionary(kind):
-        kind = _without_view(kind.value_type)
+        kind = without_views(kind.value_type)
         chunks = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in chunks]
-    return pa.chunked_array(chunks, kind).cast(_without_view(kind))
+    return pa.chunked_array(chunks, kind).cast(without_views(kind))
 
 
-def _without_view(kind: Any) -> Any:
+def without_views(kind: Any) -> Any:
     """Return the type to use for `kind`. Arrow cannot pick rows of its view types."""
     pa = dependencies.get_pyarrow()
-    if pa.types.is_string_view(kind):
-        return pa.large_string()
+    views = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+    return retyped(kind, lambda plain: views.get(plain.id, plain))
+
+
+def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply `change` to the plain types in a type, through lists, maps and structs."""
+    pa = dependencies.get_pyarrow()
+
+    def inner(part: Any) -> Any:
+        return part.with_type(retyped(part.type, change))
+
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_view(field.type)) for field in kind])
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_list(kind):
+        return pa.list_(inner(kind.value_field))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
     if pa.types.is_fixed_size_list(kind):
-        return pa.list_(_without_view(kind.value_type), kind.list_size)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_without_view(kind.value_type))
-    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+        return pa.list_(inner(kind.value_field), kind.list_size)
+    return change(kind)

@@ -1,9 +1,10 @@
 """Replace values by small integer codes, and tell when two values are one name written twice.
 
-Codes always follow the sorted order of the values, with a missing value last. The
+The codes of values follow their sorted order, with a missing value last. The
 same data therefore gets the same codes, and a seed the same rows, in any container.
 """
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -13,14 +14,19 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from skfair_sampling._core.arrays import CHUNK_ROWS, IntArray, chunks, look_up
+from skfair_sampling._core.arrays import CHUNK_ROWS, IntArray, chunks, look_up, representatives
 from skfair_sampling._core.containers import as_array, as_series, is_pandas
 from skfair_sampling.exceptions import InputError, InputTypeError
 
+INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # marks of no width
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?", re.ASCII)
 _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _DECLARE = "If they differ, declare that with pandas.Categorical(values, ordered=True)."
+
+
+# A column in any container
 
 
 def factorize(column: Any) -> tuple[IntArray, list[Any]]:
@@ -35,18 +41,14 @@ def factorize(column: Any) -> tuple[IntArray, list[Any]]:
         ) from error
 
 
-def _is_plain_number(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
 def _factorize_series(series: nw.Series[Any]) -> tuple[IntArray, list[Any]]:
     """Code the values that are there, so that a null cannot change their type."""
     native = series.to_native()
-    is_arrow_in_pandas = is_pandas(native) and hasattr(native.dtype, "pyarrow_dtype")
-    if is_arrow_in_pandas and series.dtype == nw.Categorical:
+    dtype: Any = native.dtype if is_pandas(native) else None
+    if hasattr(dtype, "pyarrow_dtype") and series.dtype == nw.Categorical:
         # pandas 2.2 gives no code to the nulls of an Arrow dictionary, and keeps unused values.
         return factorize(series.to_arrow())
-    if is_pandas(native) and not _is_plain_number(native.dtype):
+    if is_pandas(native) and not (isinstance(dtype, np.dtype) and dtype.kind in "biuf"):
         codes, found = native.factorize(use_na_sentinel=False)  # the fastest, for pandas
         return _in_order(codes, found.tolist())
     present = series.drop_nulls() if series.null_count() else series
@@ -75,6 +77,38 @@ def _factorize_values(values: NDArray[Any]) -> tuple[IntArray, list[Any]]:
     return codes, [None if is_missing(value) else value for value in plain]
 
 
+def _in_order(codes: IntArray, found: list[Any]) -> tuple[IntArray, list[Any]]:
+    """Renumber `codes` so that they follow sorted values, with one kind of missing."""
+    if set(map(type, found)) == {str}:  # as ids are, of which there may be millions
+        order = sorted(range(len(found)), key=found.__getitem__)
+        return np.argsort(order).astype(_code_type(len(found)))[codes], [found[i] for i in order]
+    plain = [v.item() if isinstance(v, np.number | np.bool_ | np.str_) else v for v in found]
+    plain = [None if is_missing(value) else value for value in plain]
+    distinct = list(dict.fromkeys(plain))
+    try:
+        distinct.sort(key=lambda value: (value is None, kind_of(value), value))
+    except TypeError:
+        distinct.sort(key=lambda value: (value is None, kind_of(value), repr(value)))
+    rank = {value: code for code, value in enumerate(distinct)}
+    table = np.array([rank[value] for value in plain], dtype=_code_type(len(rank)))
+    return table[codes], distinct
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether `value` is None, NaN, NaT or pandas.NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def kind_of(value: Any) -> str:
+    """Name the family of values that `value` could equal."""
+    if isinstance(value, Real | np.bool_):
+        return "number"
+    return "text" if isinstance(value, str) else "other"
+
+
+# An array of numbers
+
+
 def factorize_array(values: NDArray[Any]) -> tuple[IntArray, NDArray[Any]]:
     """Do as ``np.unique(return_inverse=True)``, in a fraction of its time and space."""
     n = len(values)
@@ -96,29 +130,6 @@ def factorize_array(values: NDArray[Any]) -> tuple[IntArray, NDArray[Any]]:
     for rows in chunks(n):
         codes[rows] = np.searchsorted(distinct, values[rows])
     return codes, distinct
-
-
-def combine(columns: Sequence[IntArray], sizes: Sequence[int]) -> tuple[IntArray, int]:
-    """Code the combinations of several columns of codes, in lexical order."""
-    codes, n_codes = columns[0], sizes[0]
-    for column, size in zip(columns[1:], sizes[1:], strict=True):
-        keys = codes.astype(_code_type(n_codes * size + 1))
-        keys *= size
-        np.add(keys, column, out=keys, casting="unsafe")
-        codes, distinct = factorize_array(keys)
-        n_codes = len(distinct)
-    return codes, n_codes
-
-
-def _code_type(n_codes: int) -> Any:
-    # uint64 is avoided, since it turns into float when it meets a signed type.
-    return np.min_scalar_type(n_codes) if n_codes < 2**32 else np.dtype(np.int64)
-
-
-def _sorted_distinct(values: NDArray[Any]) -> NDArray[Any]:
-    if values.dtype.kind in "iu":  # asked for counts, NumPy sorts, which beats its hashing
-        return np.unique(values, return_counts=True)[0]
-    return np.unique(values)
 
 
 def _as_bytes(values: NDArray[Any]) -> NDArray[np.uint8] | None:
@@ -148,46 +159,56 @@ def _by_table(values: NDArray[Any], size: int) -> tuple[IntArray, NDArray[Any]]:
     return look_up(table, values), distinct.astype(values.dtype)
 
 
-def is_missing(value: Any) -> bool:
-    """Tell whether `value` is None, NaN, NaT or pandas.NA."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+def _sorted_distinct(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind in "iu":  # asked for counts, NumPy sorts, which beats its hashing
+        return np.unique(values, return_counts=True)[0]
+    return np.unique(values)
 
 
-def _in_order(codes: IntArray, found: list[Any]) -> tuple[IntArray, list[Any]]:
-    """Renumber `codes` so that they follow sorted values, with one kind of missing."""
-    if set(map(type, found)) == {str}:  # as ids are, of which there may be millions
-        order = sorted(range(len(found)), key=found.__getitem__)
-        return np.argsort(order).astype(_code_type(len(found)))[codes], [found[i] for i in order]
-    plain = [
-        None
-        if is_missing(value)
-        else value.item()
-        if isinstance(value, np.number | np.bool_ | np.str_)
-        else value
-        for value in found
-    ]
-    distinct = list(dict.fromkeys(plain))
-    try:
-        distinct.sort(key=lambda value: (value is None, kind_of(value), value))
-    except TypeError:
-        distinct.sort(key=lambda value: (value is None, kind_of(value), repr(value)))
-    rank = {value: code for code, value in enumerate(distinct)}
-    table = np.array([rank[value] for value in plain], dtype=_code_type(len(rank)))
-    return table[codes], distinct
+def _code_type(n_codes: int) -> Any:
+    # uint64 is avoided, since it turns into float when it meets a signed type.
+    return np.min_scalar_type(n_codes) if n_codes < 2**32 else np.dtype(np.int64)
 
 
-def kind_of(value: Any) -> str:
-    """Name the family of values that `value` could equal."""
-    if isinstance(value, Real | np.bool_):
-        return "number"
-    return "text" if isinstance(value, str) else "other"
+# Several columns at once
+
+
+def combine(columns: Sequence[IntArray], sizes: Sequence[int]) -> tuple[IntArray, int]:
+    """Code the combinations of several columns of codes, in lexical order."""
+    codes, n_codes = columns[0], sizes[0]
+    for column, size in zip(columns[1:], sizes[1:], strict=True):
+        keys = codes.astype(_code_type(n_codes * size + 1))
+        keys *= size
+        np.add(keys, column, out=keys, casting="unsafe")
+        codes, distinct = factorize_array(keys)
+        n_codes = len(distinct)
+    return codes, n_codes
+
+
+def factorize_rows(matrix: sparse.csr_array) -> tuple[IntArray, sparse.csr_array]:
+    """Return a code for each row of a matrix of whole numbers, and the distinct rows.
+
+    These codes follow the rows' hashes. A clash is noticed, and other hashes are then tried.
+    """
+    matrix.sort_indices()
+    for attempt in itertools.count():
+        salt = np.random.PCG64(attempt).random_raw(matrix.shape[1])
+        codes, hashes = factorize_array(sparse.csr_array(matrix, dtype=np.uint64) @ salt)
+        distinct = matrix[representatives(codes, len(hashes))]
+        if not any((matrix[rows] != distinct[codes[rows]]).nnz for rows in chunks(len(codes))):
+            break
+    return codes, distinct
+
+
+# Spellings
 
 
 def spelling(value: Any) -> str:
     """Write a value without what people vary: letter case, spacing, quotes and a full stop."""
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").replace("\N{EN DASH}", "-")
-    words = unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split()
+    plain = unicodedata.normalize("NFKC", INVISIBLE.sub("", text))
+    words = plain.casefold().replace("_", " ").split()
     return " ".join(words).strip("'\"").rstrip(".") or text.strip()
 
 

@@ -68,8 +68,5 @@ def _flush(path: Path) -> None:
     """Wait until a file, or each file under a folder, is on the disk."""
     for file in filter(Path.is_file, [path, *path.rglob("*")]):
         # Windows flushes only a file that is open for writing.
-        descriptor = os.open(file, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        with file.open("rb+" if os.name == "nt" else "rb") as opened:
+            os.fsync(opened.fileno())

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ _LIBRARIES = {"skfair_sampling", "sklearn", "imblearn", "joblib", "contextlib", 
 _VISION = ("huggingface_hub", "keras", "PIL", "psutil", "safetensors", "tifffile", "tqdm")
 _MODULES = {
     "plot": ("jinja2", "matplotlib", "pandas", "tqdm"),
-    "cli": ("pyarrow", "python_calamine", "rich", "xlsxwriter"),
+    "cli": ("pandas", "pyarrow", "python_calamine", "rich", "xlsxwriter"),
     "dask": ("dask", "distributed", "pandas", "pyarrow"),
     "vision": _VISION,
     "keras": _VISION,  # and TensorFlow, for which another back end may stand in
@@ -49,17 +48,9 @@ def warn(message: str, category: type[Warning]) -> None:
     warning: Any = category(_unmarked(message))
     warning.cause = message
     level, frame = 1, sys._getframe()
-    while _is_library(frame) and frame.f_back is not None:
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         level, frame = level + 1, frame.f_back
     warnings.warn(warning, stacklevel=level)
-
-
-def _is_library(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES
-
-
-class MissingExtraError(ImportError):
-    """A feature needs an extra that is not installed."""
 
 
 def require(extra: str, feature: str, *modules: str) -> None:
@@ -69,7 +60,7 @@ def require(extra: str, feature: str, *modules: str) -> None:
     """
     missing = [name for name in modules or _MODULES[extra] if find_spec(name) is None]
     if missing:
-        raise MissingExtraError(
+        raise ImportError(
             f"{feature} needs {', '.join(missing)}. Install the {extra!r} extra: in "
             f'your clone of skfair_sampling, run pip install ".[{extra}]"'
         )

@@ -72,24 +72,7 @@ def resample_partitions(
     return _unpair(inputs[:2], graph, pairs, tuple(int(share.sum()) for share in shares))
 
 
-def _graph_and_keys(collections: list[Any]) -> tuple[dict[Any, Any], list[tuple[Any, ...]]]:
-    """Return the collections' tasks, and for each partition its key in each of them."""
-    graph = {key: task for data in collections for key, task in data.__dask_graph__().items()}
-    return graph, list(zip(*(flatten(data.__dask_keys__()) for data in collections), strict=True))
-
-
-def _needed_columns(inputs: list[Any], positions: list[int] | None) -> tuple[list[Any], Any]:
-    """Cut X down to the sensitive columns at `positions`. Return where they then are."""
-    X, *others = inputs
-    if positions is None:
-        X = others[0]  # y stands in for it, and the draw checks that they are equally long
-    elif hasattr(X, "columns") and X.columns.is_unique:
-        X, positions = X.iloc[:, positions], list(range(len(positions)))
-    # `simplify` hands the choice of columns to the reader and, unlike `optimize`, merges no
-    # partitions. It can skip the files that a filter rules out, and then it is not used.
-    narrow = [data if isinstance(data, da.Array) else data.simplify() for data in (X, *others)]
-    unchanged = all(data.npartitions == X.npartitions for data in narrow)
-    return narrow if unchanged else [X, *others], positions
+# The collections and their graphs
 
 
 def _aligned(inputs: dict[str, Any]) -> list[Any]:
@@ -120,9 +103,73 @@ def _aligned(inputs: dict[str, Any]) -> list[Any]:
     return aligned
 
 
-def _read(y: Any) -> Labels:
-    """Read some rows of y, without the checks that need all of them."""
-    return read_labels(y, unknown=True, trusted=True)
+def _needed_columns(inputs: list[Any], positions: list[int] | None) -> tuple[list[Any], Any]:
+    """Cut X down to the sensitive columns at `positions`. Return where they then are."""
+    X, *others = inputs
+    if positions is None:
+        X = others[0]  # y stands in for it, and the draw checks that they are equally long
+    elif hasattr(X, "columns") and X.columns.is_unique:
+        X, positions = X.iloc[:, positions], list(range(len(positions)))
+    # `simplify` hands the choice of columns to the reader and, unlike `optimize`, merges no
+    # partitions. It can skip the files that a filter rules out, and then it is not used.
+    narrow = [data if isinstance(data, da.Array) else data.simplify() for data in (X, *others)]
+    unchanged = all(data.npartitions == X.npartitions for data in narrow)
+    return narrow if unchanged else [X, *others], positions
+
+
+def _graph_and_keys(collections: list[Any]) -> tuple[dict[Any, Any], list[tuple[Any, ...]]]:
+    """Return the collections' tasks, and for each partition its key in each of them."""
+    graph = {key: task for data in collections for key, task in data.__dask_graph__().items()}
+    return graph, list(zip(*(flatten(data.__dask_keys__()) for data in collections), strict=True))
+
+
+def _unpair(
+    inputs: list[Any], graph: dict[Any, Any], pairs: list[Any], lengths: tuple[int, ...]
+) -> tuple[Any, Any]:
+    """Return collections like X and y, given the tasks that yield their partitions as pairs.
+
+    Two frames come from one parent, which is how Dask knows that their partitions belong
+    together. Else ``X.assign(y=y)`` would join on an index that repeats.
+    """
+    name, parent, unpaired = pairs[0][0], None, []
+    for side, data in enumerate(inputs):
+        empty = empty_partition(data)
+        if isinstance(data, da.Array):
+            keys = [(f"{side}-{name}", *key[1:]) for key in flatten(data.__dask_keys__())]
+            tasks = {key: (getitem, pair, side) for key, pair in zip(keys, pairs, strict=True)}
+            chunks = (lengths, *data.chunks[1:])
+            unpaired.append(da.Array(graph | tasks, keys[0][0], chunks, meta=empty))
+            continue
+        import dask.dataframe as dd
+
+        if parent is None:
+            parent = dd.from_graph(graph, empty, data.divisions, pairs, name)
+        unpaired.append(parent.map_partitions(getitem, side, meta=empty, enforce_metadata=False))
+    return unpaired[0], unpaired[1]
+
+
+# What the workers do with each partition
+
+
+def _summarise(sensitive_columns: Any, X: Any, y: Any, *features: Any) -> _Summary:
+    sizes, codes, columns, distinct = _count(sensitive_columns, X, y, *features)
+    rows = representatives(codes, len(sizes))
+    columns = [(name, take_rows(column, rows)) for name, column in columns]
+    return _Summary(sizes, take_rows(y, rows), columns, take_rows(y, distinct))
+
+
+def _draw(
+    sensitive_columns: Any, counted: IntArray, quotas: IntArray, seed: int, *data: Any
+) -> tuple[Any, Any]:
+    """Return one partition's drawn rows, of X and of y."""
+    sizes, codes, *_ = _count(sensitive_columns, *data)
+    if not np.array_equal(sizes, counted):
+        raise RuntimeError(
+            "A partition changed between counting and drawing. Persist the data or "
+            "write it to files, then resample again."
+        )
+    rows = draw_rows(codes, sizes, quotas, np.random.default_rng(seed)) if len(sizes) else _NOTHING
+    return take_rows(data[0], rows), take_rows(data[1], rows)
 
 
 def _count(
@@ -141,11 +188,12 @@ def _count(
     return cells.sizes, codes, columns, representatives(labels.codes, labels.sets.shape[0])
 
 
-def _summarise(sensitive_columns: Any, X: Any, y: Any, *features: Any) -> _Summary:
-    sizes, codes, columns, distinct = _count(sensitive_columns, X, y, *features)
-    rows = representatives(codes, len(sizes))
-    columns = [(name, take_rows(column, rows)) for name, column in columns]
-    return _Summary(sizes, take_rows(y, rows), columns, take_rows(y, distinct))
+def _read(y: Any) -> Labels:
+    """Read some rows of y, without the checks that need all of them."""
+    return read_labels(y, unknown=True, trusted=True)
+
+
+# What the client does with their summaries
 
 
 def _merge(summaries: list[_Summary]) -> tuple[Cells, list[IntArray]]:
@@ -172,42 +220,3 @@ def _stack(parts: list[Any]) -> Any:
 
         return pd.concat(parts, ignore_index=True)
     return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
-
-
-def _draw(
-    sensitive_columns: Any, counted: IntArray, quotas: IntArray, seed: int, *data: Any
-) -> tuple[Any, Any]:
-    """Return one partition's drawn rows, of X and of y."""
-    sizes, codes, *_ = _count(sensitive_columns, *data)
-    if not np.array_equal(sizes, counted):
-        raise RuntimeError(
-            "A partition changed between counting and drawing. Persist the data or "
-            "write it to files, then resample again."
-        )
-    rows = draw_rows(codes, sizes, quotas, np.random.default_rng(seed)) if len(sizes) else _NOTHING
-    return take_rows(data[0], rows), take_rows(data[1], rows)
-
-
-def _unpair(
-    inputs: list[Any], graph: dict[Any, Any], pairs: list[Any], lengths: tuple[int, ...]
-) -> tuple[Any, Any]:
-    """Return collections like X and y, given the tasks that yield their partitions as pairs.
-
-    Two frames come from one parent, which is how Dask knows that their partitions belong
-    together. Else ``X.assign(y=y)`` would join on an index that repeats.
-    """
-    name, parent, unpaired = pairs[0][0], None, []
-    for side, data in enumerate(inputs):
-        empty = empty_partition(data)
-        if isinstance(data, da.Array):
-            keys = [(f"{side}-{name}", *key[1:]) for key in flatten(data.__dask_keys__())]
-            tasks = {key: (getitem, pair, side) for key, pair in zip(keys, pairs, strict=True)}
-            chunks = (lengths, *data.chunks[1:])
-            unpaired.append(da.Array(graph | tasks, keys[0][0], chunks, meta=empty))
-            continue
-        import dask.dataframe as dd
-
-        if parent is None:
-            parent = dd.from_graph(graph, empty, data.divisions, pairs, name)
-        unpaired.append(parent.map_partitions(getitem, side, meta=empty, enforce_metadata=False))
-    return unpaired[0], unpaired[1]

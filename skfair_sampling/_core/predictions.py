@@ -21,7 +21,6 @@ from skfair_sampling._core.factorize import factorize, kind_of, respelled, spell
 from skfair_sampling._core.labels import (
     Labels,
     ScoresError,
-    check_same_classes,
     counted_columns,
     is_plain_binary,
     read_labels,
@@ -186,7 +185,7 @@ def read_outcomes(
         absent = 1 if pos_label is None and is_plain_binary(seen) else pos_label
         if absent is not None and kind_of(absent) == kind_of(seen[0]):
             seen.append(absent)
-    codes, names = factorize(seen)
+    codes, names = factorize(np.fromiter(seen, object))
     unknown = None
     if true.unknown is not None:  # a row of an unknown class may be of any
         is_unknown = np.diff(true.unknown.indptr) > 0
@@ -202,6 +201,9 @@ def read_outcomes(
     )
 
 
+# Two class vectors
+
+
 def _one_hot(classes: Labels, columns: IntArray, n_columns: int) -> sparse.csr_array:
     """Mark each row's class in its column among `columns`. A row of unknown class has no mark."""
     is_known = classes.codes < classes.sets.nnz
@@ -212,84 +214,41 @@ def _one_hot(classes: Labels, columns: IntArray, n_columns: int) -> sparse.csr_a
     )
 
 
-def column_order(labels: list[Any], columns: list[Any] | None, arguments: Arguments) -> list[int]:
-    """Return the position of each label among equally many columns.
+def check_same_classes(true: Sequence[Any], predicted: Sequence[Any], name: str = "y_pred") -> None:
+    """Refuse `predicted` classes that are written or coded unlike the `true` ones.
 
-    A column is a label's if it has the label's name in any spelling, perhaps among other words,
-    as ``P(oak)`` and ``oak_score`` have. Anything less certain is refused.
-
-    Parameters
-    ----------
-    labels : list
-        The names of the labels or classes.
-    columns : list or None
-        The names of the columns. With None they have none, and are taken in order.
-    arguments : pair of str
-        What the two sides are called, for the error.
+    Scored as they are, the two would never agree, and every group would look alike. A class
+    that is never predicted is no fault, and nor is one that a small test set happens to lack.
     """
-    if columns is None or columns == labels:
-        return list(range(len(labels)))
-    ours, theirs = [_words(label) for label in labels], [_words(column) for column in columns]
-    order = (
-        _equal_names(labels, columns)
-        or _equal_names(ours, theirs)
-        or _equal_names(_stems(ours), _stems(theirs))
-        or _names_within(ours, theirs)
-        or _names_within(_stems(ours), theirs)
-        or _equal_names(*(_stems(["".join(words) for words in side]) for side in (ours, theirs)))
-    )
-    # p1 may be for y1, or just the first of p1 and p2, so numbers do not reorder named labels.
-    only_numbers = all(re.fullmatch(r"\d+", "".join(stem)) for stem in _stems(ours))
-    is_doubtful = only_numbers and set(ours).isdisjoint(theirs) and ours != _stems(ours)
-    if order is None or (is_doubtful and order != sorted(order)):
-        raise _unlike_error(labels, columns, arguments)
-    return order
+    ours, theirs = set(true), set(predicted)
+    if theirs <= ours:
+        return
+    cause = f"`y_true` holds {listed(true)} but `{name}` holds {listed(predicted)}."
+    kinds = set(map(kind_of, ours))
+    is_numeric = kinds | set(map(kind_of, theirs)) == {"number"}
+    if is_numeric and len(ours) == 2 < len(theirs - ours):
+        raise InputError(
+            f"{cause} If those are scores,",
+            in_python="turn them into classes with a threshold first.",
+            on_command_line="pass them as --score, with --threshold or --top.",
+        )
+    if (
+        kinds.isdisjoint(map(kind_of, theirs))
+        or respelled(ours, theirs)
+        or (len(ours) > 1 and ours.isdisjoint(theirs))
+        or (is_numeric and _is_recoded(sorted(ours), sorted(theirs)))
+    ):
+        raise InputError(f"{cause} Write the classes of both in the same way.")
 
 
-def _words(name: Any) -> tuple[str, ...]:
-    """Split a name into its words and numbers, in one spelling."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) if isinstance(name, str) else name
-    return tuple(re.findall(r"(?:(?<!\w)-)?\d+|[^\W\d]+|[<>=+]", spelling(spaced)))
+def _is_recoded(true: list[float], predicted: list[float]) -> bool:
+    """Tell whether one list counts from 0 and the other from 1, or says -1 for 0."""
+    from_zero, from_one = list(range(len(true))), list(range(1, len(true) + 1))
+    codings = [from_zero, from_one, [-1, 1]]
+    return len(true) > 1 and true in codings and predicted in codings
 
 
-def _stems(names: list[Any]) -> list[Any]:
-    """Drop the start and the end that all the names share. They are texts, or tuples of words."""
-    if len(names) < 2:
-        return names
-    names = [name[len(commonprefix(names)) :] for name in names]  # noqa: RUF071
-    shared_end = len(commonprefix([name[::-1] for name in names]))  # noqa: RUF071
-    return [name[: len(name) - shared_end] for name in names]
-
-
-def _equal_names(labels: Sequence[Any], columns: Sequence[Any]) -> list[int] | None:
-    position = {name: column for column, name in enumerate(columns)}
-    if len(position) == len(labels) and position.keys() == set(labels):
-        return [position[label] for label in labels]
-    return None
-
-
-def _names_within(labels: list[Any], columns: list[tuple[str, ...]]) -> list[int] | None:
-    """Give each column the one longest label that stands among its words."""
-    known, found = set(labels), []
-    for words in columns:
-        runs = {words[i:j] for i in range(len(words)) for j in range(i + 1, len(words) + 1)}
-        longest = max(map(len, runs & known), default=0)
-        matches = [run for run in runs & known if len(run) == longest]
-        if len(matches) != 1:
-            return None
-        found.append(matches[0])
-    return _equal_names(labels, found)
-
-
-def _unlike_error(labels: list[Any], columns: list[Any], arguments: Arguments) -> InputError:
-    first, second = arguments
-    return InputError(
-        f"`{first}` has the labels {listed(labels)} but `{second}` has {listed(columns)}, and it "
-        "is not clear which column is which label's.",
-        in_python="Name the labels of both in the same way, or pass an array to pair them by "
-        "position.",
-        on_command_line=f"Say so in `{second}`, with LABEL=COLUMN for each.",
-    )
+# Two matrices of labels
 
 
 def match_labels(first: Labels, second: Labels, arguments: Arguments) -> tuple[Labels, Labels]:
@@ -375,3 +334,86 @@ def _with_columns(labels: Labels, names: list[Any]) -> Labels:
 
     unknown = None if labels.unknown is None else moved(labels.unknown)
     return replace(labels, sets=moved(labels.sets), names=names, unknown=unknown)
+
+
+# Which column is which label's
+
+
+def column_order(labels: list[Any], columns: list[Any] | None, arguments: Arguments) -> list[int]:
+    """Return the position of each label among equally many columns.
+
+    A column is a label's if it has the label's name in any spelling, perhaps among other words,
+    as ``P(oak)`` and ``oak_score`` have. Anything less certain is refused.
+
+    Parameters
+    ----------
+    labels : list
+        The names of the labels or classes.
+    columns : list or None
+        The names of the columns. With None they have none, and are taken in order.
+    arguments : pair of str
+        What the two sides are called, for the error.
+    """
+    if columns is None or columns == labels:
+        return list(range(len(labels)))
+    ours, theirs = [_words(label) for label in labels], [_words(column) for column in columns]
+    order = (
+        _equal_names(labels, columns)
+        or _equal_names(ours, theirs)
+        or _equal_names(_stems(ours), _stems(theirs))
+        or _names_within(ours, theirs)
+        or _names_within(_stems(ours), theirs)
+        or _equal_names(*(_stems(["".join(words) for words in side]) for side in (ours, theirs)))
+    )
+    # p1 may be for y1, or just the first of p1 and p2, so numbers do not reorder named labels.
+    only_numbers = all(re.fullmatch(r"\d+", "".join(stem)) for stem in _stems(ours))
+    is_doubtful = only_numbers and set(ours).isdisjoint(theirs) and ours != _stems(ours)
+    if order is None or (is_doubtful and order != sorted(order)):
+        raise _unlike_error(labels, columns, arguments)
+    return order
+
+
+def _words(name: Any) -> tuple[str, ...]:
+    """Split a name into its words and numbers, in one spelling."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) if isinstance(name, str) else name
+    return tuple(re.findall(r"(?:(?<!\w)-)?\d+|[^\W\d]+|[<>=+]", spelling(spaced)))
+
+
+def _stems(names: list[Any]) -> list[Any]:
+    """Drop the start and the end that all the names share. They are texts, or tuples of words."""
+    if len(names) < 2:
+        return names
+    names = [name[len(commonprefix(names)) :] for name in names]  # noqa: RUF071
+    shared_end = len(commonprefix([name[::-1] for name in names]))  # noqa: RUF071
+    return [name[: len(name) - shared_end] for name in names]
+
+
+def _equal_names(labels: Sequence[Any], columns: Sequence[Any]) -> list[int] | None:
+    position = {name: column for column, name in enumerate(columns)}
+    if len(position) == len(labels) and position.keys() == set(labels):
+        return [position[label] for label in labels]
+    return None
+
+
+def _names_within(labels: list[Any], columns: list[tuple[str, ...]]) -> list[int] | None:
+    """Give each column the one longest label that stands among its words."""
+    known, found = set(labels), []
+    for words in columns:
+        runs = {words[i:j] for i in range(len(words)) for j in range(i + 1, len(words) + 1)}
+        longest = max(map(len, runs & known), default=0)
+        matches = [run for run in runs & known if len(run) == longest]
+        if len(matches) != 1:
+            return None
+        found.append(matches[0])
+    return _equal_names(labels, found)
+
+
+def _unlike_error(labels: list[Any], columns: list[Any], arguments: Arguments) -> InputError:
+    first, second = arguments
+    return InputError(
+        f"`{first}` has the labels {listed(labels)} but `{second}` has {listed(columns)}, and it "
+        "is not clear which column is which label's.",
+        in_python="Name the labels of both in the same way, or pass an array to pair them by "
+        "position.",
+        on_command_line=f"Say so in `{second}`, with LABEL=COLUMN for each.",
+    )

@@ -54,17 +54,13 @@ class GroupCounts:
 
     by_kind: FloatArray  # (N_KINDS, n_groups) or (N_KINDS, n_groups, n_labels)
 
-    def numerator(self, rate: str) -> FloatArray:
-        """Return the weight of the rows that a rate counts."""
-        return self.by_kind[RATES[rate].counted].sum(axis=0)
-
     def denominator(self, rate: str) -> FloatArray:
         """Return the weight of the rows that a rate is a share of."""
         return self.by_kind[RATES[rate].among].sum(axis=0)
 
     def rate(self, name: str) -> FloatArray:
         """Return a rate, which is NaN where it is a share of no rows."""
-        return ratio(self.numerator(name), self.denominator(name))
+        return ratio(self.by_kind[RATES[name].counted].sum(axis=0), self.denominator(name))
 
 
 def compare_groups(

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
-from skfair_sampling._core.containers import as_table, check_rows, column_at, count_columns
-from skfair_sampling._core.factorize import factorize, kind_of
+from skfair_sampling._core.containers import as_column, check_rows, count_columns
+from skfair_sampling._core.factorize import INVISIBLE, factorize, kind_of
 from skfair_sampling.exceptions import InputError
 
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _PLAINER = {"_": " ", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{EN DASH}": "-"}
 _ODD_SPACES = ("  ", *"\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u1680\u2028\u2029")  # that NFKC leaves
 # These two search the text of `_spellings`, in which null characters part the ids.
@@ -41,7 +40,7 @@ class Related:
         return f"`row {position} (id {self.names[self.codes[position]]!r})`"
 
 
-def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups") -> Related:
+def read_related(groups: Any, n_rows: int, other: str = "y") -> Related:
     """Check scikit-learn's `groups`, and number its values.
 
     Values that are one id to `same_ids` get one number.
@@ -52,18 +51,16 @@ def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups
         Each row's id.
     n_rows, other
         The number of rows, and the name of the argument that has them.
-    name : str
-        What messages about the values call `groups`.
     """
     check_rows(groups, "groups", n_rows, other)
-    table = as_table(groups)
-    if count_columns(table) not in (None, 1) or getattr(table, "ndim", 1) > 2:
+    column = as_column(groups)
+    if count_columns(column) is not None:
         raise InputError(
-            f"groups has shape {table.shape}. Pass one value for each row, such as its "
+            f"groups has shape {column.shape}. Pass one value for each row, such as its "
             "patient's id. If rows that share any of several ids are related, pass "
             "related_rows(groups). If the columns form one id together, join them into one."
         )
-    codes, names = factorize(column_at(table, 0) if count_columns(table) else table)
+    codes, names = factorize(column)
     # Numbers sort first, so the last name tells whether there is anything else.
     if not names or kind_of(names[-1]) == "number":
         return Related(codes, names)
@@ -71,7 +68,7 @@ def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups
     if (first < 0).any():
         missing = np.flatnonzero(first[codes] < 0)
         raise InputError(
-            f"`{name}` has a missing value in {len(missing):,} of its rows, first in "
+            f"`groups` has a missing value in {len(missing):,} of its rows, first in "
             f"`row {missing[0]}`, so their relatives are unknown. Drop such rows, or",
             in_python="pass related_rows(groups) if they have none.",
             on_command_line="give each an id of its own.",
@@ -86,6 +83,9 @@ def read_related(groups: Any, n_rows: int, other: str = "y", name: str = "groups
     renumbered = np.empty(len(names), dtype=codes.dtype)
     renumbered[kept] = np.arange(len(kept))
     return Related(renumbered[first][codes], [names[code] for code in kept])
+
+
+# One id in several spellings
 
 
 def same_ids(values: list[Any]) -> IntArray:
@@ -133,7 +133,7 @@ def _spellings(values: list[Any]) -> str:
     if text.count("\0") >= len(values):
         return _spellings([value.replace("\0", " ") for value in values]) if values else "\0"
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+        text = unicodedata.normalize("NFKC", INVISIBLE.sub("", text))
     text = f"\0{text.casefold()}\0"
     for character, plainer in _PLAINER.items():
         text = text.replace(character, plainer)

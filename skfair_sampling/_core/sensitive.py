@@ -34,79 +34,7 @@ MAX_CELLS = 20_000_000  # in a table of groups by classes, or by labels
 Columns = list[tuple[Any, Any]]  # (name, values); the name is None where there is none
 
 
-@dataclass(frozen=True)
-class Groups:
-    """The combinations of sensitive values that occur."""
-
-    codes: IntArray  # (n_rows,): the group that each row is in
-    values: list[tuple[Any, ...]]  # for each group, its value in each column
-    names: list[Any]  # of the columns
-
-    @property
-    def labels(self) -> list[Any]:
-        """Each group as users see it: a tuple, or a plain value for one column."""
-        return [value[0] if len(value) == 1 else value for value in self.values]
-
-    def take(self, rows: IntArray) -> "Groups":
-        """Return the groups of some rows. Groups that none of them is in stay."""
-        return Groups(self.codes[rows], self.values, self.names)
-
-    def matching(self, unprivileged: Any, *, all_rows: bool = True) -> BoolArray:
-        """Mark the groups that a dict, tuple or plain value describes.
-
-        A list, array or set of one column's values pools them. Each must occur, unless these
-        are not `all_rows`, but a fold that may happen to lack one.
-        """
-        marked = np.ones(len(self.values), dtype=bool)
-        for position, given in self._conditions(unprivileged).items():
-            present = [value[position] for value in self.values]
-            several = isinstance(given, set) or (has_rows(given) and not isinstance(given, tuple))
-            wanted = [None if is_missing(v) else v for v in (given if several else [given])]
-            _check_wanted(wanted, present, all_rows)
-            marked &= [value in wanted for value in present]
-        return marked
-
-    def _conditions(self, unprivileged: Any) -> dict[int, Any]:
-        """Map column positions to the values that `unprivileged` asks for."""
-        if isinstance(unprivileged, Mapping) and unprivileged:
-            for name in unprivileged:
-                if name not in self.names:
-                    way_out = (
-                        "They have no names: pass a tuple with one value for each."
-                        if None in self.names
-                        else suggest(name, self.names)
-                    )
-                    raise InputError(
-                        f"unprivileged names {name!r}, which is none of the sensitive "
-                        f"columns. {way_out}"
-                    )
-            return {self.names.index(n): value for n, value in unprivileged.items()}
-        several = isinstance(unprivileged, tuple | list | Mapping)
-        if isinstance(unprivileged, list) and len(self.names) == 1 < len(unprivileged):
-            several = False  # they are values of the only column
-        values = list(unprivileged) if several else [unprivileged]
-        if len(values) != len(self.names):
-            raise InputError(
-                f"unprivileged={unprivileged!r} gives {len(values)} values for "
-                f"{len(self.names)} sensitive columns. Pass a dict by column name, or "
-                "a tuple with one value for each column."
-            )
-        return dict(enumerate(values))
-
-
-def _check_wanted(wanted: list[Any], present: list[Any], all_rows: bool) -> None:
-    """Refuse a value that its column spells otherwise or could not hold, or that a pool lacks."""
-    known = [value for value in dict.fromkeys(present) if value is not None]
-    kinds = set(map(kind_of, known))
-    absent = [value for value in wanted if value not in present]
-    is_pooled = len(absent) < len(wanted)  # with none present, the metric says it is undefined
-    for value in absent:
-        message = f"`unprivileged` asks for {value!r}, but that column holds {listed(known)}."
-        is_foreign = value is not None and kinds and kind_of(value) not in kinds
-        if is_foreign or respelled(known, [value]) or (is_pooled and all_rows):
-            raise InputError(f"{message} Use one of those values, or a list of them.")
-        if is_pooled:
-            warn(f"{message} The other values are pooled without it.", UserWarning)
+# Finding the columns
 
 
 def find_columns(X: Any, sensitive_columns: Any, sensitive_features: Any) -> Columns:
@@ -227,6 +155,84 @@ def _one_column(name: Any, values: Any) -> Any:
             "the whole table in place of the dict."
         )
     return column_at(values, 0) if width else values
+
+
+# Their groups
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The combinations of sensitive values that occur."""
+
+    codes: IntArray  # (n_rows,): the group that each row is in
+    values: list[tuple[Any, ...]]  # for each group, its value in each column
+    names: list[Any]  # of the columns
+
+    @property
+    def labels(self) -> list[Any]:
+        """Each group as users see it: a tuple, or a plain value for one column."""
+        return [value[0] if len(value) == 1 else value for value in self.values]
+
+    def take(self, rows: IntArray) -> "Groups":
+        """Return the groups of some rows. Groups that none of them is in stay."""
+        return Groups(self.codes[rows], self.values, self.names)
+
+    def matching(self, unprivileged: Any, *, all_rows: bool = True) -> BoolArray:
+        """Mark the groups that a dict, tuple or plain value describes.
+
+        A list, array or set of one column's values pools them. Each must occur, unless these
+        are not `all_rows`, but a fold that may happen to lack one.
+        """
+        marked = np.ones(len(self.values), dtype=bool)
+        for position, given in self._conditions(unprivileged).items():
+            present = [value[position] for value in self.values]
+            several = isinstance(given, set) or (has_rows(given) and not isinstance(given, tuple))
+            wanted = [None if is_missing(v) else v for v in (given if several else [given])]
+            _check_wanted(wanted, present, all_rows)
+            marked &= [value in wanted for value in present]
+        return marked
+
+    def _conditions(self, unprivileged: Any) -> dict[int, Any]:
+        """Map column positions to the values that `unprivileged` asks for."""
+        if isinstance(unprivileged, Mapping) and unprivileged:
+            for name in unprivileged:
+                if name not in self.names:
+                    way_out = (
+                        "They have no names: pass a tuple with one value for each."
+                        if None in self.names
+                        else suggest(name, self.names)
+                    )
+                    raise InputError(
+                        f"unprivileged names {name!r}, which is none of the sensitive "
+                        f"columns. {way_out}"
+                    )
+            return {self.names.index(n): value for n, value in unprivileged.items()}
+        several = isinstance(unprivileged, tuple | list | Mapping)
+        if isinstance(unprivileged, list) and len(self.names) == 1 < len(unprivileged):
+            several = False  # they are values of the only column
+        values = list(unprivileged) if several else [unprivileged]
+        if len(values) != len(self.names):
+            raise InputError(
+                f"unprivileged={unprivileged!r} gives {len(values)} values for "
+                f"{len(self.names)} sensitive columns. Pass a dict by column name, or "
+                "a tuple with one value for each column."
+            )
+        return dict(enumerate(values))
+
+
+def _check_wanted(wanted: list[Any], present: list[Any], all_rows: bool) -> None:
+    """Refuse a value that its column spells otherwise or could not hold, or that a pool lacks."""
+    known = [value for value in dict.fromkeys(present) if value is not None]
+    kinds = set(map(kind_of, known))
+    absent = [value for value in wanted if value not in present]
+    is_pooled = len(absent) < len(wanted)  # with none present, the metric says it is undefined
+    for value in absent:
+        message = f"`unprivileged` asks for {value!r}, but that column holds {listed(known)}."
+        is_foreign = value is not None and kinds and kind_of(value) not in kinds
+        if is_foreign or respelled(known, [value]) or (is_pooled and all_rows):
+            raise InputError(f"{message} Use one of those values, or a list of them.")
+        if is_pooled:
+            warn(f"{message} The other values are pooled without it.", UserWarning)
 
 
 def read_groups(columns: Columns) -> Groups:

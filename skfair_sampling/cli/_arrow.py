@@ -21,8 +21,8 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import feather
 
+from skfair_sampling._core.containers import retyped, without_views
 from skfair_sampling._core.messages import listed
-from skfair_sampling.cli._cells import retyped
 from skfair_sampling.cli._tables import Rows, check_names_differ, check_size, rows_per_batch
 from skfair_sampling.exceptions import InputError
 
@@ -32,6 +32,9 @@ _PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}|__HIVE_DEFAULT_PARTITION__")  # o
 
 # This makes pandas register its periods and intervals, which Arrow would else read as integers.
 pa.array(pd.array([], "period[D]"))
+
+
+# Parquet
 
 
 @dataclass(frozen=True)
@@ -157,6 +160,19 @@ def _with_one_schema(files: dict[str, Any], keys: pa.Schema) -> list[ParquetFile
     ]
 
 
+def write_parquet(batches: Iterable[Rows], file: BinaryIO) -> None:
+    """Write each batch as a row group."""
+    tables = (rows.table for rows in batches)
+    first = next(tables)
+    check_names_differ(first.column_names, "Parquet")
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+# Feather
+
+
 def read_feather(data: pa.Buffer, name: str) -> Rows:
     """Read Arrow's file format, or its stream format, in which Hugging Face saves data sets."""
     with _errors_named(name, "Feather"):
@@ -180,14 +196,7 @@ def write_feather(batches: Iterable[Rows], file: BinaryIO) -> None:
     feather.write_feather(pa.concat_tables(tables).unify_dictionaries(), file, "lz4")
 
 
-def write_parquet(batches: Iterable[Rows], file: BinaryIO) -> None:
-    """Write each batch as a row group."""
-    tables = (rows.table for rows in batches)
-    first = next(tables)
-    check_names_differ(first.column_names, "Parquet")
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
+# Both
 
 
 def _range_index(schema: pa.Schema, n_rows: int, keep_count: bool = False) -> pd.RangeIndex | None:
@@ -224,9 +233,8 @@ def _workable(schema: pa.Schema, wide_codes: bool) -> pa.Schema:
     def change(kind: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(kind):
             codes = pa.int32() if wide_codes else kind.index_type
-            return pa.dictionary(codes, change(kind.value_type), kind.ordered)
-        views = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
-        return views.get(kind.id, kind)
+            return pa.dictionary(codes, without_views(kind.value_type), kind.ordered)
+        return without_views(kind)
 
     return pa.schema([f.with_type(retyped(f.type, change)) for f in schema], schema.metadata)
 

@@ -19,8 +19,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skfair_sampling._core.factorize import value_spelling
-from skfair_sampling._core.messages import suggest
+from skfair_sampling._core.containers import retyped
+from skfair_sampling._core.factorize import INVISIBLE, value_spelling
+from skfair_sampling._core.messages import listed, suggest
 from skfair_sampling.exceptions import InputError
 
 BETWEEN_ITEMS = "\x1f"  # of a list that `plain` has turned into text
@@ -29,7 +30,6 @@ _NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,999})(\.\d*)?|\.\d+)(e[+-]\d+)?", re.A
 _DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?\d+,\d+(e[+-]\d+)?")  # not 1,234
 _BOOLEANS = {"true": True, "false": False}
 _ANSWERS = {"yes": True, "no": False}
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 # What a spreadsheet shows in place of a formula's result, and writes into CSV.
 _ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
@@ -113,7 +113,9 @@ def new_column(
 def only(columns: list[Column]) -> Column:
     """Return the column of an option that takes just one."""
     if len(columns) > 1:
-        raise InputError(f"{[c.name for c in columns]} were given where one column belongs.")
+        raise InputError(
+            f"{listed([c.name for c in columns])} were given where one column belongs. Choose one."
+        )
     return columns[0]
 
 
@@ -213,7 +215,8 @@ def read_marks(
         raise InputError(f"--absent is for what means no, but {both[0]!r} means yes or unknown.")
     seen = {key_of(cell) for column in columns for cell in column.cells}
     # Beside 0 or a blank, -1 may mean "uncertain", and only the user can say what that is.
-    marks: dict[Any, float] = {1: 1, -1 if seen - set(map(key_of, unknown)) <= {1, -1} else 0: 0}
+    no = -1 if seen - set(map(key_of, unknown)) <= {1, -1} else 0
+    marks: dict[Any, float] = {1: 1, no: 0}
     marks |= {key: key for key in seen if counts and isinstance(key, int) and key > 1}
     marks |= dict.fromkeys(map(key_of, absent or ()), 0)
     marks |= dict.fromkeys(map(key_of, unknown), math.nan)
@@ -268,7 +271,7 @@ def _if_unknown(column: Column, values: list[Any]) -> str:
 
 def tidy(text: str) -> str:
     """Remove differences that cannot be seen: outer spaces, marks of no width, forms of accents."""
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+    return unicodedata.normalize("NFC", INVISIBLE.sub("", text)).strip()
 
 
 def as_number(value: Any) -> float | None:
@@ -402,25 +405,6 @@ def as_typed(cells: Any, name: str) -> Any:
             f"Column {name!r} holds bytes that are no text. Name it in no flag, and write "
             ".parquet or .feather, which keep them."
         ) from error
-
-
-def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """Apply `change` to the plain types in a type, through lists, maps and structs."""
-
-    def inner(part: pa.Field) -> pa.Field:
-        return part.with_type(retyped(part.type, change))
-
-    if pa.types.is_struct(kind):
-        return pa.struct(map(inner, kind))
-    if pa.types.is_map(kind):
-        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
-    if pa.types.is_list(kind):
-        return pa.list_(inner(kind.value_field))
-    if pa.types.is_large_list(kind):
-        return pa.large_list(inner(kind.value_field))
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(inner(kind.value_field), kind.list_size)
-    return change(kind)
 
 
 def to_text(value: Any) -> str:

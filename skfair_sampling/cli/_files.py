@@ -118,14 +118,7 @@ def read_source(options: Namespace) -> Source:
 def open_source(options: Namespace) -> Source:
     """Check where the output goes, open the input, and find the columns that flags name."""
     _check_destinations(options)
-    if is_folder(options):
-        folder = Path(options.input).expanduser().resolve()
-        format_name, pieces = (
-            _PARQUET,
-            _arrow.open_parquet(folder, options.input, "--output" in options.typed),
-        )
-    else:
-        format_name, pieces = _open_file(options)
+    format_name, pieces = _open_pieces(options)
     for name, formats in _APPLIES_TO.items():
         if format_name not in formats and vars(options)[name] not in (None, False, "utf-8"):
             flag = f"--{name.replace('_', '-')}"
@@ -148,12 +141,16 @@ def is_folder(options: Namespace) -> bool:
     return options.input != STANDARD_STREAM and Path(options.input).expanduser().is_dir()
 
 
-def _open_file(options: Namespace) -> tuple[str, list[Any]]:
+def _open_pieces(options: Namespace) -> tuple[str, list[Any]]:
     """Return the format of the input, and its pieces. What has no known suffix is text."""
+    is_written = "--output" in options.typed
+    if is_folder(options):
+        folder = Path(options.input).expanduser().resolve()
+        return _PARQUET, _arrow.open_parquet(folder, options.input, is_written)
     data, name, suffix = _unpacked(options.input, options.format)
     format_name = _FORMATS.get(suffix, _TEXT)
     if format_name == _PARQUET:
-        return format_name, _arrow.open_parquet(data, name, "--output" in options.typed)
+        return format_name, _arrow.open_parquet(data, name, is_written)
     if format_name == _WORKBOOK:
         from skfair_sampling.cli._workbooks import read_workbook
 

@@ -42,6 +42,9 @@ def is_given(flag: str, options: argparse.Namespace) -> bool:
     return flag in options.typed or vars(options).get(flag[2:].replace("-", "_")) is True
 
 
+# Flags that commands share
+
+
 def add_list(parser: Any, flag: str, text: str, metavar: str = "COLUMN", **more: Any) -> None:
     """Add a flag that takes several values, which by default are the names of columns."""
     parser.add_argument(flag, nargs="+", default=[], metavar=metavar, help=text, **more)
@@ -203,6 +206,9 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="FILE.html", help="also write a report with plots")
     add("--force", action="store_true", help="replace output that exists")
     add("--debug", action="store_true", help="show where in the code an error arose")
+
+
+# Reading their values
 
 
 def seed_of(options: argparse.Namespace) -> int:

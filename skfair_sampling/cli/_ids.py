@@ -45,6 +45,9 @@ _PLAIN = (*TEXT_TYPES, pa.float32(), pa.float64(), pa.bool_())
 _HASH_FACTOR = 1_000_003  # as Python combines the hashes of a tuple
 
 
+# --group
+
+
 def read_groups(
     columns: list[Column], table: Any, options: Namespace, may_be_blank: bool = False
 ) -> Any:
@@ -97,6 +100,9 @@ def _find(pattern: re.Pattern[str], cell: Any, column: Column) -> str:
         f"{column.where(cell)} has {cell!r}, in which --group-pattern '{pattern.pattern}' finds "
         "no id. The pattern must match in every cell of the first column of --group."
     )
+
+
+# Ids and copies that no flag names
 
 
 def undeclared_groups(source: Source, fixed: Any) -> Any:
@@ -193,6 +199,9 @@ def _equal_rows(source: Source) -> Any:
     return pd.factorize(hashes)[0]
 
 
+# --id
+
+
 class Samples:
     """The samples that --id names, in a file that has a row for each label of a sample.
 
@@ -250,14 +259,17 @@ class Samples:
         return label_frame(marked, list(y.columns), np.float32)
 
 
-def part_keys(column: Column) -> list[Any]:
+# The column of parts
+
+
+def _part_keys(column: Column) -> list[Any]:
     """Give each distinct cell the key of its part's name, which is "" if it is blank."""
     return list(map(key_of, without_gaps(column).values))
 
 
 def rows_to_resample(column: Column, options: Namespace) -> Column:
     """Read the column of parts as whether --part names each. It need not, if there is only one."""
-    keys = part_keys(column)
+    keys = _part_keys(column)
     names = sorted({str(cell).strip() for cell in without_gaps(column).values if cell is not None})
     if not options.part and len(set(keys)) > 1:
         example = next((name for name in names if key_of(name) == "train"), names[0])
@@ -274,7 +286,7 @@ def fixed_parts(source: Source, names: list[Any]) -> Any:
     """Return each row's position among the parts' `names`, or -1 where its cell is blank."""
     column = only(source.columns("column"))
     number_of = {key_of(name): number for number, name in enumerate(names)} | {"": -1}
-    numbers = list(map(number_of.get, part_keys(column)))
+    numbers = list(map(number_of.get, _part_keys(column)))
     if None in numbers:
         cell = column.cells[numbers.index(None)]
         raise InputError(

@@ -11,11 +11,12 @@ import sys
 import threading
 import warnings
 from contextlib import ExitStack
+from functools import partial
 
 from skfair_sampling import __version__
 from skfair_sampling.cli import _audit, _debias, _demo, _select, _split
 from skfair_sampling.cli._flags import Store
-from skfair_sampling.cli._output import in_flags, say
+from skfair_sampling.cli._output import in_flags, say, show_warning
 from skfair_sampling.exceptions import InputError, WorkLimitError
 
 _COMMANDS = {"demo": _demo, "select": _select, "debias": _debias, "split": _split, "audit": _audit}
@@ -44,15 +45,18 @@ def main(arguments: list[str] | None = None) -> int:
     2
     """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    # A command sets `name_row` once it knows which line of the file each row is.
-    options = argparse.Namespace(arguments=arguments, debug=False, name_row="row {}".format)
+    # A command sets `name_row` once it knows which line of the file each row is, and
+    # `show_warning` fills `warned`.
+    options = argparse.Namespace(
+        arguments=arguments, debug=False, warned={}, name_row="row {}".format
+    )
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks
     try:
         make_parser().parse_args(arguments, options)
         with warnings.catch_warnings(), _stopping_cleanly():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda text, *_, **__: say("warning", in_flags(text, options))
+            warnings.showwarning = partial(show_warning, options)
             return _run(options)
     except KeyboardInterrupt as stop:
         say("error", "Interrupted.")

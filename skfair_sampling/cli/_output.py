@@ -32,6 +32,9 @@ _RENAMED = {
 }
 
 
+# Results
+
+
 def present(
     options: Namespace,
     facts: dict[str, Any],
@@ -106,6 +109,17 @@ def table_text(table: Mapping[str, Any], title: str = "") -> str:
     return render_text([shown], _MOST_ROWS if sys.stdout.isatty() else None).lstrip() + "\n"
 
 
+@contextmanager
+def until_closed() -> Iterator[None]:
+    """Write to standard output, and stop quietly if its reader, such as `head`, has left."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more at exit, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def save_report(
     options: Namespace, title: str, to_html: Callable[..., None], seed: int | None = None
 ) -> None:
@@ -124,10 +138,19 @@ def save_report(
         to_html(options.report, title=f"{title}: {name}", settings=origin)
 
 
+# Messages
+
+
 def say(kind: str, message: object) -> None:
     """Print a message to standard error, without codes that a terminal would obey."""
     text = "".join(c if c.isprintable() else " " for c in str(message))
     print(f"{kind}: {text}", file=sys.stderr)
+
+
+def show_warning(options: Namespace, warning: object, *_: Any) -> None:
+    """Print one of the library's warnings, and keep its wording for a result that repeats it."""
+    options.warned[str(warning)] = text = in_flags(warning, options)
+    say("warning", text)
 
 
 def in_flags(message: object, options: Namespace) -> str:
@@ -154,14 +177,3 @@ def stage(description: str) -> AbstractContextManager[Any]:
     from rich.console import Console
 
     return Console(stderr=True).status(description)
-
-
-@contextmanager
-def until_closed() -> Iterator[None]:
-    """Write to standard output, and stop quietly if its reader, such as `head`, has left."""
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes once more at exit, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

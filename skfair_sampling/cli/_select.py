@@ -195,4 +195,6 @@ def _counts(options: Namespace, name: str, labels: list[Any]) -> Any:
             what = "all labels" if key is None else repr(key)
             raise InputError(f"{flag} gives {what} both {limits[key]} and {count}. Choose one.")
     for_all = limits.pop(None, None)
-    return dict.fromkeys([] if for_all is None else labels, for_all) | limits if limits else for_all
+    if limits and for_all is not None:
+        return dict.fromkeys(labels, for_all) | limits
+    return limits or for_all

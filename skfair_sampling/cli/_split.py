@@ -20,7 +20,7 @@ from skfair_sampling.cli._flags import (
     read_bins,
     seed_of,
 )
-from skfair_sampling.cli._output import in_flags, present, save_report, say, stage
+from skfair_sampling.cli._output import present, save_report, say, stage
 from skfair_sampling.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -82,6 +82,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """Give each row a part, and print each part's label counts."""
+    from dataclasses import replace
+
     import numpy as np
 
     from skfair_sampling.cli._files import read_source
@@ -101,6 +103,8 @@ def run(options: Namespace) -> int:
     with stage("Splitting"):
         arguments = _arguments(source, samples, names)
         result = stratified_split(sizes=sizes, random_state=seed, **arguments)
+    in_flags = (options.warned.get(text, text) for text in result.shortfalls)
+    result = replace(result, shortfalls=tuple(in_flags))
     part_of_row = result.parts if samples is None else result.parts[samples.of_row]
     if options.output:
         _write(source, names, part_of_row)
@@ -120,8 +124,7 @@ def run(options: Namespace) -> int:
         facts["fixed"] = result.n_fixed
     facts |= {"deviation": result.deviation, "status": result.status, "seed": seed}
     tables = _label_tables(result, names) | {"parts": parts}
-    shortfalls = [in_flags(text, options) for text in result.shortfalls]
-    present(options, facts, tables, more={"shortfalls": shortfalls})
+    present(options, facts, tables, more={"shortfalls": result.shortfalls})
     return 0
 
 

@@ -345,14 +345,7 @@ def _without_blanks(rows: Rows, options: Namespace) -> Rows:
     if is_empty.all():
         raise InputError("The file has no rows. Pass one with data.")
     inner = np.flatnonzero(np.trim_zeros(~is_empty, "b") == 0)
-    is_labels_alone = len(find_columns(wanted(options)["labels"], names)) == len(names)
-    # Among tick boxes, which hold words or nothing, a blank means "no" without --absent.
-    first = (key_of(cells[int(is_empty.argmin())].as_py()) for cells in table.columns)
-    if (
-        len(inner)
-        and is_labels_alone
-        and (len(names) == 1 or "" in options.absent or all(isinstance(key, str) for key in first))
-    ):
+    if len(inner) and _may_lack_labels(table, int(is_empty.argmin()), options):
         raise InputError(
             f"Line {rows.lines[inner[0]]} is empty, and could be a row with no label. "
             "If so, give the file a column of ids. If not, delete the empty lines."
@@ -361,6 +354,16 @@ def _without_blanks(rows: Rows, options: Namespace) -> Rows:
         names.pop()
     rows = replace(rows, table=table.select(range(len(names))))
     return rows[np.flatnonzero(~is_empty)] if is_empty.any() else rows
+
+
+def _may_lack_labels(table: pa.Table, filled_row: int, options: Namespace) -> bool:
+    """Tell whether a row with no label would be empty: there are only labels, and blank is "no"."""
+    names = table.column_names
+    if len(find_columns(wanted(options)["labels"], names)) < len(names):
+        return False
+    # Among tick boxes, which hold words or nothing, a blank means "no" without --absent.
+    are_words = all(isinstance(key_of(cells[filled_row].as_py()), str) for cells in table.columns)
+    return len(names) == 1 or "" in options.absent or are_words
 
 
 def _repeated_header(table: pa.Table) -> int | None:

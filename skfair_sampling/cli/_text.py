@@ -40,6 +40,9 @@ _CELL_BYTES = 8
 _COCO = ("images", "annotations", "categories")
 
 
+# CSV and TSV
+
+
 def read_delimited(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     """Read the table whose header has the wanted columns."""
     csv.field_size_limit(2**31 - 1)
@@ -79,6 +82,11 @@ def _decoded(data: pa.Buffer, name: str, encoding: str) -> str:
 
 def _lines(text: str) -> Iterator[str]:
     return (line[0] for line in _LINE.finditer(text))
+
+
+def _count_lines(text: str) -> int:
+    """Count what `_lines` would yield, many times as fast."""
+    return text.count("\n") + text.count("\r") - text.count("\r\n") + (text[-1] not in "\r\n")
 
 
 def _separators(typed: str | None) -> list[str]:
@@ -158,9 +166,7 @@ def _parse(text: str, names: list[str], separator: str, above: int, options: Nam
 
     heights = np.ones(len(table) + len(ragged), np.intp)  # the lines that each record takes
     records = np.delete(np.arange(len(heights)), [record.number - 1 for record in ragged])
-    if '"' in text and text.count("\n") + text.count("\r") - text.count("\r\n") + (
-        text[-1] not in "\r\n"
-    ) > len(heights):
+    if '"' in text and _count_lines(text) > len(heights):
         heights[records] += sum(pc.count_substring_regex(c, _LINE_BREAK).to_numpy() for c in table)
     lines = above + 1 + heights.cumsum() - heights
     in_range = lines[_tables.data_rows(lines, above, options)]

@@ -57,6 +57,9 @@ _FORMATS = {
 Grid = list[list[Any]]  # a sheet's cells from A1 on, with "" for an empty one
 
 
+# Reading
+
+
 def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     """Read the sheet that has the wanted columns."""
     file = io.BytesIO(data)
@@ -184,6 +187,9 @@ def _uncalculated(archive: Any, title: str) -> list[tuple[int, int]]:
     return [
         at for at, result in results.items() if result is None or (asks and at[1] not in calculated)
     ]
+
+
+# Writing
 
 
 def write_workbook(batches: Iterable[Rows], file: BinaryIO) -> None:

@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, ratio
-from skfair_sampling._core.labels import check_same_classes, read_labels
-from skfair_sampling._core.predictions import Outcomes, match_labels, read_outcomes
+from skfair_sampling._core.labels import read_labels
+from skfair_sampling._core.predictions import (
+    Outcomes,
+    check_same_classes,
+    match_labels,
+    read_outcomes,
+)
 from skfair_sampling._core.stored import Stored
 
 

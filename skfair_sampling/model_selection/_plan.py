@@ -57,6 +57,9 @@ def plan_split(problem: SplitProblem, rng: np.random.Generator) -> tuple[IntArra
     return quotas, problem.rating(quotas)[:-1] == least[:-1]
 
 
+# The first deal
+
+
 def _deal(problem: SplitProblem, rng: np.random.Generator) -> IntArray:
     """Give each part its share of the units, and about that share of each kind.
 
@@ -98,6 +101,9 @@ def _apportion(total: int, shares: Sequence[Fraction]) -> list[int]:
     return counts
 
 
+# Trying every plan of a tiny problem
+
+
 def _can_enumerate(problem: SplitProblem) -> bool:
     n_parts = len(problem.shares)
     work = n_parts * (problem.amounts.shape[1] + n_parts)
@@ -132,6 +138,9 @@ def _divisions(total: int, n_parts: int) -> IntArray:
     """List the ways to divide `total` units between the parts, one in each row."""
     cuts = np.array(list(itertools.combinations_with_replacement(range(total + 1), n_parts - 1)))
     return np.diff(cuts, prepend=0, append=total)
+
+
+# Adding a small batch to fixed units
 
 
 def _extend(problem: SplitProblem, quotas: IntArray, rng: np.random.Generator) -> IntArray:

@@ -6,7 +6,6 @@ something to count, such as a label. Units that add the same to every column are
 user has *fixed* are no part of a plan: they only give the parts counts to start from.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -17,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, representatives, tally
-from skfair_sampling._core.factorize import combine, factorize_array
+from skfair_sampling._core.factorize import combine, factorize_array, factorize_rows
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.related import Related
 from skfair_sampling._core.sensitive import Groups
@@ -57,7 +56,7 @@ def count_units(
     set_codes, present = factorize_array(labels.codes)  # some sets may have no row
     factors = [(set_codes, len(present))]
     if objects is not None:
-        object_codes, distinct = _fold(objects)
+        object_codes, distinct = factorize_rows(objects)
         factors.append((object_codes, distinct.shape[0]))
     if sensitive is not None:
         factors.append((sensitive.codes, len(sensitive.values)))
@@ -87,10 +86,10 @@ def count_units(
     amounts = _side_by_side(*stratified, *extras)
     if related is not None:
         members = count_pairs(related.codes, kinds, (len(related.names), n_kinds))
-        kinds, amounts = _fold(members @ amounts)
+        kinds, amounts = factorize_rows(members @ amounts)
         amounts = _side_by_side(amounts, _ones(amounts.shape[0]))
     elif labels.unknown is not None:  # some kinds differed only in the columns left to chance
-        merged, amounts = _fold(amounts)
+        merged, amounts = factorize_rows(amounts)
         kinds = merged[kinds]
     n_kinds, n_columns = amounts.shape
     _check_limits(n_kinds, n_columns, len(shares))
@@ -117,7 +116,7 @@ def count_pairs(first: IntArray, second: IntArray, shape: tuple[int, int]) -> sp
 def _distinct_columns(matrix: sparse.csr_array) -> sparse.csr_array:
     """Drop the columns that are empty, or that repeat another."""
     by_column = sparse.csr_array(matrix.T)
-    return sparse.csr_array(_fold(by_column[np.diff(by_column.indptr) > 0])[1].T)
+    return sparse.csr_array(factorize_rows(by_column[np.diff(by_column.indptr) > 0])[1].T)
 
 
 def _divide_columns(matrix: sparse.csr_array, keys: IntArray) -> sparse.csr_array:
@@ -137,18 +136,6 @@ def _side_by_side(*blocks: sparse.csr_array) -> sparse.csr_array:
     return joined
 
 
-def _fold(matrix: sparse.csr_array) -> tuple[IntArray, sparse.csr_array]:
-    """Return a code for each row, and the distinct rows. Hashes are checked for clashes."""
-    matrix.sort_indices()
-    for attempt in itertools.count():
-        salt = np.random.PCG64(attempt).random_raw(matrix.shape[1])
-        codes, hashes = factorize_array(matrix.astype(np.uint64) @ salt)
-        distinct = matrix[representatives(codes, len(hashes))]
-        if not (distinct[codes] != matrix).nnz:
-            break
-    return codes, distinct
-
-
 def _check_limits(n_kinds: int, n_columns: int, n_parts: int) -> None:
     if n_columns * n_parts > MAX_COUNTS:
         raise InputError(
@@ -161,6 +148,9 @@ def _check_limits(n_kinds: int, n_columns: int, n_parts: int) -> None:
             f"{n_parts:,} parts times {n_kinds:,} distinct kinds of row or group is over "
             f"the limit of {MAX_QUOTAS:,}. Use fewer parts, or fewer labels."
         )
+
+
+# Rating a plan
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from skfair_sampling._report.text import column_text, joined, plural, text_of
 from skfair_sampling.exceptions import InputError
 
 _LABELS_PRINTED = 20
-_LONGEST_NAME = 32
 _METHOD = (
     "The aims come in this order. Fixed rows stay where they are, and related rows stay together. "
     "Each label reaches every part if it can, the largest parts first. Sizes and label counts are "
@@ -127,7 +126,7 @@ class SplitResult(Stored):
         """
         n_parts = len(self.sizes)
         given = range(n_parts) if names is None else names
-        names = [text_of(name) if isinstance(name, str) else f"part {name}" for name in given]
+        names = [_name(name, "part") for name in given]
         if not len(set(names) - {"label", "total"}) == len(names) == n_parts:
             raise InputError(
                 f"names must be {n_parts} different names, other than 'label' and 'total'; got "
@@ -216,10 +215,11 @@ class SplitResult(Stored):
             table.append(("groups", self.n_groups))
         # Of many labels, the rarest are the ones to check.
         rarest = np.argsort(self.label_counts.sum(axis=0), kind="stable")[:_LABELS_PRINTED]
-        table += [(_name(self.labels[c]), self.label_counts[:, c]) for c in np.sort(rarest)]
-        largest = max(*self.sizes, self.label_counts.max(initial=0))
+        table += [
+            (_name(self.labels[c], "label"), self.label_counts[:, c]) for c in np.sort(rarest)
+        ]
+        largest = max(*self.sizes, self.label_counts.max(initial=0), len(self.sizes) - 1)
         left, width = max(len(name) for name, _ in table), len(f"{largest:,}") + 2
-        width = max(width, len(f"{len(self.sizes) - 1:,}") + 2)
         lines = [
             f"Split of {sum(self.sizes):,} rows into {len(self.sizes)} parts: "
             f"deviation {self.deviation:,}, {self.status}",
@@ -232,6 +232,6 @@ class SplitResult(Stored):
         return "\n".join([*lines, *self.shortfalls])
 
 
-def _name(label: Any) -> str:
-    text = " ".join(label.split()) if isinstance(label, str) else f"label {label}"
-    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."
+def _name(value: Any, noun: str) -> str:
+    """Name a label or a part, which may have only a number."""
+    return text_of(value) if isinstance(value, str) else f"{noun} {value}"

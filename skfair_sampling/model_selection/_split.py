@@ -1,13 +1,16 @@
 """Make a stratified split: read the arguments, count, plan, draw, and say what fell short."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import BoolArray, IntArray, tally
+from skfair_sampling._core.arrays import IntArray, tally
+from skfair_sampling._core.cells import deal_rows
 from skfair_sampling._core.containers import (
     as_array,
     check_index_order,
@@ -21,7 +24,7 @@ from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import is_int, is_real, make_rng
 from skfair_sampling._core.related import Related, read_related
 from skfair_sampling._core.sensitive import read_groups, split_features
-from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
+from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning, _unmarked
 from skfair_sampling.model_selection._linking import NO_REPEATS
 from skfair_sampling.model_selection._plan import plan_split
 from skfair_sampling.model_selection._problem import ROWS, SplitProblem, count_pairs, count_units
@@ -31,7 +34,6 @@ from skfair_sampling.model_selection._targets import read_target
 FREE = -1  # in place of a part, for a row that is still to be placed
 SIZE_TOLERANCE = 0.05  # whole groups seldom add up exactly, so a smaller miss is no news
 _ROUNDING = 1e-6  # shares may miss a sum of 1 by this much
-_SETS = "sets of related rows"
 
 
 def stratified_split(
@@ -138,7 +140,7 @@ def stratified_split(
     )
     for shortfall in result.shortfalls:
         warn(shortfall, SplitWarning)
-    return result
+    return replace(result, shortfalls=tuple(map(_unmarked, result.shortfalls)))
 
 
 def split_labels(
@@ -151,7 +153,7 @@ def split_labels(
     objects: sparse.csr_array | None = None,
     fixed: Any = None,
 ) -> SplitResult:
-    """Do as `stratified_split`, but do not warn.
+    """Do as `stratified_split`, but do not warn. The shortfalls keep the marks that `warn` takes.
 
     Parameters
     ----------
@@ -170,7 +172,8 @@ def split_labels(
     """
     n_rows, n_parts = len(labels.codes), len(shares)
     related = None if groups is None else read_related(groups, n_rows)
-    unit, n_units = ("rows", n_rows) if related is None else (_SETS, len(related.names))
+    unit = "rows" if related is None else "sets of related rows"
+    n_units = n_rows if related is None else len(related.names)
     if n_units < n_parts:
         raise InputError(
             f"{n_parts} parts need at least {n_parts} {unit}, but the data has {n_units} "
@@ -182,14 +185,13 @@ def split_labels(
 
     ranks = ranks_by_size(shares) if ranks is None else ranks
     problem, kinds = count_units(labels, objects, related, sensitive, shares, ranks)
+    part_of_unit = np.full(n_units, FREE, dtype=np.min_scalar_type(-n_parts))
     if fixed is not None:
-        part_of_unit = _read_fixed(fixed, n_rows, n_parts, related, unit)
+        part_of_unit[:] = _read_fixed(fixed, n_rows, n_parts, related, unit)
         problem, kinds = problem.with_fixed(kinds, part_of_unit)
     quotas, proven = plan_split(problem, rng)
-    if fixed is None:
-        part_of_unit = _draw(kinds, quotas, rng)
-    else:
-        part_of_unit[part_of_unit == FREE] = _draw(kinds, quotas, rng)
+    # Which units of a kind fill which of its quotas is left to chance.
+    part_of_unit[part_of_unit == FREE] = deal_rows(kinds, rng.permutation(len(kinds)), quotas)
 
     counts = problem.counts(quotas)
     shortfalls = list(_absent_labels(problem, counts, labels.names, unit))
@@ -223,17 +225,6 @@ def split_labels(
 def ranks_by_size(sizes: Sequence[Any]) -> list[int]:
     """Rank the parts: 1 for the smallest size, 2 for the next, and so on."""
     return (np.unique(sizes, return_inverse=True)[1] + 1).tolist()
-
-
-def _draw(kinds: IntArray, quotas: IntArray, rng: np.random.Generator) -> IntArray:
-    """Return each unit's part. Which units of a kind fill which quota is left to chance."""
-    n_kinds, n_parts = quotas.shape
-    shuffled = rng.permutation(len(kinds))
-    by_kind = shuffled[np.argsort(kinds[shuffled], kind="stable")]
-    numbers = np.arange(n_parts, dtype=np.min_scalar_type(n_parts))
-    parts = np.empty(len(kinds), dtype=numbers.dtype)
-    parts[by_kind] = np.repeat(np.tile(numbers, n_kinds), quotas.ravel())
-    return parts
 
 
 # Reading the arguments
@@ -371,15 +362,15 @@ def _absent_labels(
             cause = f"being in too few of the {unit} that are not fixed"
         yield (
             f"{too_rare.sum():,} of the labels cannot reach all {n_parts} parts, {cause}: "
-            f"{_named(names, too_rare)}. A part that lacks a label cannot score it. Add such "
-            "rows, drop or merge such labels, or use fewer parts."
+            f"{listed([*compress(names, too_rare)])}. A part that lacks a label cannot score it. "
+            "Add such rows, drop or merge such labels, or use fewer parts."
         )
     missed = ~present.all(axis=0) & ~too_rare
     if missed.any():
         yield (
             f"{missed.sum():,} of the labels did not reach all {n_parts} parts: "
-            f"{_named(names, missed)}. No split was found that spreads them without taking "
-            "another label from a part. Drop or merge rare labels, or use fewer parts."
+            f"{listed([*compress(names, missed)])}. No split was found that spreads them without "
+            "taking another label from a part. Drop or merge rare labels, or use fewer parts."
         )
 
 
@@ -418,7 +409,3 @@ def _wrong_sizes(problem: SplitProblem, counts: IntArray) -> Iterator[str]:
         f"The parts have {listed(counts[:, ROWS].tolist())} rows, where about "
         f"{listed([round(size) for size in ideal])} were asked for, because {cause}"
     )
-
-
-def _named(names: list[Any], marked: BoolArray) -> str:
-    return listed([names[label] for label in np.flatnonzero(marked)])

@@ -1,6 +1,7 @@
 """The stratified split as scikit-learn's cross-validators."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
@@ -81,12 +82,13 @@ class _Splitter(Stored, BaseCrossValidator):
         n_rows = rows_in_memory(y, groups=groups)
         if X is not None:
             check_rows(X, "X", n_rows, "y")
-            check_index_order(X=X, y=y)
+            check_index_order(X=X, y=y, groups=groups)
         labels, objects = read_target(y, self.bins)
         return self._splits(partial(split_labels, labels, groups=groups, objects=objects), n_rows)
 
+    @abstractmethod
     def _splits(self, split: Split, n_rows: int) -> Splits:
-        raise NotImplementedError
+        """Give the training and test rows of each split, by calling `split` with shares."""
 
 
 class _Folds(_Splitter):
@@ -267,9 +269,9 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
     def _train_and_test_rows(self, n_rows: int) -> list[int]:
         """Return the rows to train and to test on, rounded as scikit-learn rounds them."""
         train: Any = self.train_size
-        test: Any = (
-            _DEFAULT_TEST_SHARE if train is None and self.test_size is None else self.test_size
-        )
+        test: Any = self.test_size
+        if train is None and test is None:
+            test = _DEFAULT_TEST_SHARE
         if train is not None and train < 1:
             train = math.floor(as_fraction(train) * n_rows)
         if test is not None and test < 1:

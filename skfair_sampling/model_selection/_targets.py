@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from skfair_sampling._core.arrays import representatives, tally
 from skfair_sampling._core.bands import cut
 from skfair_sampling._core.containers import (
     as_array,
+    as_column,
     as_table,
     column_at,
     count_columns,
@@ -19,6 +19,7 @@ from skfair_sampling._core.containers import (
     declared_values,
     given_names,
     is_pandas,
+    is_sparse,
 )
 from skfair_sampling._core.factorize import combine
 from skfair_sampling._core.labels import (
@@ -26,6 +27,7 @@ from skfair_sampling._core.labels import (
     ScoresError,
     check_not_fractions,
     check_plausible,
+    read_label_lists,
     read_labels,
 )
 from skfair_sampling._core.messages import suggest, warn
@@ -79,6 +81,9 @@ def _read_labels_or_objects(y: Any) -> tuple[Labels, sparse.csr_array | None]:
         if (counts := _as_counts(table)) is not None:
             return _read_objects(y, counts)
     raise refusal
+
+
+# Columns of classes, and bands of numbers
 
 
 def _holds_classes(column: Any) -> bool:
@@ -147,10 +152,13 @@ def _side_by_side(each: list[Labels], column_names: list[Any]) -> Labels:
     return Labels(codes, sets, names, is_matrix=True, unknown=missing if missing.nnz else None)
 
 
+# Counts of objects
+
+
 def _as_counts(table: Any) -> sparse.csr_array | None:
     """Return a table as a sparse matrix if it holds whole numbers from 0 up, some above 1."""
     try:
-        if is_pandas(table) and _is_sparse(table):
+        if is_pandas(table) and is_sparse(table):
             table = table.sparse.to_coo()
         elif is_pandas(table):
             table = table.astype("Float64").to_numpy(float, na_value=np.nan)
@@ -198,7 +206,7 @@ def _check_counts(y: Any, counts: sparse.csr_array) -> None:
             "label in a row. Pass only columns of labels or counts. To stratify on five bands of "
             "each number, pass `bins=5`."
         )
-    if largest == 2 and counts.count_nonzero() == np.prod(counts.shape) and not _is_sparse(y):
+    if largest == 2 and counts.count_nonzero() == np.prod(counts.shape) and not is_sparse(y):
         raise InputError(
             "y holds 1 and 2 but no 0, so these are codes, and no counts of objects. Write 1 "
             "where a row has the label, and 0 where it has not.",
@@ -218,35 +226,23 @@ def _check_counts(y: Any, counts: sparse.csr_array) -> None:
 
 def _may_be_codes(y: Any, counts: sparse.csr_array) -> bool:
     """Tell whether the whole numbers in y look like codes of classes."""
-    if _is_sparse(y):
+    if is_sparse(y):  # in which nobody keeps them
         return False
     if np.count_nonzero(counts.data > 1) < _MANY_ABOVE_ONE * np.prod(counts.shape):
         return False
     return len(np.unique(counts.indices * (MOST_OBJECTS + 1.0) + counts.data)) <= MOST_CODES
 
 
-def _is_sparse(y: Any) -> bool:
-    """Tell whether y is a sparse matrix or frame, in which nobody keeps codes of classes."""
-    if is_pandas(y):
-        return all(getattr(kind, "fill_value", 1) == 0 for kind in y.dtypes)
-    return sparse.issparse(y)
-
-
 def _repeats_in_lists(y: Any, labels: Labels) -> sparse.csr_array | None:
     """Count the labels in each row's list. Return None if no list repeats one."""
-    table = as_table(y)
-    cells = as_array(column_at(table, 0) if count_columns(table) else table)
-    starts = np.cumsum([0, *map(len, cells)])
-    if starts[-1] == tally(labels.codes, labels.sets.shape[0]) @ np.diff(labels.sets.indptr):
+    cells = as_array(as_column(y))
+    lengths = np.fromiter(map(len, cells), np.intp)
+    if lengths.sum() == tally(labels.codes, labels.sets.shape[0]) @ np.diff(labels.sets.indptr):
         return None
-    if len(cells) > 1 and not np.ptp(np.diff(starts)) and all(map(is_real, labels.names)):
+    if len(cells) > 1 and not np.ptp(lengths) and all(map(is_real, labels.names)):
         raise InputError(
             "y holds equally long lists in which numbers repeat, so they could be counts or "
             "labels. If they count objects, pass numpy.stack(y). If they are labels, pass "
             "[set(row) for row in y], or write them as text to count the repeats."
         )
-    position = {name: column for column, name in enumerate(labels.names)}
-    columns = [position[name] for name in chain.from_iterable(cells)]
-    counts = sparse.csr_array((np.ones(len(columns), np.int64), columns, starts), labels.shape)
-    counts.sum_duplicates()
-    return counts
+    return read_label_lists(cells, "y", np.int64)[0]

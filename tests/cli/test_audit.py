@@ -327,3 +327,18 @@ def test_an_odd_table_gets_the_figures_or_the_refusal_of_python(
 )
 def test_flags_that_cannot_be_obeyed_are_refused(run, flags, message):
     assert message in run(f"audit one_two.csv {TRUTH} {flags}", 2).err
+
+
+def test_predicted_labels_can_be_paired_by_hand(run):
+    Path("a.csv").write_text(
+        "sex,oak,elm,p,q\n" + "f,1,0,0,1\nf,0,1,1,0\nm,1,0,0,1\nm,0,1,1,0\n" * 3
+    )
+    line = "audit a.csv --labels oak elm --sensitive sex --json --prediction"
+    assert "LABEL=COLUMN" in run(f"{line} p,q", 2).err
+    assert run(f"{line} elm=p,oak=q").json["accuracy"] == 1
+    assert run(f"{line} oak=p,elm=q").json["accuracy"] == 0
+
+
+def test_a_flag_for_one_column_refuses_two(run, people):
+    line = "audit people.csv --label hired,predicted --sensitive sex"
+    assert "'hired', 'predicted' were given where one column belongs" in run(line, 2).err

@@ -191,3 +191,9 @@ def test_no_patient_is_cut_by_the_spelling_of_its_id(run, flags):
     line = "split a.csv --labels y --folds 2 -o out.csv --group"
     run(f"{line} {flags}")
     assert (read("out.csv").groupby(np.arange(40) // 4)["split"].nunique() == 1).all()
+
+
+def test_shortfalls_name_flags_in_the_json_and_on_the_page(run, people):
+    result = run("split people.csv --labels Label --group zip --folds 2 --json --report a.html")
+    for text in (result.err, result.json["shortfalls"][0], Path("a.html").read_text("utf-8")):
+        assert "No value of --group repeats" in text

@@ -212,6 +212,8 @@ def test_a_data_set_is_read_as_it_is_shown():
     stored = datasets.Dataset.from_dict({"a": [0, 1] * 3, "b": [1, 1, 0] * 2, "id": [0, 1] * 3})
     shown = stored.with_format(columns=["a", "b"])
     assert list(FairerCoverageSampler(2).fit(shown, shown).result_.labels) == ["a", "b"]
+    one_column = stored.with_format(columns=["b"])
+    assert list(FairerCoverageSampler(2).fit(stored, one_column).result_.labels) == [0, 1]
     flipped = stored.with_transform(lambda rows: {"a": [1 - value for value in rows["a"]]})
     with pytest.raises(InputError, match=r"has a transform.*with_format\(None\)"):
         FairerCoverageSampler(2).fit(flipped, flipped["a"])
@@ -229,6 +231,8 @@ def test_rows_are_taken_from_nested_view_types():
     text = pa.string_view()
     columns = {
         "tags": pa.array([["a"], ["b", "c"], [], None], pa.large_list(text)),
+        "pair": pa.array([["a", "b"]] * 4, pa.list_(text, 2)),
+        "counts": pa.array([[(name, 1)] for name in "wxyz"], pa.map_(text, pa.int8())),
         "about": pa.array([{"name": name} for name in "wxyz"], pa.struct([("name", text)])),
     }
     sampler, X = FairerCoverageSampler(2, random_state=0), pa.table(columns)

@@ -82,7 +82,8 @@ def test_lists_that_dask_made_text_are_refused():
 
 
 @pytest.mark.parametrize(
-    "pair", [("Male", "male"), ("yes", "yes."), (" a", "a"), (7, "7"), ("a b", "a_b")]
+    "pair",
+    [("Male", "male"), ("yes", "yes."), (" a", "a"), (7, "7"), ("a b", "a_b"), ("\ufeffa", "a")],
 )
 @pytest.mark.parametrize("container", [list, pd.Categorical])
 def test_two_spellings_are_refused_unless_declared(pair, container):
@@ -97,6 +98,11 @@ def test_two_spellings_are_refused_unless_declared(pair, container):
             run(container(values))
         assert all(repr(value) in str(caught.value) for value in pair)
         run(pd.Categorical(values, [*pair, "other"], ordered=True))
+
+
+def test_declared_tuples_are_scored_as_classes():
+    y = pd.Series([("a", "b"), ("a", "c")] * 2, dtype="category")
+    assert macro_f1(y, y.iloc[[0, 1, 0, 0]].to_numpy()) == pytest.approx((4 / 5 + 2 / 3) / 2)
 
 
 def test_a_misspelt_group_is_refused():

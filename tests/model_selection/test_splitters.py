@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit, cross_validate
@@ -89,6 +90,15 @@ def test_groups_are_never_dropped_in_silence(tags):
     assert rows_tested(MultilabelStratifiedKFold(), y, PATIENT) == by_patient
     with pytest.raises(ValueError, match="needs groups"):
         rows_tested(MultilabelStratifiedGroupKFold(), y)
+
+
+def test_groups_in_another_order_than_x_are_refused(tags):
+    X, y = pd.DataFrame(tags[0]), np.asarray(tags[1])
+    shuffled = pd.Series(PATIENT).sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match=r"X and groups .* groups.loc\[X.index\]"):
+        MultilabelStratifiedKFold(2).split(X, y, shuffled)
+    for train, test in MultilabelStratifiedKFold(2).split(X, y, shuffled.loc[X.index]):
+        assert not set(PATIENT[train]) & set(PATIENT[test])
 
 
 def test_a_model_that_memorises_patients_gains_nothing():

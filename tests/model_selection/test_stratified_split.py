@@ -450,3 +450,10 @@ for n_labels in (6, 30, 60):
     )
     assert fast.count(b"\n") == 3
     assert fast == plain
+
+
+def test_shortfalls_are_in_the_words_of_the_warnings():
+    with pytest.warns(SplitWarning, match="No value of groups repeats") as caught:
+        split = stratified_split([0, 1] * 4, (0.5, 0.5), groups=range(8))
+    assert split.shortfalls == (str(caught[0].message),)
+    assert "`" not in repr(split)
