@@ -10,6 +10,7 @@ from skfair_sampling._solver.relaxation import Relaxation
 _SHARPNESS = 4.0  # minus the log odds of a typical count being one row off its target
 _VARIETY = 2  # each try is up to this many times sharper or softer
 _HOPELESS_ODDS = 6  # a set whose reduced cost gives it worse log odds than this stays as it is
+_HOPELESS_ODDS_OF_COSTS = 1.5  # with no labels, reduced costs are most of the gap
 _LEAST_DOUBT = 0.05  # the least chance, to begin with, of rounding a set the other way
 _NOISE = 0.3  # on the first log odds, so that each try differs
 _HUMILITY = 0.3  # of the counts' mean squared error, which is added to their variances
@@ -156,7 +157,8 @@ def pass_messages(
         * _VARIETY ** rng.uniform(-1, 1)
         / (np.sqrt(dot(stiffness, stiffness) / max(len(stiffness), 1)) or 1)
     )
-    is_open = sharpness * np.abs(certificate.reduced) < _HOPELESS_ODDS
+    hopeless = _HOPELESS_ODDS if problem.n_labels else _HOPELESS_ODDS_OF_COSTS
+    is_open = sharpness * np.abs(certificate.reduced) < hopeless
     floor = np.where(is_open, np.minimum(fractional, problem.capacity - 1), fractional + 0.5)
     floor = floor.astype(np.int64)
     rest, movable = problem.between(floor, floor + is_open)
