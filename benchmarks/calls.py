@@ -78,9 +78,11 @@ def samplers(d):
     yield "FairerCoverageSampler, on labels", plain, one_fit, fit
     unknown = partial(coverage.fit_resample, d.frame, d.unknown)
     yield "The same, with unknown labels", unknown, "the same with none", plain
-    sets = [set(np.flatnonzero(row)) for row in d.Y]
-    cover = partial(ours.fairer_cover, sets, d.n // 10, d.n // 10)
-    yield "fairer_cover", cover, "the sampler on the same labels", plain
+    subsets = [{(row, label) for label in np.flatnonzero(own)} for row, own in enumerate(d.Y)]
+    colours = {element: element[1] for subset in subsets for element in subset}
+    s = coverage.fit(d.X, d.Y).s_
+    cover = partial(ours.fairer_cover, subsets, colours, k=d.n // 10, s=s)
+    yield "fairer_cover", cover, "the sampler on the same problem", plain
     herding = partial(ours.HerdingSampler(200, random_state=0).fit_resample, d.X, d.Y)
     k_means = partial(MiniBatchKMeans(200, random_state=0).fit, d.X)
     yield "HerdingSampler, for 200 rows", herding, "MiniBatchKMeans", k_means
@@ -95,6 +97,23 @@ def splits(d):
     split = partial(model_selection.stratified_split, sizes=(0.8, 0.2), random_state=0)
     plain = partial(selection.train_test_split, np.arange(d.n), stratify=d.y)
     yield "stratified_split, on classes", partial(split, d.y), "train_test_split", plain
+    yield (
+        "The same, on bands of a number",
+        partial(split, d.score, bins=5),
+        "train_test_split",
+        plain,
+    )
+    on_labels = partial(split, d.Y)
+    yield "The same, on unknown labels", partial(split, d.unknown), "the same with none", on_labels
+    fixed = np.where(np.arange(d.n) < d.n // 2, np.arange(d.n) % 5 == 0, -1)
+    yield (
+        "The same, with fixed rows",
+        partial(on_labels, fixed=fixed),
+        "the same with none",
+        on_labels,
+    )
+    linked = partial(model_selection.related_rows, d.patient)
+    yield "related_rows, on text", linked, "pandas.factorize", partial(pd.factorize, d.patient)
     peer = "iterative-stratification"
     yield (
         "MultilabelStratifiedShuffleSplit",

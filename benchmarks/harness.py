@@ -77,13 +77,14 @@ def cpu_timed(function, *arguments, **options):
     Other work on the machine hardly changes it.
     """
 
-    def spent():
-        helpers = (child.cpu_times() for child in psutil.Process().children())
-        return time.process_time() + sum(own.user + own.system for own in helpers)
+    def of_helpers():
+        return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
 
-    before = spent()
+    # Listing the helpers takes milliseconds, so it stays outside the timed part.
+    before, started = of_helpers(), time.process_time()
     result = function(*arguments, **options)
-    return result, spent() - before
+    own = time.process_time() - started
+    return result, own + of_helpers() - before
 
 
 def cpu_seconds(function, *arguments, **options):

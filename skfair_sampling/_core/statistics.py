@@ -238,7 +238,7 @@ def estimate_rates(
     counts = count_kinds(kinds, sample.group, sample.n_groups).by_kind
     is_plain = sample.weights is None and sample.cluster is None
     if not is_plain:
-        of_kind = {k: sample.by_unit(kinds == k) for k in np.flatnonzero(counts.any(axis=1))}
+        of_kind = {k: sample.by_unit(kinds == k) for k in range(len(counts)) if counts[k].any()}
         nothing = sample.by_unit(np.zeros(len(kinds)))
     if sample.weights is not None:
         weights, squares = (

@@ -6,6 +6,7 @@ gaps is too high. The test rows of all splits are therefore put one after anothe
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,9 +78,12 @@ class OutOfFold:
         # A matrix keeps the labels that no tested row has.
         self.truth = labels.take(rows) if labels.is_matrix else take_rows(y, rows)
         self.split_of_row = np.repeat(np.arange(len(tests)), list(map(len, tests)))
-        # Related rows, and one row that several splits test, count as one observation.
-        self.cluster = rows if groups is None else read_related(groups, labels.shape[0]).codes[rows]
         self.repeats = len(rows) / np.count_nonzero(np.bincount(rows))
+        # Related rows, and one row that several splits test, count as one observation.
+        if groups is not None:
+            self.cluster = read_related(groups, labels.shape[0]).codes[rows]
+        else:  # sums over clusters are quickest if those are in order
+            self.cluster = rows if self.repeats > 1 else np.arange(len(rows))
         self.scorers: dict[str, tuple[Scorer, Groups | None, Any]] = {}
         for metric, (scorer, arguments) in scorers.items():
             if isinstance(scorer, Scorer):
@@ -212,7 +216,10 @@ class PooledIntervals:
         """Return the interval of an estimator's score, and that of its lead over the baseline."""
         figures = self.of_baseline if outcomes is self.baseline else self._figures(outcomes)
         alone = self._over_splits(*(f.measure if isinstance(f, Disparity) else f for f in figures))
-        paired = self._over_splits(*map(_minus, figures, self.of_baseline))
+        differs = (outcomes.predicted != self.baseline.predicted).nnz > 0
+        paired = self._over_splits(
+            *map(partial(_minus, differs=differs), figures, self.of_baseline)
+        )
         if self.scorer.name.startswith("neg_"):
             return alone.subtracted_from(0).ends(-1, 0), paired.subtracted_from(0).ends(-1, 1)
         return alone.ends(0, 1), paired.ends(-1, 1)
@@ -270,9 +277,10 @@ class PooledIntervals:
         return estimate_rate(sample, kinds[self.counted], RATES["base_rate"])
 
 
-def _minus(figure: Measure | Disparity, baseline: Measure | Disparity) -> Measure:
+def _minus(figure: Measure | Disparity, baseline: Measure | Disparity, differs: bool) -> Measure:
+    """Subtract the baseline's figure. `differs` says whether the two decide any row otherwise."""
     if isinstance(figure, Disparity) and isinstance(baseline, Disparity):
-        return figure.minus(baseline)
+        return figure.minus(baseline, differs=differs)
     if isinstance(figure, Measure) and isinstance(baseline, Measure):
-        return difference(figure, baseline, ALPHA)
+        return difference(figure, baseline, ALPHA, differs=differs)
     return UNDEFINED
