@@ -32,7 +32,7 @@ def test_patients(example):
     means = example["result"].differences.query("label == 'macro'")
     lead = means.set_index("metric")["difference"]
     assert min(lead["average_precision"], lead["f1"]) > 0 > lead["recall"]
-    assert not means["significant"].any()
+    assert means.query("significant")["metric"].tolist() == ["precision"]
 
 
 def test_lending(example):
