@@ -4,6 +4,8 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
+from skfair_sampling.cli._output import until_closed
+
 SUMMARY = "show both samplers at work on generated data"
 EXAMPLE = ""
 _LABELS = [f"label {name}" for name in "ABCDEF"]
@@ -23,10 +25,11 @@ def run(options: Namespace) -> int:
     rng = np.random.default_rng(0)
     X, y = _rare_labels(rng)
     hiring = _biased_hiring(rng)
-    _coverage(X, y, *_split(y, patient=rng.integers(3000, size=len(y))))
-    _search(X, y)
-    _demv(*hiring)
-    _decide_and_audit(*hiring)
+    with until_closed():
+        _coverage(X, y, *_split(y, patient=rng.integers(3000, size=len(y))))
+        _search(X, y)
+        _demv(*hiring)
+        _decide_and_audit(*hiring)
     return 0
 
 

@@ -73,7 +73,7 @@ def test_a_write_that_fails_names_the_output(run, people, capsys, name):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX pipes")
 @pytest.mark.parametrize(
-    ("line", "status"), [(DEBIAS, 0), (f"{AUDIT} --max-statistical-parity 0", 1)]
+    ("line", "status"), [(DEBIAS, 0), (f"{AUDIT} --max-statistical-parity 0", 1), ("demo", 0)]
 )
 def test_a_closed_pipe_is_no_error(run, people, monkeypatch, capsys, line, status):
     reading, writing = os.pipe()
