@@ -21,6 +21,8 @@ from skfair_sampling._core.containers import as_array, as_series, is_pandas
 from skfair_sampling.exceptions import InputError, InputTypeError
 
 INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # marks of no width
+PLAINER = {"_": " ", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{EN DASH}": "-"}
+_TO_PLAINER = str.maketrans(PLAINER)
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?", re.ASCII)
 _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _DECLARE = "If they differ, declare that with pandas.Categorical(values, ordered=True)."
@@ -206,9 +208,8 @@ def factorize_rows(matrix: sparse.csr_array) -> tuple[IntArray, sparse.csr_array
 def spelling(value: Any) -> str:
     """Write a value without what people vary: letter case, spacing, quotes and a full stop."""
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").replace("\N{EN DASH}", "-")
     plain = unicodedata.normalize("NFKC", INVISIBLE.sub("", text))
-    words = plain.casefold().replace("_", " ").split()
+    words = plain.casefold().translate(_TO_PLAINER).split()
     return " ".join(words).strip("'\"").rstrip(".") or text.strip()
 
 

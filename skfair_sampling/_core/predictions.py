@@ -205,7 +205,10 @@ def read_outcomes(
 
 
 def _one_hot(classes: Labels, columns: IntArray, n_columns: int) -> sparse.csr_array:
-    """Mark each row's class in its column among `columns`. A row of unknown class has no mark."""
+    """Mark each row's class in its column among `columns`. A row of unknown class has no mark.
+
+    `Labels.per_row` could do this too, but is slower, since it allows for several labels a row.
+    """
     is_known = classes.codes < classes.sets.nnz
     indices = columns[classes.sets.indices].astype(np.int32)[classes.codes[is_known]]
     starts = np.concatenate([[0], is_known.cumsum()])

@@ -11,10 +11,9 @@ import numpy as np
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import as_column, check_rows, count_columns
-from skfair_sampling._core.factorize import INVISIBLE, factorize, kind_of
+from skfair_sampling._core.factorize import INVISIBLE, PLAINER, factorize, kind_of
 from skfair_sampling.exceptions import InputError
 
-_PLAINER = {"_": " ", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{EN DASH}": "-"}
 _ODD_SPACES = ("  ", *"\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u1680\u2028\u2029")  # that NFKC leaves
 # These two search the text of `_spellings`, in which null characters part the ids.
 _LEADING_ZEROS = re.compile(r"\0(?=[0][0-9]++\0)0+(?=[0-9])")
@@ -135,7 +134,7 @@ def _spellings(values: list[Any]) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", INVISIBLE.sub("", text))
     text = f"\0{text.casefold()}\0"
-    for character, plainer in _PLAINER.items():
+    for character, plainer in PLAINER.items():
         text = text.replace(character, plainer)
     if any(space in text for space in _ODD_SPACES):
         text = " ".join(text.split())

@@ -97,7 +97,7 @@ def optimize(
             SolverWarning,
         )
         return CbcAnswer()
-    budget.expired()
+    budget.expired()  # notes whether the clock stopped CBC
     if answer is None:
         return CbcAnswer()
     _idle[os.getpid()].append(helper)
