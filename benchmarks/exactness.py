@@ -50,7 +50,7 @@ def plan(sampler, sets, sizes):
     cells = Cells(sizes, matrix, zeros, zeros > 0, list(range(sets.shape[1])), [])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        return sampler._checked_plan(cells, np.random.default_rng(0))
+        return sampler._plan(cells, np.random.default_rng(0))
 
 
 def check_large(seed):

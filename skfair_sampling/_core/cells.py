@@ -232,12 +232,8 @@ def draw_rows(
     last_of_row = look_up(last_key.astype(np.uint8), codes)
     chosen, tied = keys < last_of_row, np.flatnonzero(keys == last_of_row)
     del keys, last_of_row
-    chosen[tied] = _first_of_each(
-        codes[tied],
-        rng.permutation(len(tied)),
-        by_key[np.arange(n_cells), last_key],
-        wanted - (by_key * is_below).sum(axis=1),
-    )
+    still_wanted = wanted - (by_key * is_below).sum(axis=1)
+    chosen[tied] = first_of_each(codes[tied], rng.permutation(len(tied)), still_wanted)
     if not copies.any():
         return np.flatnonzero(chosen)
     drawn, end = np.empty(quotas.sum(), dtype=np.intp), 0
@@ -261,7 +257,7 @@ def draw_by_priority(
     number for each row, and the other arguments are as in `draw_rows`.
     """
     copies, extra = np.divmod(quotas, sizes)
-    chosen = _first_of_each(codes, _ranking(-priority, rng), sizes, extra)
+    chosen = first_of_each(codes, ranking(-priority, rng), extra)
     return np.repeat(np.arange(len(codes)), copies[codes] + chosen)
 
 
@@ -277,7 +273,7 @@ def draw_across_weights(
     Each row is as likely as in `draw_rows`, but the drawn rows' total weight varies far less.
     `weights` has a number for each row, and the other arguments are as there.
     """
-    by_weight = _ranking(weights, rng)
+    by_weight = ranking(weights, rng)
     order = by_weight[np.argsort(codes[by_weight], kind="stable")]
     cell = codes[order]
     rank = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[cell]
@@ -287,16 +283,16 @@ def draw_across_weights(
     return np.repeat(np.arange(len(order)), times)
 
 
-def _ranking(values: FloatArray, rng: np.random.Generator) -> IntArray:
+def ranking(values: FloatArray, rng: np.random.Generator) -> IntArray:
     """Sort the rows by rising value, breaking ties at random."""
     shuffled = rng.permutation(len(values))
     return shuffled[np.argsort(values[shuffled], kind="stable")]
 
 
-def _first_of_each(
-    codes: IntArray, order: IntArray, sizes: IntArray, wanted: IntArray
-) -> BoolArray:
-    """Mark the `wanted` rows of each cell that come first in `order`."""
+def first_of_each(codes: IntArray, order: IntArray, wanted: IntArray) -> BoolArray:
+    """Mark the ``wanted[code]`` rows of each code that come first in `order`, or all if fewer."""
+    sizes = tally(codes, len(wanted))
+    wanted = np.minimum(wanted, sizes)
     return deal_rows(codes, order, np.column_stack([wanted, sizes - wanted])) == 0
 
 

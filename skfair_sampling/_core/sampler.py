@@ -1,34 +1,26 @@
-"""The samplers' base, and the count, plan and draw of those that choose by cells."""
+"""What the samplers share: checking input, choosing between memory and Dask, and indexing rows."""
 
-import math
 from abc import abstractmethod
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 from imblearn.base import BaseSampler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, sum_by
+from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.borrowed import UncheckedSampler, empty_partition
 from skfair_sampling._core.cells import (
     Cells,
-    count_cells,
-    draw_across_weights,
-    draw_by_priority,
-    draw_rows,
 )
 from skfair_sampling._core.chains import check_arguments_arrived, check_later_steps
 from skfair_sampling._core.containers import (
     check_target,
-    count_rows,
     is_dask,
-    read_weights,
     take_rows,
 )
-from skfair_sampling._core.parameters import check_seed, make_rng
-from skfair_sampling._core.sensitive import find_columns
+from skfair_sampling._core.parameters import make_rng
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.exceptions import InputError
 
@@ -51,61 +43,31 @@ class RowSampler(Stored, UncheckedSampler, BaseSampler):
 
 
 class CellSampler(RowSampler):
-    """Base of samplers that choose a quota for each cell. A subclass gives `_plan`.
+    """Base of samplers that count rows into cells, plan each cell's quota, and draw the rows.
 
     X is never converted, only indexed.
     """
 
-    _max_label_sets: ClassVar[float] = math.inf
-
     sensitive_columns: Any
     random_state: Any
+    sample_indices_: IntArray
+    # For `sample_weights_`. The copies are None where it is not chance that picks a cell's rows.
+    _cell_of_row: IntArray
+    _copies: FloatArray | None  # (n_cells,): how often each of a cell's rows is expected to appear
 
+    @abstractmethod
     def _check_parameters(self) -> None:
         """Refuse wrong parameters. This runs before the data is read."""
 
     @abstractmethod
-    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
-        """Decide each cell's quota, and store what there is to report."""
-
     def _select(
-        self,
-        X: Any,
-        y: Any,
-        sensitive_features: Any,
-        priority: FloatArray | None = None,
-        keep: BoolArray | None = None,
-        sample_weight: Any = None,
+        self, X: Any, y: Any, sensitive_features: Any, rng: np.random.Generator, **per_row: Any
     ) -> None:
-        """Count, plan and draw in memory, which sets ``sample_indices_``."""
-        self._note_columns(X)
-        weights = None if sample_weight is None else read_weights(sample_weight, count_rows(X, "X"))
-        columns = find_columns(X, self.sensitive_columns, sensitive_features)
-        cells, codes = count_cells(y, columns, keep, self._max_label_sets)
-        if weights is not None and np.ptp(weights) > 0:
-            cells = replace(cells, weights=sum_by(codes, weights))
-        rng = make_rng(self.random_state, type(self).__name__)
-        quotas = self._checked_plan(replace(cells, ranked=priority is not None), rng)
-        if priority is not None:
-            self.sample_indices_ = draw_by_priority(codes, cells.sizes, quotas, priority, rng)
-            self._remember_plan(codes)
-            return
-        if weights is None or cells.weights is None:
-            self.sample_indices_ = draw_rows(codes, cells.sizes, quotas, rng)
-        else:
-            self.sample_indices_ = draw_across_weights(codes, cells.sizes, quotas, weights, rng)
-        self._remember_plan(codes, self._unrounded(cells, quotas) / cells.sizes)
+        """Count, plan and draw in memory, which sets the three attributes above."""
 
-    def _unrounded(self, cells: Cells, quotas: IntArray) -> Any:
-        """Return the quotas as they were before they were made whole numbers."""
-        return quotas
-
-    def _remember_plan(self, codes: IntArray, copies: FloatArray | None = None) -> None:
-        """Keep what `sample_weights_` needs: each row's cell, and each cell's copies a row.
-
-        Leave `copies` out where it is not chance that picks a cell's rows.
-        """
-        self._cell_of_row, self._copies = codes, copies
+    @abstractmethod
+    def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
+        """Decide each cell's quota, and store what there is to report. Dask needs only this."""
 
     @property
     def sample_weights_(self) -> FloatArray:
@@ -124,31 +86,30 @@ class CellSampler(RowSampler):
             return np.bincount(self.sample_indices_, minlength=len(self._cell_of_row)).astype(float)
         return self._copies[self._cell_of_row]
 
-    def _checked_plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
-        cells.check_labelled()
-        quotas = self._plan(cells, rng)
-        counts = cells.label_counts(quotas).tolist()
-        self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
-        return quotas
-
     def _run(
         self, X: Any, y: Any, sensitive_features: Any, *, resample: bool, **per_row: Any
     ) -> Any:
         """Fit on data of any kind. With `resample`, return the new X and y."""
         self._check_parameters()
-        check_seed(self.random_state)
+        rng = make_rng(self.random_state, type(self).__name__)
         check_arguments_arrived(self)
         if y is not None and any(map(is_dask, (X, y, sensitive_features))):
-            return self._run_on_dask(X, y, sensitive_features, per_row)
+            return self._run_on_dask(X, y, sensitive_features, rng, per_row)
         n_rows = check_target(X, y, sensitive_features=sensitive_features, **per_row)
-        self._select(X, y, sensitive_features, **per_row)
+        self._note_columns(X)
+        self._select(X, y, sensitive_features, rng, **per_row)
         check_later_steps(self, self.sample_indices_, n_rows)
         if not resample:
             return None
         return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
 
     def _run_on_dask(
-        self, X: Any, y: Any, sensitive_features: Any, per_row: dict[str, Any]
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any,
+        rng: np.random.Generator,
+        per_row: dict[str, Any],
     ) -> tuple[Any, Any]:
         from skfair_sampling._core.partitions import resample_partitions
 
@@ -160,15 +121,8 @@ class CellSampler(RowSampler):
                 )
         for name in ("sample_indices_", "_cell_of_row", "_copies"):
             self.__dict__.pop(name, None)
-        rng = make_rng(self.random_state, type(self).__name__)
-        resampled = resample_partitions(
-            X,
-            y,
-            self.sensitive_columns,
-            sensitive_features,
-            lambda cells: self._checked_plan(cells, rng),
-            rng,
-        )
+        plan = partial(self._plan, rng=rng)
+        resampled = resample_partitions(X, y, self.sensitive_columns, sensitive_features, plan, rng)
         self._note_columns(empty_partition(X))
         return resampled
 

@@ -317,7 +317,7 @@ class Choices:
         with self.budget.scaled(work):
             if self.network is None:
                 return self._solve(goal, k, self.high, start)
-            return self._solve_in_groups(self.network, goal, k, start)
+            return self._solve_with_related_rows(self.network, goal, k, start)
 
     def _solve(self, goal: Goal, k: int | None, high: IntArray, start: IntArray | None) -> Solution:
         """Solve with the limits known so far, for quotas of at most `high`."""
@@ -332,7 +332,7 @@ class Choices:
         quotas[undecided] += solution.take
         return replace(solution, take=quotas)
 
-    def _solve_in_groups(
+    def _solve_with_related_rows(
         self, network: FlowNetwork, goal: Goal, k: int | None, start: IntArray | None
     ) -> Solution:
         """Solve, add the limits that the answer shows to be missing, and solve again.

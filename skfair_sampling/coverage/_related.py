@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, total_by
+from skfair_sampling._core.cells import first_of_each, ranking
 from skfair_sampling._core.related import Related
 from skfair_sampling._report.text import joined
 from skfair_sampling._solver.problem import Limits
@@ -164,10 +165,9 @@ class FlowNetwork:
         largest flow then makes up whatever that leaves short. The best rows are those with
         the fewest copies so far, then the highest priority, and then by chance.
         """
-        n_rows = len(self.edge_of_row)
-        ranked = rng.permutation(n_rows)
-        if priority is not None:
-            ranked = ranked[np.argsort(-priority[ranked], kind="stable")]
+        ranked = (
+            rng.permutation(len(self.edge_of_row)) if priority is None else ranking(-priority, rng)
+        )
         n_copies = min(self.copies, int(quotas.max()))
         rows = np.concatenate([ranked[~self.is_forced[ranked]], np.tile(ranked, n_copies - 1)])
         edge = self.edge_of_row[rows]
@@ -226,7 +226,4 @@ def _before(keys: IntArray, amounts: IntArray) -> IntArray:
 
 def _first(keys: IntArray, wanted: IntArray) -> BoolArray:
     """Mark the first ``wanted[key]`` entries of each key."""
-    order = np.argsort(keys, kind="stable")
-    marked = np.empty(len(keys), dtype=bool)
-    marked[order] = _before(keys[order], np.ones_like(order)) < wanted[keys[order]]
-    return marked
+    return first_of_each(keys, np.arange(len(keys)), wanted)

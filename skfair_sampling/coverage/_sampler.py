@@ -8,11 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
-from skfair_sampling._core.cells import Cells, count_cells
+from skfair_sampling._core.arrays import BoolArray, IntArray
+from skfair_sampling._core.cells import Cells, count_cells, draw_by_priority, draw_rows
 from skfair_sampling._core.containers import as_array, count_rows, has_rows, read_numbers
 from skfair_sampling._core.messages import listed, warn
-from skfair_sampling._core.parameters import make_rng
 from skfair_sampling._core.related import Related, read_related
 from skfair_sampling._core.sampler import CellSampler
 from skfair_sampling._core.sensitive import find_columns
@@ -146,7 +145,6 @@ class FairerCoverageSampler(CellSampler):
     'optimal'
     """
 
-    _max_label_sets = MAX_SETS
     __metadata_request__fit: ClassVar = _REQUESTS
     __metadata_request__fit_resample: ClassVar = _REQUESTS
 
@@ -272,28 +270,33 @@ class FairerCoverageSampler(CellSampler):
             )
         return values if self.priority is None else self.priority
 
-    def _select(  # type: ignore[override]
-        self,
-        X: Any,
-        y: Any,
-        sensitive_features: Any,
-        priority: Any = None,
-        keep: Any = None,
-        groups: Any = None,
+    def _select(
+        self, X: Any, y: Any, sensitive_features: Any, rng: np.random.Generator, **per_row: Any
     ) -> None:
-        n_rows = count_rows(X, "X")
-        mask = None if keep is None else _read_keep(keep, n_rows)
-        related = self._read_groups(groups, n_rows)
+        n_rows, priority = count_rows(X, "X"), per_row["priority"]
+        keep = None if per_row["keep"] is None else _read_keep(per_row["keep"], n_rows)
+        related = self._read_related(per_row["groups"], n_rows)
         if priority is not None:
             scores = priority(X, y) if callable(priority) else priority
             priority = read_numbers(scores, "priority", n_rows)
-        if related is None:
-            super()._select(X, y, sensitive_features, priority, mask)
-        else:
-            self._select_in_groups(X, y, sensitive_features, priority, mask, related)
-        self.result_: Any = replace(self.result_, indices=self.sample_indices_)
 
-    def _read_groups(self, groups: Any, n_rows: int) -> Related | None:
+        columns = find_columns(X, self.sensitive_columns, sensitive_features)
+        cells, codes = count_cells(y, columns, keep, MAX_SETS)
+        cells = replace(cells, ranked=priority is not None)
+
+        plan = self._full_plan(cells, rng, None if related is None else (codes, related))
+
+        self._cell_of_row, self._copies = codes, None
+        if plan.draw is not None:
+            self.sample_indices_ = plan.draw(priority, rng)
+        elif priority is not None:
+            self.sample_indices_ = draw_by_priority(codes, cells.sizes, plan.quotas, priority, rng)
+        else:
+            self.sample_indices_ = draw_rows(codes, cells.sizes, plan.quotas, rng)
+            self._copies = plan.quotas / cells.sizes
+        self.result_ = replace(plan.result, indices=self.sample_indices_)
+
+    def _read_related(self, groups: Any, n_rows: int) -> Related | None:
         """Return the rows' groups, if there is a limit on them."""
         if self.max_per_group is None:
             if groups is not None:
@@ -310,31 +313,13 @@ class FairerCoverageSampler(CellSampler):
             )
         return read_related(groups, n_rows)
 
-    def _select_in_groups(
+    def _run_on_dask(
         self,
         X: Any,
         y: Any,
         sensitive_features: Any,
-        priority: FloatArray | None,
-        keep: BoolArray | None,
-        related: Related,
-    ) -> None:
-        """Count, plan and draw, where a cell's rows differ in their groups."""
-        self._note_columns(X)
-        columns = find_columns(X, self.sensitive_columns, sensitive_features)
-        cells, codes = count_cells(y, columns, keep, self._max_label_sets)
-        cells.check_labelled()
-        cells = replace(cells, ranked=priority is not None)
-        rng = make_rng(self.random_state, type(self).__name__)
-        plan = self._cover(cells, rng, (codes, related))
-        assert plan.draw is not None
-        self.sample_indices_ = plan.draw(priority, rng)
-        counts = plan.result.label_counts.tolist()
-        self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
-        self._remember_plan(codes)
-
-    def _run_on_dask(
-        self, X: Any, y: Any, sensitive_features: Any, per_row: dict[str, Any]
+        rng: np.random.Generator,
+        per_row: dict[str, Any],
     ) -> tuple[Any, Any]:
         if self.max_per_group is not None:
             raise InputError(
@@ -344,22 +329,25 @@ class FairerCoverageSampler(CellSampler):
                 on_command_line="a folder, where related rows may be in any file. Leave it out, "
                 "or join the files first.",
             )
-        return super()._run_on_dask(X, y, sensitive_features, per_row)
+        return super()._run_on_dask(X, y, sensitive_features, rng, per_row)
 
     def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
-        return self._cover(cells, rng).quotas
+        return self._full_plan(cells, rng).quotas
 
-    def _cover(
+    def _full_plan(
         self,
         cells: Cells,
         rng: np.random.Generator,
         related: tuple[IntArray, Related] | None = None,
     ) -> Plan:
         """Plan, store what there is to report, and warn of what the rows lack."""
+        cells.check_labelled()
         budget = Budget(self.work_limit, self.time_limit, self.verbose)
         plan = plan_coverage(cells, self._request(), budget, rng, related)
         self.result_, self.k_ = plan.result, int(plan.quotas.sum())
         self.s_ = plan.result.settings["s"]
+        counts = plan.result.label_counts.tolist()
+        self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
         _warn_of_empty_pairs(cells)
         if plan.uncovered:
             advice = "a `min_count` for them"

@@ -43,8 +43,8 @@ def write_debiasing(
     settings : dict
         Of the fit: its ``strength``, ``is_weighted``, ``sensitive_names`` and ``y_name``. A
         sampler that was stored before version 2.0 has only the first.
-    path, title
-        As in the sampler's ``to_html``.
+    path, title, origin
+        As in the sampler's ``to_html``, which calls the last ``settings``.
     """
     n_classes = len(set(cells["class"]))
     groups = [group_text(settings.get("sensitive_names", ["group"]), g) for g in cells["group"]]

@@ -11,18 +11,20 @@ below 1. So the cell ends with n * W_exp rows, which `expected_sizes` computes i
 sampler then draws that many rows from each cell.
 """
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skfair_sampling._core.arrays import FloatArray, IntArray
-from skfair_sampling._core.cells import Cells
+from skfair_sampling._core.arrays import FloatArray, IntArray, sum_by
+from skfair_sampling._core.cells import Cells, count_cells, draw_across_weights, draw_rows
+from skfair_sampling._core.containers import count_rows, read_weights
 from skfair_sampling._core.files import PathLike
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_number
 from skfair_sampling._core.sampler import CellSampler
-from skfair_sampling._core.sensitive import check_cells, no_groups_error
+from skfair_sampling._core.sensitive import check_cells, find_columns, no_groups_error
 from skfair_sampling._report.page import Settings
 from skfair_sampling.demv._report import write_debiasing
 from skfair_sampling.exceptions import EmptyCellWarning, InputError, SmallGroupsWarning
@@ -200,7 +202,31 @@ class DEMVSampler(CellSampler):
     def _check_parameters(self) -> None:
         check_number("strength", self.strength, 0, MAX_STRENGTH)
 
+    def _select(
+        self, X: Any, y: Any, sensitive_features: Any, rng: np.random.Generator, **per_row: Any
+    ) -> None:
+        weights = per_row["sample_weight"]
+        if weights is not None:
+            weights = read_weights(weights, count_rows(X, "X"))
+
+        cells, codes = count_cells(y, find_columns(X, self.sensitive_columns, sensitive_features))
+        if weights is not None and np.ptp(weights) > 0:
+            cells = replace(cells, weights=sum_by(codes, weights))
+
+        quotas, unrounded = self._full_plan(cells)
+
+        if cells.weights is None:
+            self.sample_indices_ = draw_rows(codes, cells.sizes, quotas, rng)
+        else:
+            self.sample_indices_ = draw_across_weights(codes, cells.sizes, quotas, weights, rng)
+        self._cell_of_row, self._copies = codes, unrounded / cells.sizes
+
     def _plan(self, cells: Cells, rng: np.random.Generator) -> IntArray:
+        return self._full_plan(cells)[0]
+
+    def _full_plan(self, cells: Cells) -> tuple[IntArray, FloatArray]:
+        """Return each cell's quota, whole and before rounding. Store what there is to report."""
+        cells.check_labelled()
         if not cells.groups:
             raise no_groups_error(type(self).__name__)
         if np.any(np.diff(cells.sets.indptr) != 1):
@@ -242,13 +268,10 @@ class DEMVSampler(CellSampler):
             "sensitive_names": cells.sensitive_names,
             "y_name": cells.y_name,
         }
-        return final[cells.group, cell_class]
-
-    def _unrounded(self, cells: Cells, quotas: IntArray) -> FloatArray:
-        observed, expected = self.cells_["observed"], self.cells_["expected"]
-        _, cell_class = np.unique(cells.sets.indices, return_inverse=True)
-        target = target_sizes(observed, expected, self.strength).reshape(len(cells.groups), -1)
-        return target[cells.group, cell_class]
+        quotas = final[cells.group, cell_class]
+        counts = cells.label_counts(quotas).tolist()
+        self.sampling_strategy_ = dict(zip(cells.labels, counts, strict=True))
+        return quotas, target[cells.group, cell_class]
 
 
 def _warn_of_thin_cells(
