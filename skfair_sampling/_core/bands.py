@@ -30,21 +30,31 @@ def cut(column: Any, bins: Any, name: Any) -> tuple[IntArray, list[str | None]]:
         What messages call the column.
     """
     numbers = _as_numbers(column, name)
-    if is_int(bins) and bins > 1:
-        edges = _quantile_edges(numbers, bins)
-    else:
-        edges = list(bins) if has_rows(bins) else []
-        if not edges or not all(map(is_real, edges)) or any(a >= b for a, b in pairwise(edges)):
-            raise InputError(
-                f"The `bins` of {name!r} must be rising numbers, such as [25, 40, 62], or a number "
-                f"of bands, from 2 up; got {bins!r}."
-            )
+    edges = _edges(numbers, bins, name)
     texts = [f"{float(edge):.15g}" for edge in edges]
     between = [f"{low} to under {high}" for low, high in pairwise(texts)]
     names = [f"under {texts[0]}", *between, f"{texts[-1]} and over"] if edges else ["all"]
     stored = [as_stored(float(edge), numbers) for edge in edges]
     bands = np.where(np.isnan(numbers), len(names), np.searchsorted(stored, numbers, side="right"))
     return bands, [*names, None]
+
+
+def band_of(number: float, column: Any, bins: Any, name: Any) -> int:
+    """Return which of the bands that `cut` makes of `column` a `number` falls in."""
+    edges = _edges(_as_numbers(column, name), bins, name)
+    return sum(number >= as_stored(float(edge), np.array([number], float)) for edge in edges)
+
+
+def _edges(numbers: FloatArray, bins: Any, name: Any) -> list[float]:
+    if is_int(bins) and bins > 1:
+        return _quantile_edges(numbers, bins)
+    edges = list(bins) if has_rows(bins) else []
+    if not edges or not all(map(is_real, edges)) or any(a >= b for a, b in pairwise(edges)):
+        raise InputError(
+            f"The `bins` of {name!r} must be rising numbers, such as [25, 40, 62], or a number "
+            f"of bands, from 2 up; got {bins!r}."
+        )
+    return edges
 
 
 def _as_numbers(column: Any, name: Any) -> FloatArray:

@@ -121,7 +121,7 @@ def audit(
     reference : dict, default=None
         By attribute, the group that the others are compared with, as in
         ``{"race": "White"}``. The default has the highest selection rate, among the known
-        groups with at least 2% of the rows.
+        groups with at least 2% of the rows. With `bins`, give a band's name or a number in it.
     unprivileged : value, list, tuple or dict, default=None
         Pool these rows, as in ``{"region": ["west", "south"]}``, and compare them with everyone
         else. That takes the place of a lone attribute, or of ``intersections="only"``.

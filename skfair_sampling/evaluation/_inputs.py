@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray, representatives
-from skfair_sampling._core.bands import cut
+from skfair_sampling._core.bands import band_of, cut
 from skfair_sampling._core.containers import (
     as_array,
     as_table,
@@ -466,7 +466,7 @@ def _bands(
     codes, names = cut(column, bins, name)
     numbers = np.array(read.labels, dtype=float)
     if is_real(reference):
-        reference = names[cut(np.append(numbers[read.codes], reference), bins, name)[0][-1]]
+        reference = names[band_of(reference, column, bins, name)]
     band = codes[representatives(read.codes, len(numbers))]
     held = {names[own]: numbers[band == own] for own in np.unique(band) if names[own]}
     texts = [f'"{text}" holds {own.min():.15g} to {own.max():.15g}' for text, own in held.items()]

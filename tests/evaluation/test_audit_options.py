@@ -211,3 +211,18 @@ def test_the_table_of_impact_ratios(tmp_path):
         "under 2% of",
     ):
         assert text in page
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_number_as_the_reference_names_the_band_of_the_rows_that_have_it(seed):
+    ages = np.random.default_rng(seed).integers(20, 28, size=30)
+    for age in np.unique(ages).tolist():
+        options = {"sensitive_features": {"age": ages}, "bins": 4, "reference": age}
+        result = audit(y_pred=ages == age, **options)
+        (band,) = result.rates.query("value > 0")["group"]
+        assert set(result.disparities["reference"]) == {band}
+
+
+def test_any_number_as_the_reference_names_the_only_band():
+    result = audit(y_pred=[0, 1], sensitive_features={"age": [30, 30]}, bins=2, reference=40)
+    assert result.rates["group"].tolist() == ["all"]
