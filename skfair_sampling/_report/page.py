@@ -22,7 +22,6 @@ from skfair_sampling._core.files import PathLike, atomic
 from skfair_sampling._core.messages import require
 from skfair_sampling._core.stored import Stored
 from skfair_sampling._report.text import meaning_of, text_of
-from skfair_sampling.exceptions import _unmarked
 
 TidyTable = dict[str, NDArray[Any]]  # columns by name
 Settings = Sequence[tuple[str, str]]  # lines of "How this was made", each a name and a text
@@ -204,12 +203,7 @@ def _template(name: str) -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
-        "plain": _unmarked,
-        "rows": table_rows,
-        "image": _image,
-        "most_rows": _MOST_ROWS,
-    }
+    environment.globals |= {"rows": table_rows, "image": _image, "most_rows": _MOST_ROWS}
     return environment.get_template(name)
 
 

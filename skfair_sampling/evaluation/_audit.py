@@ -517,7 +517,7 @@ class Audit(Reported):
             ],
             "attributes": [{"attribute": name} | own for name, own in metrics.items()],
             "findings": list(self.findings),
-            "notes": list(self.notes),
+            "notes": list(map(str, self.notes)),
             "rates": as_rows(self._rates),
             "disparities": as_rows(self._disparities),
         }

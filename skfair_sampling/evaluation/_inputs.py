@@ -39,7 +39,7 @@ from skfair_sampling._core.scores import (
 from skfair_sampling._core.sensitive import Columns, Groups, read_groups
 from skfair_sampling._core.statistics import Sample
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._report.text import column_text, group_text, joined, plural, text_of
+from skfair_sampling._report.text import Advice, column_text, group_text, joined, plural, text_of
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._decisions import top_thresholds
 
@@ -401,7 +401,7 @@ class Attribute(Stored):
             rows = plural(self.sizes[-1], "row")
             yield f"{self.title} is missing in {rows}, taken as a group of its own."
         if sum(kind_of(group) == "number" for group in self.groups) > _MOST_NUMBERS:
-            yield (
+            yield Advice(
                 f"{self.title} has {len(self.groups):,} values, each a group. If it is a number "
                 "such as an age, cut it into bands with `bins`."
             )

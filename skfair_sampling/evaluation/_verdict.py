@@ -14,6 +14,7 @@ from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._report.intervals import Entry
 from skfair_sampling._report.page import Reported, Section, Settings, as_columns, as_frame, as_table
 from skfair_sampling._report.text import (
+    Advice,
     capitalized,
     column_text,
     joined,
@@ -45,6 +46,10 @@ _PAIRS = {
     "all": "All pairs of groups were judged.",
     "reference": "Each group was judged against the reference alone.",
 }
+_ON_LABELS = Advice(
+    "There are no decisions, so this verdict is on the labels themselves. To judge a model, pass "
+    "its decisions as `y_pred`."
+)
 _COLUMNS = {
     **dict.fromkeys(["limit", "attribute", "group"], object),
     **dict.fromkeys(["value", "low", "high"], float),
@@ -112,8 +117,8 @@ class Verdict(Reported):
         return {
             "status": self.status,
             "pairs": self.pairs,
-            "limits": list(self.limits),
-            "notes": list(self.notes),
+            "limits": [own | {"sentence": str(own["sentence"])} for own in self.limits],
+            "notes": list(map(str, self.notes)),
             "table": [dict(zip(_COLUMNS, row, strict=True)) for row in self._rows],
         }
 
@@ -170,17 +175,14 @@ def check(
                 sentence = f"{capitalized(_STATUSES[status])}: {_limit_text(metric, margin)}, by "
                 sentence += f"{attribute.title}. {_reason(judges, judged, status)}"
                 about = {"metric": metric.name, "attribute": attribute.name}
-                found.append(about | {"status": _STATUSES[status], "sentence": sentence})
+                found.append(about | {"status": _STATUSES[status], "sentence": Advice(sentence)})
 
     found.sort(key=lambda limit: _STATUSES.index(limit["status"]))
     notes, status = list(small_group_sentences(scopes, failing, min_share)), found[0]["status"]
     if measured.is_class_assumed and status != "failed":
         notes += _for_the_other_class(measured, limits, scopes, level, status)
     if measured.headline == "base_rate":
-        notes.append(
-            "There are no decisions, so this verdict is on the labels themselves. To judge a "
-            "model, pass its decisions as `y_pred`."
-        )
+        notes.append(_ON_LABELS)
     overview = _overview(chosen, standings, pairs)
     return Verdict(status, tuple(found), tuple(notes), pairs, overview, tuple(rows))
 
@@ -351,10 +353,8 @@ def _for_the_other_class(
         # The other class's true positive rate is one minus this one's false positive rate.
         rate = rates[0] if margin.is_ratio else "false_positive_rate"
         for scope in scopes if metric.needs_class(2) else ():
-            if (
-                FAILED
-                in Judge(measured, scope, rate, margin, level, complement=True).pairs().status
-            ):
+            judge = Judge(measured, scope, rate, margin, level, complement=True)
+            if FAILED in judge.pairs().status:
                 (outcome,) = measured.outcomes.values()
                 sentence = (
                     f"The {_limit_text(metric, margin)}, by {scope.attribute.title}, would fail if "
@@ -363,5 +363,5 @@ def _for_the_other_class(
                 )
                 if status == "passed":
                     raise InputError(sentence)
-                return [sentence]
+                return [Advice(sentence)]
     return []

@@ -1,5 +1,6 @@
 """`Audit.check`, against enumeration and simulation, and beside the findings."""
 
+import pickle
 from itertools import permutations
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from skfair_sampling.evaluation import audit
+from skfair_sampling.evaluation import audit, evaluate
 from skfair_sampling.exceptions import InputError
 
 LIMIT = {"min_disparate_impact": 0.8}
@@ -357,3 +358,23 @@ def test_a_job_whose_refusals_were_not_sampled_does_not_fail_alone():
     given = {"within": cell // 2, "sample_weight": np.where(hired, 1, 10), "pos_label": True}
     result = audit(y_pred=hired, sensitive_features=cell % 2, **given)
     assert result.check(**LIMIT).status != "failed"
+
+
+def test_sentences_name_arguments_without_the_marks_that_a_command_reads():
+    age, race = np.arange(400) % 20, ["a"] * 200 + [None] * 200
+    hired = np.arange(400) % 200 < np.repeat([150, 50], 200)
+    result = audit(hired, sensitive_features={"age": age, "race": race})
+    verdict = result.check(max_statistical_parity=0.1)
+    for shown, advice in (
+        (result, "bands with bins."),
+        (evaluate(hired, age, sensitive_features=age), "bands with bins."),
+        (verdict, "pass missing='exclude'."),
+        (verdict, "its decisions as y_pred."),
+        (hiring((40, 38), (40, 28), pos_label=None).check(min_disparate_impact=0.7), "pos_label=1"),
+    ):
+        assert advice in " ".join(repr(shown).split())
+        assert "`" not in repr(shown) + repr(shown.notes) + shown._repr_html_()
+        assert b"Advice" not in pickle.dumps(shown)
+    plain = verdict.to_dict()
+    texts = [*result.to_dict()["notes"], *plain["notes"], plain["limits"][0]["sentence"]]
+    assert set(map(type, texts)) == {str}
