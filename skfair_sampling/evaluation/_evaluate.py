@@ -49,12 +49,12 @@ from skfair_sampling.evaluation._measures import (
     MOST_GROUPS,
     OVERLAP,
     UNDEFINED,
-    Disparity,
     Measure,
     RunningSum,
     difference,
     f1_from_overlap,
     measure_average_precision,
+    measure_disparity,
     measure_of,
     measure_roc_auc,
     zero_if_undefined,
@@ -282,13 +282,6 @@ class _Figure(NamedTuple):
 
     n: int  # the rows that it is read from; for a mean, the labels
     measure: Measure
-    disparity: Disparity | None = None
-
-    def minus(self, baseline: "_Figure", alpha: float, differs: bool) -> Measure:
-        """Return the paired difference from the same figure of another model."""
-        if self.disparity and baseline.disparity:
-            return self.disparity.minus(baseline.disparity, differs)
-        return difference(self.measure, baseline.measure, alpha, differs)
 
 
 def _measure(
@@ -320,27 +313,27 @@ def _measure(
 
     def record(label: Any, figures: dict[Any, dict[str, _Figure]]) -> None:
         for model, own in figures.items():
-            for metric, figure in own.items():
-                n, measure, _ = figure
+            for metric, (n, measure) in own.items():
                 scores[model].append((model, label, metric, n, measure.value, *measure.ends()))
                 if model != baseline:
-                    paired = figure.minus(figures[baseline][metric], alpha, differs[model])
+                    of_baseline = figures[baseline][metric].measure
+                    paired = difference(measure, of_baseline, alpha, differs[model])
                     numbers = paired.value, *paired.ends(-1), paired.p_value(alpha)
                     differences[model].append((model, baseline, label, metric, *numbers))
 
     for name, *labels in zip(names, *(own.labels() for own in models.values()), strict=True):
         figures = {}
         for (model, subject), label in zip(models.items(), labels, strict=True):
-            differs[model] |= label is not labels[0] and not all(
-                map(np.array_equal, label, labels[0])
-            )
+            if model != baseline:
+                differs[model] |= not all(map(np.array_equal, label, labels[0]))
             label_of_rows, can_rank = label.take(rows), not subject.scores_are_decisions
             own = _of_ranking(sample, label_of_rows, can_rank, alpha) if has_ranking else {}
-            own |= (
-                _of_decisions(sample, label_of_rows, rates, alpha) if subject.has_decisions else {}
-            )
-            own |= _of_gaps(compared, label_of_rows, alpha) if compared else {}
-            for metric, (_, measure, disparity) in own.items():
+            if subject.has_decisions:
+                own |= _of_decisions(sample, label_of_rows, rates, alpha)
+            if compared:
+                own |= _of_gaps(compared, label_of_rows, alpha)
+            for metric, (_, measure) in own.items():
+                disparity = measure.disparity
                 sums[model][metric].add(disparity.term_of_mean(rng) if disparity else measure)
             figures[model] = own
         record(name, figures)
@@ -401,8 +394,8 @@ def _of_gaps(compared: tuple[Any, Sample], label: Label, alpha: float) -> dict[s
     for name, metric in GROUP_METRICS.items():
         rates = [estimates[rate] for rate in metric.rates]
         n = sum(int(rate.n.sum()) for rate in rates)
-        disparity = Disparity(rates, metric.is_ratio, alpha) if label.truth.any() else None
-        figures[name] = _Figure(n, disparity.measure if disparity else UNDEFINED, disparity)
+        gap = measure_disparity(rates, metric.is_ratio, alpha) if label.truth.any() else UNDEFINED
+        figures[name] = _Figure(n, gap)
     return figures
 
 

@@ -45,6 +45,7 @@ class Measure:
     bias: tuple[float, float] = (0.0, 0.0)  # the least and most by which `value` runs too high
     step: float = 0.0  # about how far it moves if a model changes its mind on one cluster
     is_skewed: bool = False  # whether a few badly ranked clusters decide it, as for a ROC AUC
+    disparity: "Disparity | None" = None  # every pair of groups, if this is the widest gap
 
     @property
     def is_defined(self) -> bool:
@@ -105,7 +106,7 @@ def widened(measure: Measure, reach: float) -> Measure:
     return replace(measure, below=below, above=above)
 
 
-def difference(first: Measure, second: Measure, alpha: float, differs: bool = False) -> Measure:
+def difference(first: Measure, second: Measure, alpha: float, differs: bool) -> Measure:
     """Return the paired difference `first` minus `second`.
 
     Two figures with the same influence are taken to be one model's, and so differ by exactly 0,
@@ -113,6 +114,8 @@ def difference(first: Measure, second: Measure, alpha: float, differs: bool = Fa
     """
     if not (first.is_defined and second.is_defined):
         return UNDEFINED
+    if first.disparity and second.disparity:
+        return first.disparity.minus(second.disparity, differs)
     value, influence = first.value - second.value, first.influence - second.influence
     if not (differs or value or influence.any()):
         return Measure(0.0, 0.0, 0.0, influence)
@@ -218,11 +221,8 @@ def measure_average_precision(
     of_rows = truth * if_positive[level] - from_here_down(positives * precision / selected)[level]
     influence = sample.by_unit(of_rows / total)
 
-    clusters, n, share = (
-        sample.n_equal_units(sample.by_unit(truth)),
-        sample.n_rows,
-        np.array([value]),
-    )
+    clusters = sample.n_equal_units(sample.by_unit(truth))
+    n, share = sample.n_rows, np.array([value])
     rarer = 2 * clusters * min(value, 1 - value)
     size = np.fmin(size_from_variance(share, sample.by_group(influence**2), clusters, rarer), n)
     measure = measure_of(Estimate(share, n, size, sample.by_cluster(influence)), alpha, True)
@@ -237,10 +237,8 @@ def measure_average_precision(
         """Weigh the marked rows of each positive row's cluster that score at least as high."""
         order = np.argsort(keys[marked])
         running, rising = np.append(0, weights[marked][order].cumsum()), keys[marked][order]
-        stop, start = (
-            rising.searchsorted(keys[truth], "right"),
-            rising.searchsorted(keys[truth] - at),
-        )
+        start = rising.searchsorted(keys[truth] - at)
+        stop = rising.searchsorted(keys[truth], "right")
         return running[stop] - running[start]
 
     relatives = np.bincount(cluster, truth).astype(bool)[cluster]
@@ -253,6 +251,17 @@ def measure_average_precision(
 
 
 # The widest gap between sensitive groups
+
+
+def measure_disparity(rates: Sequence[Estimate], is_ratio: bool, alpha: float) -> Measure:
+    """Measure a group metric, from 0 to 1. It is undefined if some group's rate is.
+
+    The arguments are those of `Disparity`.
+    """
+    values = np.array([rate.value for rate in rates])
+    if values.shape[1] < 2 or np.isnan(values).any() or (is_ratio and not values.any(1).all()):
+        return UNDEFINED
+    return Disparity(rates, is_ratio, alpha).measure()
 
 
 class Disparity:
@@ -269,19 +278,11 @@ class Disparity:
         Each has the same sensitive groups, and an influence.
     is_ratio : bool
         Whether groups are compared by their ratio.
-
-    Attributes
-    ----------
-    measure : Measure
-        The metric, from 0 to 1. It is undefined if some group's rate is.
     """
 
     def __init__(self, rates: Sequence[Estimate], is_ratio: bool, alpha: float) -> None:
         self._rates, self._is_ratio, self._alpha = rates, is_ratio, alpha
-        self._values = values = np.array([rate.value for rate in rates])
-        self.measure = UNDEFINED
-        if values.shape[1] < 2 or np.isnan(values).any() or (is_ratio and not values.any(1).all()):
-            return
+        values = np.array([rate.value for rate in rates])
         first, second = values[:, :, None], values[:, None, :]
         higher = np.maximum(first, second) if is_ratio else np.ones_like(first + second)
         is_pair = np.broadcast_to(~np.eye(values.shape[1], dtype=bool), higher.shape)
@@ -304,7 +305,10 @@ class Disparity:
         weights[pair] = self._slopes[self._top], -_reversed(self._slopes)[self._top]
         influence, step = weights @ rates[int(rate)].influence, self._steps[self._top]
         self._widest = Measure(value, value - low, high - value, influence, step=step)
-        self.measure = self._as_metric(self._widest)
+
+    def measure(self) -> Measure:
+        """Return the metric. It keeps the pairs, which `difference` needs."""
+        return replace(self._as_metric(self._widest), disparity=self)
 
     def _as_metric(self, gap: Measure, parity: float = 1.0) -> Measure:
         """Turn a gap into the metric. If that is a ratio, it is `parity` where the gap is 0."""
@@ -336,10 +340,8 @@ class Disparity:
         half = alike - self._slopes * _reversed(other._slopes) * of_groups
         return half + _reversed(half)
 
-    def minus(self, other: "Disparity", differs: bool = False) -> Measure:
+    def minus(self, other: "Disparity", differs: bool) -> Measure:
         """Return the paired difference from another model's disparity, as `difference` does."""
-        if not (self.measure.is_defined and other.measure.is_defined):
-            return UNDEFINED
         gap = difference(self._widest, other._widest, self._alpha, differs)
         if gap.below:
             shared = self._pair_covariance(other, self._covariance_with(other))
@@ -373,8 +375,6 @@ class Disparity:
         The widest gap runs high, and that bias does not shrink in a mean, as the noise does. It
         is greatest if all the rival pairs truly have the same gap, which is simulated.
         """
-        if not self.measure.is_defined:
-            return UNDEFINED
         bias = 0.0
         if self._rivals.sum() > 1:
             widths = np.array([np.ptp(rate.ends(self._alpha), axis=0) for rate in self._rates])

@@ -6,7 +6,6 @@ gaps is too high. The test rows of all splits are therefore put one after anothe
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,11 +25,11 @@ from skfair_sampling.evaluation._measures import (
     MOST_GROUPS,
     OVERLAP,
     UNDEFINED,
-    Disparity,
     Measure,
     RunningSum,
     difference,
     f1_from_overlap,
+    measure_disparity,
     measure_of,
     widened,
     zero_if_undefined,
@@ -215,11 +214,10 @@ class PooledIntervals:
     def of(self, outcomes: Outcomes) -> tuple[tuple[float, float], tuple[float, float]]:
         """Return the interval of an estimator's score, and that of its lead over the baseline."""
         figures = self.of_baseline if outcomes is self.baseline else self._figures(outcomes)
-        alone = self._over_splits(*(f.measure if isinstance(f, Disparity) else f for f in figures))
         differs = (outcomes.predicted != self.baseline.predicted).nnz > 0
-        paired = self._over_splits(
-            *map(partial(_minus, differs=differs), figures, self.of_baseline)
-        )
+        pairs = zip(figures, self.of_baseline, strict=True)
+        alone = self._over_splits(*figures)
+        paired = self._over_splits(*(difference(*pair, ALPHA, differs) for pair in pairs))
         if self.scorer.name.startswith("neg_"):
             return alone.subtracted_from(0).ends(-1, 0), paired.subtracted_from(0).ends(-1, 1)
         return alone.ends(0, 1), paired.ends(-1, 1)
@@ -235,10 +233,10 @@ class PooledIntervals:
             by_row, half_width(max(0.0, seen - explained), n_splits, self.tested.test_to_train)
         )
 
-    def _figures(self, outcomes: Outcomes) -> list[Measure | Disparity]:
+    def _figures(self, outcomes: Outcomes) -> list[Measure]:
         return [self._figure(outcomes, sample) for sample in self.samples]
 
-    def _figure(self, outcomes: Outcomes, sample: Sample) -> Measure | Disparity:
+    def _figure(self, outcomes: Outcomes, sample: Sample) -> Measure:
         if self.scorer.function is not None:  # nothing is known of its error
             return UNDEFINED
         if self.scorer.name == "macro_f1":
@@ -262,7 +260,7 @@ class PooledIntervals:
             )
         if len(columns) * sample.n_groups**2 > _MOST_PAIRS:
             return UNDEFINED
-        return Disparity(list(rates), self.metric.is_ratio, ALPHA)
+        return measure_disparity(list(rates), self.metric.is_ratio, ALPHA)
 
     def _kinds(self, outcomes: Outcomes, columns: Any) -> Iterator[IntArray]:
         """Yield the kind of each row, for one label after another."""
@@ -275,12 +273,3 @@ class PooledIntervals:
         wrong = outcomes.wrong
         kinds = row_kinds(wrong, wrong, outcomes.checked_weights == 0)
         return estimate_rate(sample, kinds[self.counted], RATES["base_rate"])
-
-
-def _minus(figure: Measure | Disparity, baseline: Measure | Disparity, differs: bool) -> Measure:
-    """Subtract the baseline's figure. `differs` says whether the two decide any row otherwise."""
-    if isinstance(figure, Disparity) and isinstance(baseline, Disparity):
-        return figure.minus(baseline, differs=differs)
-    if isinstance(figure, Measure) and isinstance(baseline, Measure):
-        return difference(figure, baseline, ALPHA, differs=differs)
-    return UNDEFINED
