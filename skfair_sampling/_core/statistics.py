@@ -265,11 +265,6 @@ def estimate_rates(
     return estimates
 
 
-def estimate_rate(sample: Sample, kinds: IntArray, rate: Rate) -> Estimate:
-    """Estimate one rate in each sensitive group."""
-    return estimate_rates(sample, kinds, {"rate": rate})["rate"]
-
-
 def _unseen_weight(
     share: FloatArray,
     sides: tuple[list[int], list[int]],

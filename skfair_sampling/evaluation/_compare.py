@@ -50,7 +50,7 @@ from skfair_sampling.classifiers._fitting import (
 )
 from skfair_sampling.coverage import CoverageResult
 from skfair_sampling.evaluation._comparison import Comparison, ratio_of_sizes
-from skfair_sampling.evaluation._pooling import OutOfFold, pooled_frames
+from skfair_sampling.evaluation._pooling import Decisions, OutOfFold, pooled_frames
 from skfair_sampling.exceptions import InputError, InputTypeError
 from skfair_sampling.metrics._decisions import CachedModel, decides_by_group
 from skfair_sampling.metrics._scorers import Scorer, make_fairness_scorer
@@ -329,8 +329,7 @@ class Fold(NamedTuple):
 
     scores: dict[str, float]
     seconds: float
-    # Those of ``predict`` under None, and by its name those of each scorer with a selection rate.
-    decisions: dict[str | None, Any]
+    decisions: Decisions
     resampling: Display | None
 
 
@@ -371,14 +370,14 @@ def _run_fold(candidate: Candidate, y: Any, number: int, split: Split) -> Fold:
 
 def _score(
     candidate: Candidate, fitted: Any, y: Any, number: int, split: Split
-) -> tuple[dict[str, float], dict[str | None, Any]]:
+) -> tuple[dict[str, float], Decisions]:
     """Return the scores and the decisions of a `Fold`, asking the model only once for each."""
     (train, test), n_rows = split, count_rows(y, "y")
     X_test = rows_for(candidate.learner.estimator, candidate.X, test, train)
     model, y_test = CachedModel(fitted, X_test), take_rows(y, test)
     _offer_unadjusted_scores(model, fitted)
     scores: dict[str, float] = {}
-    decisions: dict[str | None, Any] = {}
+    decisions: Decisions = {}
     if candidate.classifies:
         needed = follow_rows(candidate.predict_params, test, n_rows)
         # A search would pass on only X.

@@ -5,7 +5,7 @@ gaps is too high. The test rows of all splits are therefore put one after anothe
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from scipy import sparse
 
 from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.containers import column_at, take_rows
+from skfair_sampling._core.factorize import factorize_array
 from skfair_sampling._core.labels import Labels
 from skfair_sampling._core.predictions import Outcomes, match_labels, read_outcomes
 from skfair_sampling._core.rates import RATES, row_kinds
 from skfair_sampling._core.registry import GROUP_METRICS
 from skfair_sampling._core.related import read_related
 from skfair_sampling._core.sensitive import Groups
-from skfair_sampling._core.statistics import Estimate, Sample, estimate_rate
+from skfair_sampling._core.statistics import Estimate, Sample, estimate_rates
 from skfair_sampling.evaluation._comparison import ALPHA, half_width, ratio_of_sizes
 from skfair_sampling.evaluation._measures import (
     MOST_GROUPS,
@@ -40,6 +41,9 @@ from skfair_sampling.model_selection._inner import Split
 
 _COLUMNS = ["estimator", "metric", "value", "low", "high"]
 _MOST_PAIRS = 20 * MOST_GROUPS**2  # of sensitive groups, over all labels
+
+# Those of ``predict`` under None, and by its name those of each scorer with a selection rate.
+Decisions = dict[str | None, Any]
 
 
 class OutOfFold:
@@ -97,16 +101,20 @@ class OutOfFold:
         """Name the columns that form the sensitive groups of the frame ``by_group``."""
         return next((tuple(groups.names) for _, groups, _ in self.scorers.values() if groups), ())
 
-    def joined(self, folds: list[dict[str | None, Any]], metric: str | None) -> Any:
-        """Stack the decisions that a scorer judges. Named ones are first given the columns of y."""
-        parts = [decisions.get(metric, decisions[None]) for decisions in folds]
-        if isinstance(parts[0], Labels):
-            parts = [match_labels(self.labels, p, ("y", "y_pred"))[1].per_row() for p in parts]
-        return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
+    def joined(self, decisions: Mapping[str, list[Decisions]], key: str | None) -> dict[str, Any]:
+        """Stack each estimator's decisions under `key`. Named ones first get the columns of y."""
+        stacked = {}
+        for name, folds in decisions.items():
+            parts = [fold[key] for fold in folds]
+            if isinstance(parts[0], Labels):
+                parts = [match_labels(self.labels, p, ("y", "y_pred"))[1].per_row() for p in parts]
+            stack = sparse.vstack if sparse.issparse(parts[0]) else np.concatenate
+            stacked[name] = stack(parts)
+        return stacked
 
 
 def pooled_frames(
-    tested: OutOfFold | None, decisions: dict[str, list[dict[str | None, Any]]], baseline: str
+    tested: OutOfFold | None, decisions: Mapping[str, list[Decisions]], baseline: str
 ) -> dict[str, Any]:
     """Return the frames of a `Comparison` that are read from the pooled rows, by name.
 
@@ -126,9 +134,19 @@ def pooled_frames(
     by_group: list[Any] = []
     by_label: list[Any] = []
     if tested is not None:
+        of_predict = tested.joined(decisions, None)
+        classes, last_read = tested.labels.names, None
         for metric, (scorer, groups, weights) in tested.scorers.items():
-            predicted = {name: tested.joined(folds, metric) for name, folds in decisions.items()}
-            for name, figure, lead in _measure(tested, metric, predicted, baseline):
+            predicted = tested.joined(decisions, metric) if scorer.selection_rate else of_predict
+            # Most scorers judge the same decisions in the same way, so those are read once.
+            how = metric if scorer.selection_rate else None, id(weights), repr(scorer.pos_label)
+            if how != last_read:
+                last_read = how
+                outcomes = {
+                    name: read_outcomes(tested.truth, y_pred, weights, scorer.pos_label, classes)
+                    for name, y_pred in predicted.items()
+                }
+            for name, figure, lead in _measure(tested, metric, predicted, outcomes, baseline):
                 pooled.append((name, metric, *figure))
                 if name != baseline:
                     differences.append((name, metric, *lead))
@@ -138,8 +156,7 @@ def pooled_frames(
                     table = group_table(tested.truth, y_pred, sensitive_features=groups, **options)
                     by_group.append(pd.DataFrame({"estimator": name, **table}))
         weights = next((weights for _, _, weights in tested.scorers.values()), None)
-        for name, folds in decisions.items():
-            y_pred = tested.joined(folds, None)
+        for name, y_pred in of_predict.items():
             report = label_report(
                 tested.truth, y_pred, y_train=tested.labels, sample_weight=weights
             )
@@ -156,14 +173,21 @@ def pooled_frames(
 
 
 def _measure(
-    tested: OutOfFold, metric: str, predicted: dict[str, Any], baseline: str
+    tested: OutOfFold,
+    metric: str,
+    predicted: dict[str, Any],
+    outcomes: dict[str, Outcomes],
+    baseline: str,
 ) -> Iterator[tuple[str, tuple[float, ...], tuple[float, ...]]]:
-    """Yield each estimator, its score, and its lead over the baseline, with their intervals."""
-    (scorer, groups, weights), classes = tested.scorers[metric], tested.labels.names
-    values, outcomes = {}, {}
-    for name, y_pred in predicted.items():
-        values[name] = scorer.score(tested.truth, y_pred, groups, weights, classes)
-        outcomes[name] = read_outcomes(tested.truth, y_pred, weights, scorer.pos_label, classes)
+    """Yield each estimator, its score, and its lead over the baseline, with their intervals.
+
+    `predicted` has each estimator's decisions as they came, and `outcomes` as they were read.
+    """
+    scorer, groups, weights = tested.scorers[metric]
+    values = {
+        name: scorer.score(tested.truth, y_pred, groups, weights, tested.labels.names)
+        for name, y_pred in predicted.items()
+    }
     intervals = PooledIntervals(tested, scorer, groups, outcomes[baseline])
     for name, value in values.items():
         ends, of_difference = intervals.of(outcomes[name])
@@ -203,7 +227,7 @@ class PooledIntervals:
         group: Any = np.zeros_like(tested.cluster) if groups is None else groups.codes
         if groups and self.metric and self.metric.by_class and scorer.unprivileged is not None:
             group = groups.matching(scorer.unprivileged, all_rows=False)[group]
-        present, group = np.unique(group[self.counted], return_inverse=True)
+        group, present = factorize_array(group[self.counted])
         weights = baseline.weights[self.counted] / baseline.weights.max()
         self.samples = [  # with related rows as the observations, and with whole splits
             Sample(group, len(present), weights if np.ptp(weights) else None, of[self.counted])
@@ -234,42 +258,44 @@ class PooledIntervals:
         )
 
     def _figures(self, outcomes: Outcomes) -> list[Measure]:
-        return [self._figure(outcomes, sample) for sample in self.samples]
-
-    def _figure(self, outcomes: Outcomes, sample: Sample) -> Measure:
+        """Measure the score in each of the two samples."""
         if self.scorer.function is not None:  # nothing is known of its error
-            return UNDEFINED
+            return [UNDEFINED, UNDEFINED]
         if self.scorer.name == "macro_f1":
-            total = RunningSum(ALPHA)
-            for kinds in self._kinds(outcomes, range(len(outcomes.names))):
-                f1 = f1_from_overlap(measure_of(estimate_rate(sample, kinds, OVERLAP), ALPHA))
+            return self._macro_f1(outcomes)
+        if self.metric and self.metric.by_class:
+            outcomes, columns = outcomes.counting(self.scorer.pos_label)
+            n_labels, by_label = len(columns), self._kinds(outcomes, columns)
+            rates = {rate: RATES[rate] for rate in self.metric.rates}
+        else:  # to have any wrong label is taken as the row's one true label
+            wrong = outcomes.wrong
+            kinds = row_kinds(wrong, wrong, outcomes.checked_weights == 0)[self.counted]
+            n_labels, by_label, rates = 1, iter([kinds]), {"wrong": RATES["base_rate"]}
+        if n_labels * self.samples[0].n_groups ** 2 > _MOST_PAIRS:
+            return [UNDEFINED, UNDEFINED]
+        estimates: list[list[Estimate]] = [[], []]
+        for kinds in by_label:
+            for own, sample in zip(estimates, self.samples, strict=True):
+                own += estimate_rates(sample, kinds, rates).values()
+        if self.metric:
+            return [measure_disparity(own, self.metric.is_ratio, ALPHA) for own in estimates]
+        errors = [measure_of(own, ALPHA) for (own,) in estimates]
+        return (
+            [own.subtracted_from(1) for own in errors] if self.scorer.name == "accuracy" else errors
+        )
+
+    def _macro_f1(self, outcomes: Outcomes) -> list[Measure]:
+        totals = [RunningSum(ALPHA) for _ in self.samples]
+        for kinds in self._kinds(outcomes, range(len(outcomes.names))):
+            for total, sample in zip(totals, self.samples, strict=True):
+                overlap = estimate_rates(sample, kinds, {"f1": OVERLAP})["f1"]
+                f1 = f1_from_overlap(measure_of(overlap, ALPHA))
                 # As in scikit-learn, an absent label scores 0, and an absent class is left out.
                 total.add(zero_if_undefined(f1) if outcomes.is_matrix else f1)
-            return total.mean()
-        if self.metric is None:
-            errors = measure_of(self._errors(outcomes, sample), ALPHA)
-            return errors.subtracted_from(1) if self.scorer.name == "accuracy" else errors
-        if not self.metric.by_class:
-            columns, rates = [0], iter([self._errors(outcomes, sample)])
-        else:
-            outcomes, columns = outcomes.counting(self.scorer.pos_label)
-            rates = (
-                estimate_rate(sample, kinds, RATES[rate])
-                for kinds in self._kinds(outcomes, columns)
-                for rate in self.metric.rates
-            )
-        if len(columns) * sample.n_groups**2 > _MOST_PAIRS:
-            return UNDEFINED
-        return measure_disparity(list(rates), self.metric.is_ratio, ALPHA)
+        return [total.mean() for total in totals]
 
-    def _kinds(self, outcomes: Outcomes, columns: Any) -> Iterator[IntArray]:
+    def _kinds(self, outcomes: Outcomes, columns: Iterable[int]) -> Iterator[IntArray]:
         """Yield the kind of each row, for one label after another."""
         kinds = row_kinds(outcomes.true, outcomes.predicted, outcomes.unknown).tocsc()
         for column in columns:
             yield column_at(kinds, column)[self.counted]
-
-    def _errors(self, outcomes: Outcomes, sample: Sample) -> Estimate:
-        """Estimate the share of rows with any wrong label."""
-        wrong = outcomes.wrong
-        kinds = row_kinds(wrong, wrong, outcomes.checked_weights == 0)
-        return estimate_rate(sample, kinds[self.counted], RATES["base_rate"])

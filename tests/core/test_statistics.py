@@ -43,7 +43,7 @@ def test_the_effective_size_nears_the_cluster_robust_one():
     weights = rng.lognormal(0, 0.5, 20_000)
     y = rng.normal(size=5000)[patient] + rng.normal(size=20_000) > 0.5
     sample = Sample.of_all(len(y), weights, patient)
-    rate = ours.estimate_rate(sample, row_kinds(y, y), RATES["base_rate"])
+    rate = ours.estimate_rates(sample, row_kinds(y, y), RATES)["base_rate"]
     fit = WLS(y.astype(float), np.ones(len(y)), weights).fit("pinv", "cluster", {"groups": patient})
     assert rate.value == pytest.approx(fit.params)
     assert rate.size == pytest.approx(fit.params * (1 - fit.params) / fit.bse**2, rel=0.02)
