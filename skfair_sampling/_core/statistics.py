@@ -1,6 +1,6 @@
 """Estimates for each sensitive group, their intervals, and the tests that compare them.
 
-The audit, `evaluate`, `compare` and the threshold tuners all take their statistics from here.
+The audit, `evaluate`, `compare` and the classifiers all take their statistics from here.
 
 A *cluster* is what was sampled independently: a set of related rows, or else one row. The
 *effective size* of a share is the number of plain rows that would leave it as uncertain. With no
@@ -151,10 +151,8 @@ class Sample:
         """Lay the units' values out as (n_groups, n_clusters), or return None with no clusters."""
         if self._unit_cluster is None:
             return None
-        values, shape = (
-            np.where(np.isfinite(of_units), of_units, 0),
-            (self.n_groups, self._n_clusters),
-        )
+        values = np.where(np.isfinite(of_units), of_units, 0)
+        shape = self.n_groups, self._n_clusters
         if self.n_groups == 1:  # there is nothing to sort
             return sparse.csr_array((values, self._unit_cluster, [0, len(values)]), shape)
         return sparse.csr_array((values, (self._unit_group, self._unit_cluster)), shape)
@@ -313,9 +311,8 @@ def estimate_roc_auc(
     `by_score` sorts the rows by score, if the caller has done that. The variance is that of
     DeLong et al. (1988), summed over related rows as in Obuchowski (1997).
     """
-    placement = _placements(
-        sample, truth, scores, scores.argsort() if by_score is None else by_score
-    )
+    by_score = scores.argsort() if by_score is None else by_score
+    placement = _placements(sample, truth, scores, by_score)
     positives, negatives = sample.by_unit(truth), sample.by_unit(~truth)
     auc, of_positives = sample.mean(sample.by_unit(placement * truth), positives)
     _, of_negatives = sample.mean(sample.by_unit(placement * ~truth), negatives)

@@ -9,7 +9,7 @@ import math
 import platform
 import textwrap
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from skfair_sampling import __version__
 from skfair_sampling._core.files import PathLike, atomic
 from skfair_sampling._core.messages import require
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._report.text import meaning_of, text_of
+from skfair_sampling._report.text import text_of
 
 TidyTable = dict[str, NDArray[Any]]  # columns by name
 Settings = Sequence[tuple[str, str]]  # lines of "How this was made", each a name and a text
@@ -84,7 +84,8 @@ class Reported(Stored):
         return render_text(self._summary())
 
     def _repr_html_(self) -> str:
-        return render_tables(self._summary())
+        require("plot", "The notebook view", "jinja2")
+        return _template("sections.html.jinja").render(sections=self._summary())
 
     def __getstate__(self) -> dict[str, Any]:
         # Without cached frames, a pickle opens under any version of pandas, or none.
@@ -95,32 +96,21 @@ def write_report(
     path: PathLike,
     title: str,
     sections: Sequence[Section],
-    metrics: Iterable[str] | Mapping[str, str],
+    meanings: Mapping[str, str],
     settings: Settings,
 ) -> None:
-    """Write the page, ending with what `metrics` mean and how the run was made.
-
-    `metrics` are names in the glossary, or a dict of names and meanings.
-    """
+    """Write the page. It ends with the `meanings` of its terms, and with how it was made."""
     require("plot", "The HTML report")
-    if not isinstance(metrics, Mapping):
-        metrics = {metric: meaning_of(metric) for metric in metrics}
     versions = [f"skfair_sampling {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{package} {version(package)}" for package in _PACKAGES]
     page = _template("report.html.jinja").render(
         title=title,
         sections=sections,
-        meanings=list(metrics.items()),
+        meanings=list(meanings.items()),
         settings=[*settings, ("Versions", ", ".join(versions))],
     )
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
-
-
-def render_tables(sections: Sequence[Section]) -> str:
-    """Return the sections alone, as a notebook shows them."""
-    require("plot", "The notebook view", "jinja2")
-    return _template("sections.html.jinja").render(sections=sections)
 
 
 def render_text(sections: Sequence[Section], most_rows: int | None = 60) -> str:
@@ -177,7 +167,7 @@ def as_rows(table: TidyTable) -> list[dict[str, Any]]:
     return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def as_table(rows: Sequence[Sequence[Any]], types: Mapping[str, Any]) -> TidyTable:
+def tidy_table(rows: Sequence[Sequence[Any]], types: Mapping[str, Any]) -> TidyTable:
     """Turn tuples into a table whose columns have these names and `types`."""
     return {
         name: np.fromiter((row[i] for row in rows), kind)

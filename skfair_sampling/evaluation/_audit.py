@@ -306,8 +306,8 @@ def _references(attribute: Attribute, headline: Evidence) -> IntArray:
     rates = np.nan_to_num(headline.estimate.value, nan=-1).round(12).reshape(-1, n_groups)
     if attribute.chosen is not None:
         return np.full(len(rates), attribute.chosen)
-    keys = np.broadcast_arrays(-np.arange(n_groups), attribute.sizes, rates, attribute.may_lead)
-    return np.lexsort(keys)[:, -1]
+    keys = -np.arange(n_groups), attribute.sizes, rates, attribute.may_be_reference
+    return np.lexsort(np.broadcast_arrays(*keys))[:, -1]
 
 
 def _tabulate(measured: Measurements) -> tuple[TidyTable, TidyTable]:
@@ -483,7 +483,7 @@ class Audit(Reported):
             "max_equalized_odds": max_equalized_odds,
             "max_zero_one_loss_difference": max_zero_one_loss_difference,
         }
-        return check(self._evidence(), limits, attributes, pairs, min_share)
+        return check(self._measurements(), limits, attributes, pairs, min_share)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the audit as plain values, which ``skfair-sampling audit --json`` prints.
@@ -497,7 +497,7 @@ class Audit(Reported):
             name, and ``groups`` has its rates. The main one is the pooled one, or else the last.
             Then come ``findings``, ``notes``, and the rows of ``rates`` and ``disparities``.
         """
-        measured = self._evidence()
+        measured = self._measurements()
         attributes, labels = measured.attributes, list(measured.outcomes)
         metrics = {own.name: _group_metrics(measured, own) for own in attributes}
         main = attributes[0 if attributes[0].is_pooled else -1]
@@ -557,14 +557,14 @@ class Audit(Reported):
         meanings = {plain_name(m): meaning_of(m) for m in METRICS if m in self._rates["metric"]}
         write_report(path, title or "Fairness audit", sections, meanings, settings)
 
-    def _evidence(self) -> Measurements:
+    def _measurements(self) -> Measurements:
         if self._measured is None:
             raise InputError("This audit was stored with its tables alone. Run the audit again.")
         return self._measured
 
     @cached_property
     def _writer(self) -> Findings:
-        return Findings(self._evidence())
+        return Findings(self._measurements())
 
     def _sentences(self, most_of_a_kind: int | None = None) -> list[str]:
         if self._measured is not None:

@@ -70,9 +70,8 @@ def _figure(metric: str, rows: list[dict[str, Any]]) -> Figure:
     labels = list(dict.fromkeys(row["label"] for row in rows))[: MOST_NAMED // 2]
     sizes = {row["group"]: row["n"] for row in rows} | {reference["group"]: math.inf}
     is_one = len(labels) == 1
-    groups = sorted(sizes, key=sizes.__getitem__, reverse=True)[
-        : MOST_NAMED if is_one else len(MARKERS)
-    ]
+    most_groups = MOST_NAMED if is_one else len(MARKERS)
+    groups = sorted(sizes, key=sizes.__getitem__, reverse=True)[:most_groups]
     entries = [
         Entry(
             row["group" if is_one else "label"],
@@ -155,11 +154,8 @@ def impact_sections(measured: Measurements) -> Iterator[Section]:
         text += f" Unlike the findings, they make no allowance for {measured.within}."
     yield Section("Impact ratios", text)
     for attribute in measured.attributes:
-        sizes, known, rated = (
-            attribute.sizes,
-            np.flatnonzero(attribute.is_known),
-            attribute.may_lead,
-        )
+        sizes, known = attribute.sizes, np.flatnonzero(attribute.is_known)
+        rated = attribute.may_be_reference
         unknown = f"In an unknown category: {plural(sizes.sum() - sizes[known].sum(), 'row')}."
         if n_left_out := measured.totals.get("rows_left_out"):
             unknown = f"Left out for a missing value: {plural(n_left_out, 'row')}."

@@ -31,19 +31,26 @@ from skfair_sampling._core.statistics import (
     holm,
     ranks_worse_than_chance,
 )
-from skfair_sampling._report.page import Reported, Section, Settings, TidyTable, as_frame, as_table
+from skfair_sampling._report.page import (
+    Reported,
+    Section,
+    Settings,
+    TidyTable,
+    as_frame,
+    tidy_table,
+)
 from skfair_sampling._report.text import joined, percent_text, text_of
 from skfair_sampling.evaluation._evaluation_report import MACRO, ONLY_MODEL, Layout
-from skfair_sampling.evaluation._evidence import check_size
-from skfair_sampling.evaluation._findings import row_notes
 from skfair_sampling.evaluation._inputs import (
     MIN_SHARE,
     Attribute,
     Label,
     Subject,
+    check_size,
     choose_attributes,
     read_attributes,
     read_subject,
+    row_notes,
 )
 from skfair_sampling.evaluation._measures import (
     MOST_GROUPS,
@@ -182,9 +189,9 @@ def evaluate(
     return Evaluation(
         confidence=confidence,
         notes=tuple(notes),
-        _scores=as_table(scores, _SCORES),
-        _differences=_with_significance(as_table(differences, _DIFFERENCES), alpha, subject),
-        _by_group=as_table(by_group, _BY_GROUP),
+        _scores=tidy_table(scores, _SCORES),
+        _differences=_with_significance(tidy_table(differences, _DIFFERENCES), alpha, subject),
+        _by_group=tidy_table(by_group, _BY_GROUP),
         _reversed={
             name: _reversed_labels(name, own, scores, sample) for name, own in models.items()
         },
@@ -492,7 +499,7 @@ class Evaluation(Reported):
     notes: tuple[str, ...]
     _scores: TidyTable
     _differences: TidyTable
-    _by_group: TidyTable = field(default_factory=lambda: as_table([], _BY_GROUP))
+    _by_group: TidyTable = field(default_factory=lambda: tidy_table([], _BY_GROUP))
     _reversed: dict[Any, list[Any]] = field(default_factory=dict)  # each model's reversed labels
 
     @cached_property

@@ -58,13 +58,10 @@ class Layout:
             for model, label, metric, n, *numbers in zip(*scores.values(), strict=True)
         ]
         self.differences = []
-        for model, baseline, label, metric, *ends, marked in zip(
-            *differences.values(), strict=True
-        ):
-            column = f"{model} minus {baseline}"
-            entry = Entry(label, column, *ends)._replace(
-                is_difference=True, mark=" *" * bool(marked)
-            )
+        rows = zip(*differences.values(), strict=True)
+        for model, baseline, label, metric, value, low, high, is_significant in rows:
+            column, mark = f"{model} minus {baseline}", " *" if is_significant else ""
+            entry = Entry(label, column, value, low, high, is_difference=True, mark=mark)
             self.differences.append(Line(model, label, metric, entry))
 
     def title(self) -> str:

@@ -39,15 +39,13 @@ from skfair_sampling._core.statistics import (
     size_from_variance,
 )
 from skfair_sampling._core.stored import Stored
-from skfair_sampling.evaluation._inputs import Attribute, Label, Subject
+from skfair_sampling.evaluation._inputs import Attribute, Label, Subject, check_size
 from skfair_sampling.exceptions import InputError
 
 WHOLE_ROW = "row_error_rate"  # the share of rows with a wrong class, or with any wrong label
 # With `within`, this share of the chance of a false finding goes to the pooled comparisons, and
 # the rest to those in single strata.
 POOLED_SHARE = 0.8
-_MOST_ENTRIES = 50_000  # groups times labels, over all attributes
-_MOST_CELLS = 2_000_000  # those, times the values of `within`
 _LEAST_VARIANCE = 5  # of a count, below which the normal approximation is not trusted alone
 
 # Each metric that is a count over a count, and the rate that says which rows it counts.
@@ -378,18 +376,15 @@ def measure(
             _check_direction(subject, name, label, by_score, cluster)
         elif label.scores is not None and label.decisions is None:
             middle = _medians(label.scores, weights, stratum)
-            label = label._replace(
-                decisions=label.scores > middle[0 if stratum is None else stratum]
-            )
+            is_above = label.scores > middle[0 if stratum is None else stratum]
+            label = label._replace(decisions=is_above)
         add(label, metrics, by_score)
     # The errors of whole rows are not one label's if there are several, or several other classes.
     is_one_label = len(subject.columns) == 1
     if "error_rate" in metrics and not (is_one_label and len(subject.decided.names) <= 2):
-        wrong, unknown = subject.decided.wrong, subject.decided.checked_weights == 0
-        whole = Label(np.zeros_like(wrong), wrong, None, unknown).take(subject.counted)
-        add(
-            whole._replace(unknown=None) if subject.outcomes.unknown is None else whole, [WHOLE_ROW]
-        )
+        wrong = subject.decided.wrong
+        unknown = None if subject.outcomes.unknown is None else subject.decided.checked_weights == 0
+        add(Label(np.zeros_like(wrong), wrong, None, unknown).take(subject.counted), [WHOLE_ROW])
     return {key: Evidence.concatenate(own) for key, own in parts.items()}
 
 
@@ -493,21 +488,4 @@ def _check_direction(
             f"{auc.value[0]:.2f}. If a {side} score means that outcome, {advice} "
             "`greater_is_better=False`. If they are for another outcome, name it with `pos_label`. "
             "If they really are that poor, pass the decisions alone, as `y_pred`."
-        )
-
-
-def check_size(attributes: list[Attribute], n_labels: int, n_strata: int = 1) -> None:
-    """Refuse more groups, labels and strata than can be compared in a reasonable time."""
-    n_groups = sum(len(attribute.groups) for attribute in attributes)
-    if n_groups * n_labels > _MOST_ENTRIES:
-        widest = max(attributes, key=lambda attribute: len(attribute.groups))
-        raise InputError(
-            f"{n_groups:,} groups by {n_labels:,} labels is over the limit of {_MOST_ENTRIES:,}; "
-            f"{widest.name!r} alone has {len(widest.groups):,} groups. Cut numbers into bands "
-            "with `bins`, leave out ids, or set `pos_label`."
-        )
-    if n_groups * n_labels * n_strata > _MOST_CELLS:
-        raise InputError(
-            f"`within` has {n_strata:,} values, which with {n_groups:,} groups and {n_labels:,} "
-            f"labels is over the limit of {_MOST_CELLS:,} cells. Use a coarser factor."
         )

@@ -22,7 +22,7 @@ from skfair_sampling._report.text import (
     value_text,
 )
 from skfair_sampling.evaluation._evidence import Measurements, pair_intervals
-from skfair_sampling.evaluation._inputs import MIN_SHARE, Subject
+from skfair_sampling.evaluation._inputs import MIN_SHARE, Subject, row_notes
 from skfair_sampling.evaluation._pairs import (
     FAILED,
     PASSED,
@@ -141,12 +141,11 @@ class Findings:
         self.could_fail |= bool(np.any(pairs.p_value <= judge.level))
         differing = pairs.take(pairs.p_value <= self.measured.level)
         for pair in map(pairs.take, np.unique(pairs.label, return_index=True)[1]):
-            words = (
-                ("differs slightly", "differs")
-                if pair.label in differing.label
-                else ("alike", "undecided")
-            )
-            self.standings.append(_Standing(judge, words[0 if pair.status == PASSED else 1], pair))
+            if pair.label in differing.label:
+                word = "differs slightly" if pair.status == PASSED else "differs"
+            else:
+                word = "alike" if pair.status == PASSED else "undecided"
+            self.standings.append(_Standing(judge, word, pair))
 
         keys = -differing.least, differing.stratum != POOLED, differing.status != FAILED
         differing = differing.take(np.lexsort(keys))
@@ -250,7 +249,7 @@ def describe(subject: Subject, measured: Measurements, cluster: IntArray | None)
     for attribute in measured.attributes:
         references = np.unique(measured.references[attribute.name])
         why = f"the highest {plain_name(measured.headline)}"
-        if not attribute.may_lead.all():
+        if not attribute.may_be_reference.all():
             why += f" among the known groups with at least {percent_text(MIN_SHARE)} of the rows"
         if len(references) > 1:
             yield f"By {attribute.title}, each label's reference has {why}."
@@ -294,31 +293,3 @@ def _decision_notes(subject: Subject, measured: Measurements) -> Iterator[str]:
             yield "Some scores are outside 0 to 1, so calibration is not measured."
         elif sign < 0:
             yield "A low score means the outcome, so its chance is taken as one minus the score."
-
-
-def row_notes(subject: Subject, cluster: IntArray | None) -> Iterator[str]:
-    """Say which rows count and how, and how unnamed columns were read. `evaluate` says so too."""
-    if subject.is_paired_by_position:
-        names = [text_of(name, 60) for name in subject.outcomes.names]
-        yield f"The columns of the scores have no names, and are taken to be {joined(names)}."
-    if subject.outcomes.unknown is not None:
-        counts = subject.outcomes.unknown[:, subject.columns].sum(axis=0)
-        selection = "Selection rates use all the rows, and the others" * subject.has_decisions
-        if counts.any():
-            yield (
-                f"The true outcome is unknown in {'up to ' if np.ptp(counts) else ''}"
-                f"{plural(counts.max(), 'row')}. {selection or 'The figures use'} only the known "
-                "ones, which may be unlike the rest."
-            )
-    n_rows, n_counted = subject.outcomes.shape[0], int(np.count_nonzero(subject.outcomes.weights))
-    if cluster is None:
-        yield f"The {n_counted:,} rows are taken to be independent of each other."
-    else:
-        yield (
-            f"The {n_counted:,} rows are in {plural(len(np.unique(cluster)), 'set')} of related "
-            "rows. Each set counts as one observation."
-        )
-    if n_counted < n_rows:
-        yield f"Left out for a weight of 0: {plural(n_rows - n_counted, 'row')}."
-    if subject.weights is not None:
-        yield "The rates are weighted."

@@ -46,6 +46,8 @@ from skfair_sampling.metrics._decisions import top_thresholds
 MIN_SHARE = 0.02  # of the rows; New York City's Local Law 144 lets smaller groups be left out
 MERGED = "(small groups)"  # stands in the place of a group, for the small ones as one
 _THE_REST = "everyone else"
+_MOST_ENTRIES = 50_000  # groups times labels, over all attributes
+_MOST_CELLS = 2_000_000  # those, times the values of `within`
 _MOST_NUMBERS = 12  # a numeric attribute with more values than this is better cut into bands
 
 
@@ -341,6 +343,34 @@ def _is_missing(column: Any) -> BoolArray:
     return np.array([value is None for value in values], dtype=bool)[codes]
 
 
+def row_notes(subject: Subject, cluster: IntArray | None) -> Iterator[str]:
+    """Say which rows count and how, and how unnamed columns were read. `evaluate` says so too."""
+    if subject.is_paired_by_position:
+        names = [text_of(name, 60) for name in subject.outcomes.names]
+        yield f"The columns of the scores have no names, and are taken to be {joined(names)}."
+    if subject.outcomes.unknown is not None:
+        counts = subject.outcomes.unknown[:, subject.columns].sum(axis=0)
+        selection = "Selection rates use all the rows, and the others" * subject.has_decisions
+        if counts.any():
+            yield (
+                f"The true outcome is unknown in {'up to ' if np.ptp(counts) else ''}"
+                f"{plural(counts.max(), 'row')}. {selection or 'The figures use'} only the known "
+                "ones, which may be unlike the rest."
+            )
+    n_rows, n_counted = subject.outcomes.shape[0], int(np.count_nonzero(subject.outcomes.weights))
+    if cluster is None:
+        yield f"The {n_counted:,} rows are taken to be independent of each other."
+    else:
+        yield (
+            f"The {n_counted:,} rows are in {plural(len(np.unique(cluster)), 'set')} of related "
+            "rows. Each set counts as one observation."
+        )
+    if n_counted < n_rows:
+        yield f"Left out for a weight of 0: {plural(n_rows - n_counted, 'row')}."
+    if subject.weights is not None:
+        yield "The rates are weighted."
+
+
 # Sensitive groups
 
 
@@ -373,7 +403,7 @@ class Attribute(Stored):
         return small & (self.sizes[small].sum() / self.sizes.sum() >= min_share)
 
     @property
-    def may_lead(self) -> BoolArray:
+    def may_be_reference(self) -> BoolArray:
         """Mark the groups that can be the reference: the large known ones, or else the largest."""
         known = self.is_known if self.is_known.any() else ~self.is_known
         return known & (self.is_large() | (self.sizes == self.sizes[known].max()))
@@ -507,6 +537,23 @@ def choose_attributes(
         )
     pooled = _pool(whole, unprivileged)
     return [pooled] if is_only else [pooled, *each, *([whole] if intersections else [])]
+
+
+def check_size(attributes: list[Attribute], n_labels: int, n_strata: int = 1) -> None:
+    """Refuse more groups, labels and strata than can be compared in a reasonable time."""
+    n_groups = sum(len(attribute.groups) for attribute in attributes)
+    if n_groups * n_labels > _MOST_ENTRIES:
+        widest = max(attributes, key=lambda attribute: len(attribute.groups))
+        raise InputError(
+            f"{n_groups:,} groups by {n_labels:,} labels is over the limit of {_MOST_ENTRIES:,}; "
+            f"{widest.name!r} alone has {len(widest.groups):,} groups. Cut numbers into bands "
+            "with `bins`, leave out ids, or set `pos_label`."
+        )
+    if n_groups * n_labels * n_strata > _MOST_CELLS:
+        raise InputError(
+            f"`within` has {n_strata:,} values, which with {n_groups:,} groups and {n_labels:,} "
+            f"labels is over the limit of {_MOST_CELLS:,} cells. Use a coarser factor."
+        )
 
 
 def _intersect(each: list[Attribute]) -> Attribute:

@@ -292,17 +292,17 @@ class Disparity:
         self._covariance = self._covariance_with(self)
         self._top = np.unravel_index(np.where(is_pair, self._gaps, -1).argmax(), higher.shape)
         steps = np.array([1 / np.maximum(rate.size, 1) for rate in rates])[..., None] * self._slopes
-        self._steps = np.maximum(steps, _reversed(steps))
+        self._steps = np.maximum(steps, _swapped(steps))
 
         self._lows = self._lowest_gaps(alpha)
-        highs = -_reversed(self._lows)
+        highs = -_swapped(self._lows)
         # Only a pair that may truly be the widest can have come out widest by chance.
         self._rivals = is_pair & (highs >= self._lows[is_pair].max())
         self._pair_alpha = alpha / max(1, self._rivals.sum() / 2)
         low, high = self._lowest_gaps(self._pair_alpha)[is_pair].max(), highs[is_pair].max()
         (rate, *pair), value = self._top, self._gaps[self._top]
         weights = np.zeros(values.shape[1])
-        weights[pair] = self._slopes[self._top], -_reversed(self._slopes)[self._top]
+        weights[pair] = self._slopes[self._top], -_swapped(self._slopes)[self._top]
         influence, step = weights @ rates[int(rate)].influence, self._steps[self._top]
         self._widest = Measure(value, value - low, high - value, influence, step=step)
 
@@ -327,18 +327,18 @@ class Disparity:
         stretch = np.sqrt(np.fmax(1, 1 - ratio(2 * self._covariance, apart)))
         ends = np.stack([rate.ends(alpha) for rate in self._rates], axis=1)[..., None]
         first = np.clip(ends[1] + stretch * (ends - ends[1]), 0, 1)
-        return lowest_gap(first, _reversed(first), self._is_ratio)
+        return lowest_gap(first, _swapped(first), self._is_ratio)
 
     def _of_pairs(self, of_groups: FloatArray) -> FloatArray:
         """Turn small changes in the groups' rates into changes in the pairs' gaps."""
         of_first = self._slopes * of_groups[..., None]
-        return of_first - _reversed(of_first)
+        return of_first - _swapped(of_first)
 
     def _pair_covariance(self, other: "Disparity", of_groups: FloatArray) -> FloatArray:
         """Return that of each pair's gap here with the same pair's in the `other`."""
         alike = self._slopes * other._slopes * np.einsum("rgg->rg", of_groups)[..., None]
-        half = alike - self._slopes * _reversed(other._slopes) * of_groups
-        return half + _reversed(half)
+        half = alike - self._slopes * _swapped(other._slopes) * of_groups
+        return half + _swapped(half)
 
     def minus(self, other: "Disparity", differs: bool) -> Measure:
         """Return the paired difference from another model's disparity, as `difference` does."""
@@ -386,6 +386,6 @@ class Disparity:
         return self._as_metric(replace(self._widest, below=below, bias=(0, bias)))
 
 
-def _reversed(of_pairs: FloatArray) -> FloatArray:
+def _swapped(of_pairs: FloatArray) -> FloatArray:
     """Swap the two groups of each pair."""
     return of_pairs.swapaxes(-1, -2)

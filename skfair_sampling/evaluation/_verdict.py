@@ -12,7 +12,14 @@ from skfair_sampling._core.labels import positive_class
 from skfair_sampling._core.parameters import check_choice, check_number
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._report.intervals import Entry
-from skfair_sampling._report.page import Reported, Section, Settings, as_columns, as_frame, as_table
+from skfair_sampling._report.page import (
+    Reported,
+    Section,
+    Settings,
+    as_columns,
+    as_frame,
+    tidy_table,
+)
 from skfair_sampling._report.text import (
     Advice,
     capitalized,
@@ -104,7 +111,7 @@ class Verdict(Reported):
         against its worse-off group, and an inconclusive one against its smaller group, unless the
         other has failed.
         """
-        return as_frame(as_table(self._rows, _COLUMNS))
+        return as_frame(tidy_table(self._rows, _COLUMNS))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the verdict as plain values.

@@ -26,7 +26,7 @@ from skfair_sampling.model_selection._split import (
 from skfair_sampling.model_selection._targets import read_target
 
 Splits = Iterator[tuple[IntArray, IntArray]]
-Split = Callable[..., SplitResult]  # `split_labels`, with the data filled in
+MakeSplit = Callable[..., SplitResult]  # `split_labels`, with the data filled in
 
 _UNSHUFFLED_SEED = 0
 _DEFAULT_TEST_SHARE = 0.1  # as in scikit-learn's StratifiedShuffleSplit
@@ -87,7 +87,7 @@ class _Splitter(Stored, BaseCrossValidator):
         return self._splits(partial(split_labels, labels, groups=groups, objects=objects), n_rows)
 
     @abstractmethod
-    def _splits(self, split: Split, n_rows: int) -> Splits:
+    def _splits(self, split: MakeSplit, n_rows: int) -> Splits:
         """Give the training and test rows of each split, by calling `split` with shares."""
 
 
@@ -115,7 +115,7 @@ class _Folds(_Splitter):
         self.random_state = random_state
         self.bins = bins
 
-    def _splits(self, split: Split, n_rows: int) -> Splits:
+    def _splits(self, split: MakeSplit, n_rows: int) -> Splits:
         rng = make_rng(self.random_state if self.shuffle else _UNSHUFFLED_SEED)
         shares = [Fraction(1, int(self.n_splits))] * self.n_splits
         result = split(shares, rng)
@@ -240,7 +240,7 @@ class MultilabelStratifiedShuffleSplit(_Splitter):
         self.random_state = random_state
         self.bins = bins
 
-    def _splits(self, split: Split, n_rows: int) -> Splits:
+    def _splits(self, split: MakeSplit, n_rows: int) -> Splits:
         sizes = self._train_and_test_rows(n_rows)
         ranks = ranks_by_size(sizes)
         if sum(sizes) < n_rows:

@@ -116,7 +116,7 @@ def _read_columns(y: Any, bins: Any) -> Labels:
         else read_labels(column, f"y[{name!r}]", unknown=True, unknown_classes=True)
         for name, column in zip(names, values, strict=True)
     ]
-    return each[0] if len(each) == 1 else _side_by_side(each, names)
+    return each[0] if len(each) == 1 else _join_columns(each, names)
 
 
 def _read_bands(column: Any, bins: Any, name: Any) -> Labels:
@@ -134,7 +134,7 @@ def _read_bands(column: Any, bins: Any, name: Any) -> Labels:
     return replace(labels, names=names)
 
 
-def _side_by_side(each: list[Labels], column_names: list[Any]) -> Labels:
+def _join_columns(each: list[Labels], column_names: list[Any]) -> Labels:
     """Join the classes of several columns into one matrix, with labels such as "grade=a"."""
     codes, n_sets = combine([own.codes for own in each], [own.sets.shape[0] for own in each])
     one_of_each = [own.take(representatives(codes, n_sets)) for own in each]
