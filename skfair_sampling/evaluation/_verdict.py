@@ -310,8 +310,11 @@ def _overview(attributes: list[Attribute], standings: Mapping[Any, Any], pairs: 
             is_named = len(groups) <= _MOST_NAMED and (status != PASSED or len(own.columns) == 1)
             between = "; " if len(own.columns) > 1 else ", "
             parts[status].append(f"for {joined(groups, between=between) if is_named else counted}")
-    verbs = {PASSED: "Passed", FAILED: "Failed", OPEN: "Open"}
-    sentences = [f"{verbs[status]} {'; '.join(own)}." for status, own in parts.items() if own]
+    sentences = [
+        f"{capitalized(_STATUSES[status])} {'; '.join(own)}."
+        for status, own in parts.items()
+        if own
+    ]
     return " ".join([*sentences, _PAIRS[pairs]])
 
 

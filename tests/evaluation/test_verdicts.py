@@ -170,7 +170,7 @@ def test_the_verdict_shows_what_passed_beside_what_is_open():
     assert statuses(verdict, "sex") == {0: "passed", 1: "passed"}
     assert [statuses(verdict)[race] for race in (0, 1, 2)] == ["passed"] * 3
     assert repr(verdict).startswith("Verdict: inconclusive\n- Passed by race; by sex; for 7 of 9 ")
-    assert "Open " in repr(verdict)
+    assert ". Inconclusive for " in " ".join(repr(verdict).split())
     only = result.check(**LIMIT, attributes=["sex"])
     assert (only.status, set(only.table["attribute"])) == ("passed", {"sex"})
     assert result.check(**LIMIT, attributes="sex") == only
