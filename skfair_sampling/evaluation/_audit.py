@@ -99,10 +99,10 @@ def audit(
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_attributes), or dict
         Each column is an attribute, such as sex, and is audited on its own.
     y_score : array-like of shape (n_rows,) or (n_rows, n_labels), default=None
-        Scores for `pos_label`, or a column for each label or sorted class. They add ROC
-        AUC and, if they are probabilities, calibration. With no labels they may be any number,
-        such as pay, and give ``mean_score`` and ``scoring_rate``, the share above the median.
-        With `within`, that is the median of the row's own stratum.
+        Scores for `pos_label`, or a column for each label or sorted class. With `y_true` they add
+        ROC AUC and, if they are probabilities, calibration. Without it they may be any number,
+        such as pay, and give ``mean_score``. If there are no decisions either, they also give
+        ``scoring_rate``, the share above the median (with `within`, of the row's own stratum).
     threshold : float, or list or dict with one for each label, default=None
         A score at or above it is a positive decision; at or below, if low scores are better.
     selection_rate : float, default=None
@@ -133,15 +133,17 @@ def audit(
         if there are no true labels and no `unprivileged`.
     within : array-like of shape (n_rows,), or dict or frame of such columns, default=None
         A legitimate factor, such as the job applied for. Groups are compared inside each of its
-        values, the strata, and the results are pooled (Mantel and Haenszel).
+        values, the strata, and the results are pooled (Mantel and Haenszel). Two groups that have
+        10 rows or more between them in one stratum are also compared there alone.
     missing : {"group", "exclude"}, default="group"
         Whether a missing sensitive value is a group of its own, or rows with a missing
         sensitive value, decision, score, factor or id are left out.
     groups : array-like of shape (n_rows,), default=None
         Marks related rows, such as one patient's images, which count as one observation.
+        Without it, the intervals of such rows are too narrow.
     sample_weight : array-like of shape (n_rows,), default=None
-        How much each row counts in the rates. Weights never add to the evidence, so repeat
-        a row that stands for several people.
+        How much each row counts in the rates, as in a survey. Only their proportions matter, so
+        repeat a row that stands for several people who were each observed.
     confidence : float, default=0.95
         The level of the intervals. If no group differs, at most ``1 - confidence`` of
         audits have anything significant.
@@ -150,6 +152,12 @@ def audit(
     -------
     Audit
         The findings, the tables ``rates`` and ``disparities``, and :meth:`Audit.check`.
+
+    Raises
+    ------
+    InputError
+        If the scores clearly rank the outcome worse than chance, and so are probably reversed. Or
+        if the groups times the labels are over 50,000, or those times the strata over 2,000,000.
 
     Examples
     --------
@@ -353,7 +361,7 @@ def _joined(tables: list[TidyTable], n_labels: int) -> TidyTable:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit(Reported):
-    """What :func:`audit` returns. It prints its findings and its main tables.
+    """What :func:`audit` returns. It prints its largest findings and its main tables.
 
     Its pandas frames and its report need the extra ``plot``.
 
@@ -404,7 +412,14 @@ class Audit(Reported):
 
     @cached_property
     def findings(self) -> tuple[str, ...]:
-        """Each significant difference in a sentence, then what is undecided and what is alike."""
+        """The significant differences in sentences, then what is undecided and what is alike.
+
+        They are those from the reference, and the widest of each metric, attribute and label.
+
+        Groups are *alike* if a wide gap is ruled out. For the selection rate (or else the scoring
+        or base rate) and the mean score, that is a ratio below 0.8. For other rates it is over 10
+        points, and for ROC AUC and calibration over 0.05. Otherwise they are *undecided*.
+        """
         return tuple(self._sentences())
 
     def check(
@@ -424,7 +439,7 @@ class Audit(Reported):
         The status is ``"failed"`` if some pair is shown to be outside a limit, and differs beyond
         chance, allowing for all pairs. It is ``"passed"`` if every judged pair is shown to be
         inside every limit, and otherwise ``"inconclusive"``. To show either takes a one-sided
-        bound, at the audit's confidence.
+        bound, at the audit's confidence. An attribute with over 200 judged groups cannot pass.
 
         With ``within``, one stratum can fail a limit, and one whose gap is clearly unlike the
         pooled gap must pass on its own. A rate cannot pass if the unknown outcomes could move it
@@ -433,9 +448,9 @@ class Audit(Reported):
         Parameters
         ----------
         min_disparate_impact : float, default=None
-            The least that the lower selection rate may be, as a share of the higher. With no
-            decisions, this and the next limit hold for scoring rates or for base rates. This one
-            also holds for the mean of a number such as pay, if that is never negative.
+            The least that the lower selection rate may be, as a share of the higher. With scores
+            alone, this and the next limit hold for scoring rates, and with labels alone for base
+            rates. This one then also holds for the mean score, if no score is negative.
         max_statistical_parity : float, default=None
             The most that selection rates may differ by.
         max_equal_opportunity : float, default=None

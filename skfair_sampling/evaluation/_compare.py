@@ -76,7 +76,7 @@ def compare(
 
     On given folds, the scores are those of ``cross_val_score``. Each scorer from
     :mod:`skfair_sampling.metrics` is also applied to the pooled out-of-fold predictions,
-    because a mean of per-fold disparities has a floor of noise.
+    because a small fold has some gap between groups by chance. It needs the extra ``plot``.
 
     Parameters
     ----------
@@ -92,16 +92,17 @@ def compare(
         as ``"roc_auc"``, read a ``FairThresholdClassifier``'s ``unadjusted_scores``.
     cv : int, splitter or iterable, default=None
         A number of folds, or None for 5. These are shuffled, always in the same way, and for
-        classifiers stratified. A splitter or a list of splits is used as in ``cross_validate``.
-        It is split once, so even unseeded folds are shared.
+        classifiers stratified. A splitter or a list of splits is used as in ``cross_validate``,
+        such as ``TimeSeriesSplit()`` for rows in order of time. It is split once, so even unseeded
+        folds are shared.
     n_jobs : int, default=None
         The number of fits to run at once.
     baseline : str, default=None
         The estimator that differences are taken from. None is the first.
     groups : array-like of shape (n_rows,), default=None
         Marks related rows, such as one patient's. These are not the sensitive groups. They stay
-        together in the folds, and in those of tuners and searches inside the estimators. A
-        splitter that cuts them is an error.
+        together in the folds, and in the inner folds of searches and of this package's
+        classifiers. A splitter that cuts them is an error.
     params : dict, default=None
         Arguments for ``fit``, as in ``cross_validate``. With metadata routing on,
         ``sample_weight`` also weights the scores. With it on or off, ``sensitive_features``

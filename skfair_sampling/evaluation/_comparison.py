@@ -50,12 +50,14 @@ class Comparison(Reported):
     pooled : DataFrame
         This package's scorers on all out-of-fold predictions at once: ``estimator``,
         ``metric``, and the ``value`` with its 95% interval from ``low`` to ``high``. Read
-        disparities here: a small fold has some gap by chance, even for a fair model.
+        disparities here: a small fold has some gap by chance, even for a fair model. The
+        interval is for a model trained on these rows, and is NaN for a scorer made from your own
+        function. This frame and the next three are empty for regressors.
     pooled_differences : DataFrame
         The same for each of those values minus the baseline's.
     by_group : DataFrame
         Each estimator's :func:`~skfair_sampling.metrics.group_table` on those
-        predictions, for the groups of the first scorer that has any.
+        predictions, for the groups of the first scorer that has any. It is empty if none has.
     by_label : DataFrame
         Each estimator's ``f1`` on them by ``label``, rarest first, with its ``count``.
     baseline : str
@@ -115,7 +117,10 @@ class Comparison(Reported):
 
     @cached_property
     def findings(self) -> tuple[str, ...]:
-        """Where each estimator differs from the baseline, in sentences. Disparities come first."""
+        """Where each estimator differs from the baseline, in sentences. Disparities come first.
+
+        A difference is named if its own 95% interval leaves out 0, however many are looked at.
+        """
         return tuple(Report(self).findings())
 
     def _summarise(self, scores: Any, *, are_differences: bool) -> Any:

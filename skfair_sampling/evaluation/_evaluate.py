@@ -106,7 +106,8 @@ def evaluate(
     Each label gets ``roc_auc`` and ``average_precision``. A `threshold` adds ``f1``, ``recall``,
     ``precision`` and ``specificity``. Several labels also get their macro means. The values are
     scikit-learn's, so the precision of no selected row is 0. But a label with no positive row is
-    NaN, and the means leave it out.
+    NaN, and the means leave it out. The intervals cover new rows, and not training again, for
+    which there is :func:`compare`.
 
     Parameters
     ----------
@@ -115,8 +116,9 @@ def evaluate(
         unknown, and each label is measured on its known rows.
     y_score : array-like of shape (n_rows,) or (n_rows, n_labels), or dict of them
         Scores for `pos_label`, or a column for each label or sorted class. Named columns are
-        matched by name. A dict holds several models, of which the first is the baseline.
-        Decisions of 0 and 1 need a `threshold`, and get no ROC AUC or average precision.
+        matched by name, and others by position. A dict holds several models, of which the first
+        is the baseline. Decisions of 0 and 1 need a `threshold`, and get no ROC AUC or average
+        precision.
     threshold : float, list or dict, default=None
         A score at or above it flags the row. Give one for all labels or one for each, or a dict
         of those by model. Tune it on other rows than these.
@@ -129,11 +131,11 @@ def evaluate(
     groups : array-like of shape (n_rows,), default=None
         Marks related rows, such as one patient's images, which count as one observation.
     sample_weight : array-like of shape (n_rows,), default=None
-        How much each row counts in the figures. Weights never add to the evidence.
+        How much each row counts in the figures. Only their proportions matter.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), or dict, default=None
         The values that form the sensitive groups, which each get their own figures. With a
         `threshold`, they also add the five group metrics of :mod:`skfair_sampling.metrics`, for
-        the combinations of all columns.
+        the combinations of all columns. There must be from 2 to 300 such combinations.
     bins : dict, default=None
         By sensitive column, the edges that cut a number into bands, as in ``{"age": [25, 40]}``,
         or the number of equally large bands.

@@ -30,7 +30,7 @@ _MOST_FIGURES = 100  # cells of a heat map that still have room for their score
 def fairest_within(
     max_drop: float = 0.02, *, score: str = "accuracy", fairness: str = "neg_statistical_parity"
 ) -> Callable[[Mapping[str, Any]], int]:
-    """Make a ``refit=`` rule: the fairest candidate that scores nearly the best.
+    """Make a search's ``refit`` choose the fairest candidate that scores nearly the best.
 
     Ties go to the higher score, and a candidate with a NaN is never chosen. The fitted search's
     method ``score`` uses the scorer `score`.
@@ -39,7 +39,7 @@ def fairest_within(
     ----------
     max_drop : float, default=0.02
         How far below the best mean `score` the candidate may be.
-    score, fairness : str
+    score, fairness : str, default="accuracy" and "neg_statistical_parity"
         Two keys of the search's dict of scorers. Greater is better for both.
 
     Returns
@@ -174,7 +174,7 @@ class TradeOffDisplay(Display):
         estimator : estimator
             A fitted search with a dict of scorers, or a fitted ``DEMVClassifierCV``
             or ``FairThresholdClassifier``.
-        fairness, score : str
+        fairness, score : str, default="neg_statistical_parity" and "accuracy"
             Two of the search's scorers. The two classifiers bring their own.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
@@ -316,7 +316,7 @@ class GridDisplay(Display):
         ----------
         estimator : estimator
             A fitted ``GridSearchCV`` or other search.
-        x, y : str
+        x, y : str, default="k" and "s"
             Two of its parameters, in full or by their last part.
         score : str, default=None
             One of its scorers. None is the only one, or the one that ``refit`` names.

@@ -109,7 +109,8 @@ class Verdict(Reported):
 
         The ``status`` is a verdict's, or ``"not judged"`` for a small group. A failed pair counts
         against its worse-off group, and an inconclusive one against its smaller group, unless the
-        other has failed.
+        other has failed. A group that no pair counts against shows its best pair, so of two groups
+        both rows have the same status.
         """
         return as_frame(tidy_table(self._rows, _COLUMNS))
 

@@ -52,7 +52,7 @@ class SplitResult(Stored):
         sensitive groups, the sum is over the (label, sensitive group) pairs too.
     status : {"optimal", "feasible"}
         ``"optimal"`` only when it is proven that no split with the same fixed rows
-        is better.
+        is better in reaching every part with each label, in its sizes and in its deviation.
     labels : tuple
         The labels, classes or bands, in the order of the counts. Those of several columns
         are named as in ``"grade=a"``.

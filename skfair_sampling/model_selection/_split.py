@@ -51,8 +51,8 @@ def stratified_split(
     The aims, in order, are these. Fixed rows stay where they are, and related rows stay
     together. Each label reaches every part if it can, the largest parts first. Sizes and
     label counts are *exact*: the floor or the ceiling of the part's share. Last, each part
-    gets its share of the sets of related rows, and of the unknown rows of each label that
-    is unknown in 5% of the rows or more.
+    gets its share of the sets of related rows, of each sensitive group's rows, and of the
+    unknown rows of each label that is unknown in 5% of the rows or more.
 
     Parameters
     ----------
@@ -64,7 +64,7 @@ def stratified_split(
         - Numbers, such as a regression target, with `bins`.
         - A matrix of whole numbers, or lists that repeat labels. These count objects.
 
-        NaN is unknown.
+        So make classes that are coded 0, 1, 2 in several columns categorical. NaN is unknown.
     sizes : sequence of float or of int
         The size of each part: shares that add up to 1, or rows that add up to n_rows.
     bins : int, sequence of numbers or dict, default=None
@@ -75,7 +75,8 @@ def stratified_split(
     groups : array-like of shape (n_rows,), default=None
         Rows with the same value, such as one patient's images, go to the same part. Letter case,
         spacing and the way that a whole number is written make no difference.
-        :func:`related_rows` makes such values from several ids.
+        None may be missing. :func:`related_rows` makes such values from several ids, or from
+        ids with gaps.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns), default=None
         The values that form sensitive groups, such as sex. The (label, sensitive group)
         pairs are then stratified as well as the labels.
@@ -84,7 +85,7 @@ def stratified_split(
         of an earlier split to extend it. Fixed rows never move, their related rows join
         them, and the others make the whole as exact as it can be.
     random_state : int, RandomState instance or None, default=None
-        An int repeats the split.
+        An int repeats the split, within one release. To keep a split, store its ``parts``.
 
     Returns
     -------
@@ -95,7 +96,8 @@ def stratified_split(
     -----
     SplitWarning
         If a label is absent from a part, related rows are too many for their part, the
-        sizes are not met, no value of `groups` repeats, or counts look like codes of classes.
+        sizes are not met (with related rows, by over 5%), no value of `groups` repeats, or
+        counts look like codes of classes.
 
     See Also
     --------
