@@ -65,8 +65,8 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
     """
 
     _takes_unknown_labels = True
-    _added_attributes: ClassVar = {"_decides_by_scores": True}  # as release 2.0 did
-    _decides_by_scores = False
+    # A model from release 2.0 cuts its scores at 0.5 or 0, and does not ask each label's `predict`.
+    _added_attributes: ClassVar = {"_decides_by_scores": True}
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -90,6 +90,7 @@ class KnownRowsClassifier(Stored, ClassifierMixin, BaseEstimator):
                 self.estimators_.append(bool(column.any()))
             self._kernel_rows.append(rows if takes_kernel(self.estimator) else None)
         self.classes_ = np.arange(len(labels.names))
+        self._decides_by_scores = False
         return self
 
     def _first(self) -> Any:

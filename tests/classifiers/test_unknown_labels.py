@@ -172,6 +172,13 @@ def test_each_labels_model_keeps_its_own_decisions(tags):
     assert_array_equal(predicted[:, 1], strict.fit(X, y[:, 1]).predict(X))
 
 
+def test_each_labels_model_decides_the_same_after_pickling(tags):
+    X, y = tags
+    strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
+    model = ResampledClassifier(None, strict).fit(X, y)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+
+
 def test_a_model_of_the_users_own_gets_the_whole_matrix(tags):
     class Own(ClassifierMixin, BaseEstimator):
         def fit(self, X, y):
