@@ -300,10 +300,11 @@ def group_table(
     (array(['f', 'm'], dtype=object), array([0.25, 1.  ]))
     """
     table = tabulate(y_true, y_pred, sensitive_features, pos_label, None, sample_weight)
+    size = table.counts.denominator("selection_rate")[:, :1]
     columns = {
         "group": np.fromiter(table.groups, object)[:, None],
         "class": np.fromiter(table.classes, object),
-        "size": table.size.astype(np.int64) if sample_weight is None else table.size,
+        "size": size.astype(np.int64) if sample_weight is None else size,
         **{name: table.counts.rate(name) for name in _TABLE_RATES},
         "error_rate": (table.counts if table.is_matrix else table).rate("error_rate"),
     }
@@ -323,20 +324,9 @@ class Table:
     classes: list[Any]
     counts: GroupCounts
     row_errors: FloatArray  # (2, n_groups): the rows with a wrong label, and with a known one
-    is_matrix: bool = False  # whether the classes are labels, of which a row has any number
-    signed: bool = False  # whether the first group is the unprivileged one
-    defect: str | None = None  # why the groups cannot be compared
-
-    @property
-    def size(self) -> FloatArray:
-        """The weight of each group, as one column."""
-        return self.counts.denominator("selection_rate")[:, :1]
-
-    @property
-    def accuracy(self) -> float:
-        """The share of all rows with no wrong label."""
-        wrong, checked = self.row_errors.sum(axis=1)
-        return float(1 - wrong / checked)
+    is_matrix: bool  # whether the classes are labels, of which a row has any number
+    signed: bool  # whether the first group is the unprivileged one
+    defect: str | None  # why the groups cannot be compared
 
     def rate(self, name: str) -> FloatArray:
         """Return a rate by group and class. The error rate is that of whole rows, in one column."""

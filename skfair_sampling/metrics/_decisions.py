@@ -17,7 +17,7 @@ from skfair_sampling._core.messages import warn
 from skfair_sampling._core.scores import scores_of, select_class, top_threshold
 from skfair_sampling.exceptions import InputError, InputTypeError
 
-SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
+_SHARE_TOLERANCE = 0.2  # of a selection rate: ties may move the share this far without a warning
 _PREDICTIONS = ("predict", "predict_proba", "decision_function")
 
 
@@ -30,7 +30,7 @@ def top_thresholds(
     shares = np.array([np.average(own, weights=weights) for own in selected])
     worst = shares[np.abs(shares - selection_rate).argmax()]
     one_row = weights.max() / weights.sum()
-    if abs(worst - selection_rate) > max(SHARE_TOLERANCE * selection_rate, one_row):
+    if abs(worst - selection_rate) > max(_SHARE_TOLERANCE * selection_rate, one_row):
         warn(
             f"`selection_rate={selection_rate!r}` selects {worst:.1%} of the rows"
             f"{' for one label' * (len(scores) > 1)}, because equal scores get equal decisions. "

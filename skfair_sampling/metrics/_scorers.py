@@ -176,11 +176,6 @@ class Scorer(Stored, ScorerInternals):
             routing.score.add_request(param=name, alias=alias)
         return routing
 
-    def requested(self, name: str, metadata: dict[str, Any]) -> Any:
-        """Return the entry of `metadata` that routing would pass as `name`."""
-        alias = self.get_metadata_routing().score.requests.get(name)
-        return metadata.get(name if alias is True else alias)
-
     def __repr__(self) -> str:
         names = ("sensitive_columns", "pos_label", "unprivileged", "selection_rate")
         given = [f", {n}={getattr(self, n)!r}" for n in names if getattr(self, n) is not None]
