@@ -310,7 +310,7 @@ def fit_group_model(
         if encoder := _text_encoder(X):
             X, transformers = encoder.fit_transform(X), [*transformers, encoder]
         learner = _default_learner(model, X)
-        is_one_hot = scored.is_matrix and learner is model
+        is_one_hot = scored.labels.is_matrix and learner is model
     group_model = GroupModel([], [], transformers)
     parts: list[FloatArray] = [np.empty((len(scored.rows), 0))]
     for values in attributes:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from skfair_sampling._core.arrays import FloatArray, IntArray, ratio, sum_by
-from skfair_sampling._core.labels import counted_columns
+from skfair_sampling._core.labels import Labels, counted_columns
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.parameters import check_choice, check_number
 from skfair_sampling._core.rates import RATES, compare_groups, count_kinds
@@ -101,8 +101,12 @@ class Criterion(NamedTuple):
         tables = [own for own in rates.by_level() if not np.isnan(own.reliable).all()]
         if self.confidence is None or not tables:
             return self.disparity(rates)
-        kind = self.is_ratio, 1 - self.confidence
-        return max(tuned_gap_bound(t.reliable, t.independent / variance, *kind) for t in tables)
+        return max(
+            tuned_gap_bound(
+                own.reliable, own.independent / variance, self.is_ratio, 1 - self.confidence
+            )
+            for own in tables
+        )
 
     def curve(self, strengths: list[float], points: Sequence[Any]) -> dict[str, Any]:
         """Return ``cv_results_``, given `points` that each have a disparity and an accuracy."""
@@ -165,27 +169,22 @@ def read_criterion(fairness: Any, target: Any, confidence: Any, selection_rate: 
 
 
 def held_columns(
-    names: list[Any],
-    is_matrix: bool,
-    criterion: Criterion,
-    pos_label: Any,
-    selection_rate: float | None,
+    labels: Labels, criterion: Criterion, pos_label: Any, selection_rate: float | None
 ) -> list[int]:
     """Return the positions of the classes, or of the labels, whose rates must agree.
 
     Parameters
     ----------
-    names : list
+    labels : Labels
         The classes or labels of y.
-    is_matrix : bool
-        Whether they are labels.
     criterion, pos_label, selection_rate
         What the user aims at.
     """
+    names = labels.names
     if len(names) < 2:
         raise InputError(f"y has only one class, {listed(names)}. Pass two or more.")
-    columns = counted_columns(names, pos_label, is_matrix=is_matrix)
-    if is_matrix or len(columns) == 1:
+    columns = counted_columns(names, pos_label, is_matrix=labels.is_matrix)
+    if labels.is_matrix or len(columns) == 1:
         return columns
     if selection_rate is not None:
         needs = "selection_rate"
@@ -347,11 +346,11 @@ class Rates(NamedTuple):
             for name, estimate in estimates.items():
                 sizes = estimate.n.astype(float)
                 if sample.weights is not None:
-                    rows, weights = (of_class, sample.group, sample.n_groups), sample.weights
-                    sums = (
-                        count_kinds(*rows, own).denominator(name) for own in (weights, weights**2)
+                    total, squares = (
+                        count_kinds(of_class, sample.group, sample.n_groups, own).denominator(name)
+                        for own in (sample.weights, sample.weights**2)
                     )
-                    sizes = kish_size(*sums)
+                    sizes = kish_size(total, squares)
                 columns.append([estimate.value, sizes, _size_for_gaps(estimate, sizes)])
         values, sizes, independent = np.stack(columns, axis=2)
         return cls(values, sizes, independent, attributes)

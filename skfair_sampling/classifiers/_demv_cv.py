@@ -13,21 +13,13 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skfair_sampling._core.arrays import FloatArray, IntArray
 from skfair_sampling._core.chains import check_no_tuner
-from skfair_sampling._core.containers import (
-    check_target,
-    has_rows,
-    read_weights,
-    take_rows,
-)
+from skfair_sampling._core.containers import check_target, has_rows, read_weights, take_rows
 from skfair_sampling._core.labels import Labels, is_plain_binary, read_labels
 from skfair_sampling._core.messages import warn
 from skfair_sampling._core.parameters import check_number, make_rng
 from skfair_sampling._core.rates import row_kinds
 from skfair_sampling._core.scores import check_has_scores, scores_of, select_class, top_threshold
-from skfair_sampling._core.sensitive import (
-    check_cells,
-    read_groups,
-)
+from skfair_sampling._core.sensitive import check_cells, read_groups
 from skfair_sampling._core.statistics import Sample, independence_p_value, kish_size
 from skfair_sampling.classifiers._criteria import (
     NEGLIGIBLE,
@@ -270,7 +262,7 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         )
         check_cells(len(groups.values), len(labels.names))
         check_classification_targets(y)
-        held = held_columns(labels.names, False, criterion, self.pos_label, self.selection_rate)
+        held = held_columns(labels, criterion, self.pos_label, self.selection_rate)
         known = KnownGroups.of(groups, self.unprivileged)
         folds = self._folds(X, y, labels, params, seed, sensitive_features=sensitive_features)
         weights = folds.learner.weights  # the sampler balances what the model will see
@@ -282,8 +274,9 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
 
         def evaluate(strength: float) -> Trial:
             sampler = DEMVSampler(strength=strength, random_state=seed)
-            tried = sampler, X, y, groups.codes, weights, folds, labels.names, held[0], scorer
-            decisions, score, threshold = self._out_of_fold(*tried)
+            decisions, score, threshold = self._out_of_fold(
+                sampler, X, y, groups.codes, weights, folds, labels.names, held[0], scorer
+            )
             accuracy = float(np.average(decisions == truth, weights=measured_by))
             kinds = [row_kinds(truth == column, decisions == column) for column in held]
             rates = Rates.measure(sample, kinds, criterion.rates, known.attributes)
@@ -586,8 +579,9 @@ def _steady_rates(trials: list[Trial]) -> FloatArray:
         return np.array([trial.rates.reliable for trial in trials])
     values, trust = np.nan_to_num([trial.rates.values for trial in trials]), first.trust()
     for rate in np.flatnonzero(first.sizes.any(axis=0)):
-        known = first.sizes[:, rate], first.levels, trust[..., rate]
-        values[..., rate] = shrink(values[..., rate].T, *known).T
+        values[..., rate] = shrink(
+            values[..., rate].T, first.sizes[:, rate], first.levels, trust[..., rate]
+        ).T
     return np.where(first.sizes > 0, values, np.nan)
 
 

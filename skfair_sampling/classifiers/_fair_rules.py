@@ -30,7 +30,7 @@ from skfair_sampling.classifiers._group_thresholds import (
     RuleProblem,
     lead_of,
 )
-from skfair_sampling.classifiers._held_out import Scored
+from skfair_sampling.classifiers._held_out import Scored, known_labels
 from skfair_sampling.classifiers._prices import (
     Beliefs,
     Calibration,
@@ -150,16 +150,22 @@ def pose_problems(
     There is a problem for each of the labels `held`, or one under 0 for a vector of classes. The
     other arguments are as in `RuleProblem`.
     """
-    are_probabilities = gives_probabilities(scored.estimator)
-    decider = Decider({}, {}, scored.is_matrix, are_probabilities, len(scored.names))
-    truth = scored.truth.astype(np.intp) if scored.is_matrix else scored.truth.argmax(1)[:, None]
-    if (known := scored.known) is not None:
+    is_matrix, are_probabilities = scored.labels.is_matrix, gives_probabilities(scored.estimator)
+    decider = Decider({}, {}, is_matrix, are_probabilities, len(scored.labels.names))
+    truth = scored.truth.astype(np.intp) if is_matrix else scored.truth.argmax(1)[:, None]
+    if (known := known_labels(scored.labels)) is not None:
         truth[~known] = UNKNOWN
     problems = {}
     for key, evidence in enumerate(decider.split(held_out)):
-        rest = sample, [1] if scored.is_matrix else held, criterion, attributes
-        problem = RuleProblem(evidence, np.ascontiguousarray(truth[:, key]), *rest)
-        if scored.is_matrix and key not in held:
+        problem = RuleProblem(
+            evidence,
+            np.ascontiguousarray(truth[:, key]),
+            sample,
+            [1] if is_matrix else held,
+            criterion,
+            attributes,
+        )
+        if is_matrix and key not in held:
             decider.rules[key] = ModelDecisions.of(problem)
         else:
             problems[key] = problem

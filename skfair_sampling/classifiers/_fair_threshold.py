@@ -243,8 +243,7 @@ class FairThresholdClassifier(Tuner):
         if not self._is_prefit:
             check_kernel(self.estimator, X, self.sensitive_columns)
         y, labels = read_target(y)
-        aim = criterion, self.pos_label, self.selection_rate
-        n_held = len(held_columns(labels.names, labels.is_matrix, *aim))
+        n_held = len(held_columns(labels, criterion, self.pos_label, self.selection_rate))
         columns = sensitive_columns_of(self, X, self.sensitive_columns, sensitive_features)
         groups = read_groups(columns)
         check_cells(len(groups.values), len(labels.names), "classes or labels")
@@ -259,7 +258,8 @@ class FairThresholdClassifier(Tuner):
         blindfold = self._hide(X, [at for _, at in located], columns, groups.codes, params)
         X = blindfold(X) if blindfold else X
         scored = self._score(X, y, labels, params, seed, columns, blindfold)
-        rows, weights = scored.rows, scored.weights if np.any(scored.weights != 1) else None
+        rows, names = scored.rows, scored.labels.names  # in the estimator's order
+        weights = scored.weights if np.any(scored.weights != 1) else None
         sample = Sample(group[rows], len(known.labels), weights, scored.draws)
         folds = _tuning_folds(sample, scored.weights, seed)
         held_out, group_model = Evidence(scored.scores, sample.group, scored.decisions), None
@@ -272,12 +272,14 @@ class FairThresholdClassifier(Tuner):
             held_out = held_out._replace(group=None, inferred=inferred)
         final = None
         if scored.splits:
-            asked = scored.estimator, X, None if scored.is_matrix else scored.names
-            scores, decisions = scores_of(*asked)[rows], decisions_of(*asked)[rows]
-            final = held_out._replace(scores=scores, decisions=decisions)
+            classes = None if labels.is_matrix else names
+            final = held_out._replace(
+                scores=scores_of(scored.estimator, X, classes)[rows],
+                decisions=decisions_of(scored.estimator, X, classes)[rows],
+            )
 
         # Tune a rule for the classes, or for each label.
-        held = held_columns(scored.names, scored.is_matrix, *aim)  # in the estimator's order
+        held = held_columns(scored.labels, criterion, self.pos_label, self.selection_rate)
         decider, problems = pose_problems(
             scored, held_out, sample, known.attributes, held, criterion
         )
@@ -297,14 +299,15 @@ class FairThresholdClassifier(Tuner):
         strengths = [0.0, *(round(1 - own.limit / points[0].disparity, 4) for own in points[1:])]
         self.strength_ = strengths[[own.limit for own in points].index(chosen.limit)]
         self.disparity_, self.cv_results_ = chosen.disparity, criterion.curve(strengths, points)
-        compared = [(scored.names[column], rate) for column in held for rate in criterion.rates]
+        compared = [(names[column], rate) for column in held for rate in criterion.rates]
         self.rates_ = _rates_table(points[0], chosen, known.labels, compared)
 
         known.warn_of_small(chosen.rates, compared)
         cause = self._likely_cause(chosen, criterion, scored.scores[:, held])
         _warn_of_miss(chosen, promise, criterion, known.labels, n_rows, cause)
-        names = [scored.names[column] for column in held]
-        self._warn_of_shares(names, list(problems.values()), points[0], chosen)
+        self._warn_of_shares(
+            [names[column] for column in held], list(problems.values()), points[0], chosen
+        )
         return self
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> Any:

@@ -57,24 +57,9 @@ class Scored(NamedTuple):
     draws: IntArray | None  # as in `Folds`
 
     @property
-    def names(self) -> list[Any]:
-        """The classes or labels of the columns."""
-        return self.labels.names
-
-    @property
-    def is_matrix(self) -> bool:
-        """Whether the columns are labels, of which a row may have any number."""
-        return self.labels.is_matrix
-
-    @property
     def label_names(self) -> list[Any] | None:
-        """`names`, if they are labels with names of their own."""
-        return self.names if self.labels.is_named else None
-
-    @property
-    def known(self) -> BoolArray | None:
-        """Where the truth is known, unless it is everywhere."""
-        return known_labels(self.labels)
+        """The names of the columns, if they are labels with names of their own."""
+        return self.labels.names if self.labels.is_named else None
 
 
 class Tuner(Wrapper):
@@ -113,10 +98,10 @@ class Tuner(Wrapper):
             folds = self._folds(X, y, labels, params, seed, **offered)
             return _score_out_of_fold(X, y, labels, folds, self.n_jobs, decide)
         groups, params = self._take_groups(X, params)
-        for name in params.keys() - {"sample_weight", weight_name(self.estimator)}:
+        if unused := params.keys() - {"sample_weight", weight_name(self.estimator)}:
             raise InputTypeError(
-                f"fit got the argument {name!r}, which nothing takes: the estimator is already "
-                "fitted. Check its spelling, leave it out, or pass an unfitted estimator."
+                f"fit got the argument {min(unused)!r}, which nothing takes: the estimator is "
+                "already fitted. Check its spelling, leave it out, or pass an unfitted estimator."
             )
         weights = read_weights(Learner(self.estimator, params).weights, len(labels.codes))
         return _score_prefit(self.estimator, X, labels, weights, groups, decide)
@@ -200,8 +185,17 @@ def _score_out_of_fold(
     scores = np.vstack([scores for scores, _ in parts])
     decisions = np.concatenate([decisions for _, decisions in parts]) if decide else None
     labels = labels.take(folds.rows)
-    answers = _checked_truth(labels, scores), scores, decisions, folds.weights[folds.rows]
-    return Scored(learner.fit(X, y), folds.splits, folds.rows, labels, *answers, folds.draws)
+    return Scored(
+        truth=_checked_truth(labels, scores),
+        estimator=learner.fit(X, y),
+        splits=folds.splits,
+        rows=folds.rows,
+        labels=labels,
+        scores=scores,
+        decisions=decisions,
+        weights=folds.weights[folds.rows],
+        draws=folds.draws,
+    )
 
 
 def _score_prefit(

@@ -6,16 +6,15 @@ import numpy as np
 
 from skfair_sampling._core.containers import check_target
 from skfair_sampling._core.estimators import final_estimator
-from skfair_sampling._core.labels import positive_class
 from skfair_sampling._core.parameters import make_rng
 from skfair_sampling._core.scores import check_has_scores, gives_probabilities, scores_of
-from skfair_sampling.classifiers._held_out import Tuner, read_target
+from skfair_sampling.classifiers._held_out import Tuner, known_labels, read_target
 from skfair_sampling.classifiers._threshold_search import Objective
 from skfair_sampling.classifiers._thresholds import (
-    check_no_pos_label,
     check_objective,
     check_thresholds,
     find_thresholds,
+    tuned_columns,
 )
 from skfair_sampling.classifiers._wrapper import ScoresMixin
 from skfair_sampling.exceptions import InputError
@@ -148,21 +147,19 @@ class PerLabelThresholdClassifier(ScoresMixin, Tuner):
         y, labels = read_target(y)
         learnt = None
         if not self._is_prefit:
-            self._positive_class(labels.names, labels.is_matrix, "y is a vector of")
+            tuned_columns(labels, self.pos_label, type(self).__name__)  # refuse before any fit
             learnt = np.ravel(labels.sets.sum(axis=0)) > 0 if labels.is_matrix else None
         rng = make_rng(self.random_state, type(self).__name__)
         scored = self._score_held_out(X, y, labels, params, rng)
-        positive = self._positive_class(scored.names, labels.is_matrix, "the estimator has")
-        tuned = (
-            list(range(len(scored.names))) if labels.is_matrix else [scored.names.index(positive)]
-        )
+        tuned = tuned_columns(scored.labels, self.pos_label, type(self).__name__, "the estimator")
+        names = [scored.labels.names[column] for column in tuned]
         self.thresholds_ = find_thresholds(
             scored.truth[:, tuned],
             scored.scores[:, tuned],
-            [scored.names[column] for column in tuned],
+            names,
             thresholds=self.thresholds,
             weights=scored.weights,
-            known=scored.known,
+            known=known_labels(scored.labels),
             groups=scored.draws,
             learnt=learnt,
             probabilities=gives_probabilities(scored.estimator),
@@ -171,20 +168,8 @@ class PerLabelThresholdClassifier(ScoresMixin, Tuner):
             confidence=self.confidence,
         )
         self.estimator_, self.label_names_ = scored.estimator, scored.label_names
-        self.pos_label_ = positive
+        self.pos_label_ = None if labels.is_matrix else names[0]
         return self
-
-    def _positive_class(self, classes: list[Any], is_matrix: bool, whose: str) -> Any:
-        """Return the class to tune for, or None for labels. `whose` is for an error."""
-        if is_matrix:
-            check_no_pos_label(self.pos_label)
-            return None
-        if len(classes) != 2:
-            raise InputError(
-                f"Only binary classification is supported, or multi-label; {whose} "
-                f"{len(classes)} classes. For one threshold a class, pass y one-hot."
-            )
-        return positive_class(classes, self.pos_label, type(self).__name__)
 
     def predict(self, X: Any) -> Any:
         """Predict the labels whose scores reach their thresholds.

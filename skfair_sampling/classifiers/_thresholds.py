@@ -131,7 +131,10 @@ def tune_thresholds(
     outcomes = with_scored_labels(
         read_labels(y, unknown=True), score_names(scores, labels, "scores")
     )
-    outcomes, counted = _counted_labels(outcomes, pos_label)
+    if not outcomes.is_matrix and len(outcomes.names) == 1 and is_plain_binary(outcomes.names):
+        both = [0, 1] if outcomes.names == [1] else [*outcomes.names, 1]
+        outcomes = in_order_of(both, outcomes, ("scores", "y"), kind="classes")
+    counted = tuned_columns(outcomes, pos_label, "tune_thresholds")
     read = read_scores(scores, outcomes, counted, ("y", "scores"), labels)
     as_given = np.argsort(read.positions)
     columns = np.take(counted, as_given)
@@ -155,23 +158,30 @@ def tune_thresholds(
     )
 
 
-def _counted_labels(labels: Labels, pos_label: Any) -> tuple[Labels, list[int]]:
-    """Return the labels, with both classes of a 0/1 vector, and the positions of those to tune."""
-    classes = labels.names
+def tuned_columns(labels: Labels, pos_label: Any, owner: str, source: str = "y") -> list[int]:
+    """Return the positions of all labels of a matrix, or of the positive one of two classes.
+
+    Errors name the `owner` that tunes, and the `source` of the classes.
+    """
+    names = labels.names
     if labels.is_matrix:
-        check_no_pos_label(pos_label)
-        return labels, list(range(len(classes)))
-    if len(classes) == 1 and is_plain_binary(classes):
-        classes = [0, 1] if classes == [1] else [*classes, 1]
-    if len(classes) == 1:
-        raise InputError(f"y holds only the class {listed(classes)}. Pass rows of both classes.")
-    if len(classes) > 2:
+        if pos_label is not None:
+            raise InputError(
+                f"pos_label={pos_label!r} names a class, but y holds several labels, and each is "
+                "tuned for its 1s. Leave pos_label out."
+            )
+        return list(range(len(names)))
+    if len(names) == 1:
         raise InputError(
-            f"y must be a vector of two classes, or a 0/1 matrix; it holds {listed(classes)}. "
-            "For one threshold a class, pass y one-hot."
+            f"A threshold needs more than one class, but {source} has only the class "
+            f"{listed(names)}. Pass rows of both classes."
         )
-    positive = positive_class(classes, pos_label, "tune_thresholds")
-    return in_order_of(classes, labels, ("scores", "y"), kind="classes"), [classes.index(positive)]
+    if len(names) > 2:
+        raise InputError(  # scikit-learn's checks look for the first words
+            f"Only binary classification is supported, or multi-label, but {source} has "
+            f"{len(names)} classes: {listed(names)}. For one threshold a class, pass y one-hot."
+        )
+    return [names.index(positive_class(names, pos_label, owner))]
 
 
 def _check_direction(sample: Sample, truth: BoolArray, scores: FloatArray, pos_label: Any) -> None:
@@ -221,15 +231,6 @@ def check_thresholds(thresholds: Any) -> None:
     if not is_valid:
         raise InputError(
             f'thresholds must be "auto", "paper", "all" or a list of numbers; got {thresholds!r}.'
-        )
-
-
-def check_no_pos_label(pos_label: Any) -> None:
-    """Refuse a `pos_label` beside a matrix of labels."""
-    if pos_label is not None:
-        raise InputError(
-            f"pos_label={pos_label!r} names a class, but y holds several labels, and each is "
-            "tuned for its 1s. Leave pos_label out."
         )
 
 
