@@ -168,7 +168,7 @@ def read_criterion(fairness: Any, target: Any, confidence: Any, selection_rate: 
     return criterion
 
 
-def held_columns(
+def constrained_columns(
     labels: Labels, criterion: Criterion, pos_label: Any, selection_rate: float | None
 ) -> list[int]:
     """Return the positions of the classes, or of the labels, whose rates must agree.

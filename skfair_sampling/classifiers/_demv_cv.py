@@ -28,7 +28,7 @@ from skfair_sampling.classifiers._criteria import (
     Criterion,
     KnownGroups,
     Rates,
-    held_columns,
+    constrained_columns,
     read_criterion,
     sensitive_columns_of,
     shrink,
@@ -262,23 +262,23 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         )
         check_cells(len(groups.values), len(labels.names))
         check_classification_targets(y)
-        held = held_columns(labels, criterion, self.pos_label, self.selection_rate)
+        constrained = constrained_columns(labels, criterion, self.pos_label, self.selection_rate)
         known = KnownGroups.of(groups, self.unprivileged)
         folds = self._folds(X, y, labels, params, seed, sensitive_features=sensitive_features)
         weights = folds.learner.weights  # the sampler balances what the model will see
         weights = None if weights is None else read_weights(weights, n_rows)
         rows, group = folds.rows, known.codes(groups)
         measured_by = folds.weights[rows] if np.any(folds.weights != 1) else None
-        sample = Sample(group[rows], len(known.labels), measured_by, folds.draws)
+        sample = Sample(group[rows], len(known.labels), measured_by, folds.clusters)
         truth, scorer = labels.codes[rows], self._scorer()
 
         def evaluate(strength: float) -> Trial:
             sampler = DEMVSampler(strength=strength, random_state=seed)
             decisions, score, threshold = self._out_of_fold(
-                sampler, X, y, groups.codes, weights, folds, labels.names, held[0], scorer
+                sampler, X, y, groups.codes, weights, folds, labels.names, constrained[0], scorer
             )
             accuracy = float(np.average(decisions == truth, weights=measured_by))
-            kinds = [row_kinds(truth == column, decisions == column) for column in held]
+            kinds = [row_kinds(truth == column, decisions == column) for column in constrained]
             rates = Rates.measure(sample, kinds, criterion.rates, known.attributes)
             score, bound = accuracy if scorer is None else score, criterion.bound(rates, _VARIANCE)
             return Trial(strength, score, rates, criterion, bound, accuracy, threshold)
@@ -297,14 +297,16 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         given = {"sensitive_features": sensitive_features, "sample_weight": weights}
         self.estimator_, self._kernel = fit_resampled(folds.learner, sampler, X, y, given)
         self.sampler_, self.strength_, self.threshold_ = sampler, chosen.strength, chosen.threshold
-        self._selected_class = labels.names[held[0]]
+        self._selected_class = labels.names[constrained[0]]
         scores = np.array([trial.score for trial in trials])
         self.cv_results_ = criterion.curve([trial.strength for trial in trials], trials)
         self.cv_results_["within_budget"] = scores >= floor - ROUNDING
         if scorer is not None:
             self.cv_results_["score"] = scores
 
-        compared = [(labels.names[column], rate) for column in held for rate in criterion.rates]
+        compared = [
+            (labels.names[column], rate) for column in constrained for rate in criterion.rates
+        ]
         known.warn_of_small(chosen.rates, compared)
         if chosen.falls_short:
             warn(self._shortfall(chosen, trials, known.labels, n_rows, treat), ParityWarning)

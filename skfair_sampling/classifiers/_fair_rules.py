@@ -45,8 +45,8 @@ Rule = Cutoffs | Prices | ModelDecisions | MostLikely
 _STRENGTHS = (0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0)  # shares of the model's disparity to remove
 _INSIDE_AIM = (1.0, 0.9, 0.75, 0.5)  # further limits to try, as shares of the one that is aimed at
 _MOST_STEPS = 20  # in tightening a limit until it can be promised
-# A rule is hollow if it sets fewer rows apart than this share of what the model does.
-_HOLLOW = 0.25
+# A rule is degenerate if it sets fewer rows apart than this share of what the model does.
+_DEGENERATE = 0.25
 # A model has an operating point of its own if a class's share is off by this many standard
 # deviations of one row, which is .02 for a share of a half, and by this many standard errors.
 _OWN_SHARE, _OWN_SHARE_ERRORS = 0.04, 2
@@ -54,7 +54,8 @@ _OWN_SHARE, _OWN_SHARE_ERRORS = 0.04, 2
 # The final model's scores count for nothing if seeing the rows takes away this share of the
 # ranking errors. Rates that depend on the rows' classes are flattered sooner than selection rates.
 _OVERFITTED, _OVERFITTED_BY_CLASS = 0.8, 0.4
-_TELLING = 0.5  # from this weight, it decides its training rows much as it will new ones
+# From this weight, the final model decides its training rows much as it will new ones.
+_REPRESENTATIVE = 0.5
 # A rule that is tuned on the folds' models meets the final one unseen. That adds this multiple of
 # a rate's sampling variance to its error on new rows, as measured on simulated data.
 _UNSEEN_MODEL = 1.0
@@ -75,7 +76,7 @@ class Point(NamedTuple):
 
 
 class Promise(NamedTuple):
-    """A limit to tune for, and what it promises for the label that is least certain."""
+    """A limit to tune for, and the confidence bound that it gives for the least certain label."""
 
     limit: float
     bound: float  # the disparity that new rows stay within
@@ -126,7 +127,7 @@ class Decider(Stored):
         return np.column_stack(columns)
 
     def thresholds(self, n_groups: int) -> FloatArray:
-        """Return each group's threshold, and each label's, if the rules are no prices."""
+        """Return each group's threshold, and each label's, unless the rules are `Prices`."""
         two_classes = self.is_matrix or self.n_columns == 2
         usual = 0.5 if two_classes and self.are_probabilities else 0.0
         found = np.full((n_groups, self.n_columns if self.is_matrix else 1), usual)
@@ -142,12 +143,12 @@ def pose_problems(
     held_out: Evidence,
     sample: Sample,
     attributes: tuple[IntArray, ...],
-    held: list[int],
+    constrained: list[int],
     criterion: Criterion,
 ) -> tuple[Decider, dict[int, RuleProblem]]:
     """Return a decider that keeps the model's own decisions, and the problems to make fair.
 
-    There is a problem for each of the labels `held`, or one under 0 for a vector of classes. The
+    There is a problem for each `constrained` label, or one under 0 for a vector of classes. The
     other arguments are as in `RuleProblem`.
     """
     is_matrix, are_probabilities = scored.labels.is_matrix, gives_probabilities(scored.estimator)
@@ -161,11 +162,11 @@ def pose_problems(
             evidence,
             np.ascontiguousarray(truth[:, key]),
             sample,
-            [1] if is_matrix else held,
+            [1] if is_matrix else constrained,
             criterion,
             attributes,
         )
-        if is_matrix and key not in held:
+        if is_matrix and key not in constrained:
             decider.rules[key] = ModelDecisions.of(problem)
         else:
             problems[key] = problem
@@ -233,7 +234,7 @@ def tune_rules(
 
 def _prepared(decider: Decider, key: int, problem: RuleProblem) -> RuleProblem:
     """Calibrate a problem that needs prices, and settle whether it keeps the model's shares."""
-    if problem.evidence.group is None or len(problem.held) > 1:
+    if problem.evidence.group is None or len(problem.constrained) > 1:
         decider.beliefs[key] = Beliefs.fit(problem, decider.are_probabilities)
         problem = replace(problem, evidence=decider.beliefs[key].add_to(problem.evidence))
     return replace(problem, keeps_shares=_has_own_shares(problem, decider.are_probabilities))
@@ -300,12 +301,12 @@ class RuleFinder:
         if not (self.disparity > limit and self.trust.any()):
             return self.untreated
         if self.selection_rate is not None:
-            return self._search.solve(limit, {self.problem.held[0]: self.selection_rate})
+            return self._search.solve(limit, {self.problem.constrained[0]: self.selection_rate})
         own = dict(enumerate(self._own_shares.tolist()))
         rule = self._search.solve(limit, own if self.problem.keeps_shares else {}, is_firm=False)
         # Turning nearly everyone down is fair, and accurate if the class is rare, but of no use.
         shares = self.tuned_on.shares(rule.decide(self.tuned_on.evidence))
-        if len(self.problem.held) == 1 and is_hollow(shares, self._own_shares):
+        if len(self.problem.constrained) == 1 and is_degenerate(shares, self._own_shares):
             return self._search.solve(limit, own)
         return rule
 
@@ -331,15 +332,15 @@ class RuleFinder:
     def _search(self) -> CutoffSearch | PriceSearch:
         problem, weights = self.tuned_on, self.tuned_on.known_weights
         # If the model selects few rows, its decisions hide how much the groups differ.
-        base_rate = weights @ (problem.truth == problem.held[0]) / (weights.sum() or 1)
+        base_rate = weights @ (problem.truth == problem.constrained[0]) / (weights.sum() or 1)
         wider = self.rates(Cutoffs.for_share(problem, base_rate))
         search = CutoffSearch if problem.evidence.chances is None else PriceSearch
         return search(problem, wider.levels, np.maximum(self.trust, wider.trust()))
 
 
-def is_hollow(shares: FloatArray, untreated: FloatArray) -> bool:
+def is_degenerate(shares: FloatArray, untreated: FloatArray) -> bool:
     """Tell whether decisions with these shares of the classes are all, or nearly all, alike."""
-    return bool(1 - shares.max() <= _HOLLOW * (1 - untreated.max()) + ROUNDING)
+    return bool(1 - shares.max() <= _DEGENERATE * (1 - untreated.max()) + ROUNDING)
 
 
 def _loosest_promise(finders: list[RuleFinder], criterion: Criterion) -> Promise:
@@ -415,10 +416,10 @@ def _choose(points: list[Point], criterion: Criterion, aim: float) -> Point:
 def _weight_of(final: Evidence, problem: RuleProblem) -> float:
     """Return how much the final model's scores count, from 0 to 1. Held-out ones have the rest."""
     held_out, seen = (_ranking(own, problem)[0] for own in (problem.evidence, final))
-    flattery = 1 - seen / held_out if held_out else 0.0
+    optimism = 1 - seen / held_out if held_out else 0.0
     by_class = problem.criterion.rates != ("selection_rate",)
     limit = _OVERFITTED_BY_CLASS if by_class else _OVERFITTED
-    return 1 - float(np.clip(flattery / limit, 0, 1)) ** 2
+    return 1 - float(np.clip(optimism / limit, 0, 1)) ** 2
 
 
 def _ranking(evidence: Evidence, problem: RuleProblem) -> tuple[float, float]:
@@ -426,8 +427,8 @@ def _ranking(evidence: Evidence, problem: RuleProblem) -> tuple[float, float]:
 
     A pair is a positive row and a negative one, and a tie counts half, as in 1 - AUC.
     """
-    positive, weights = problem.truth == problem.held[0], problem.known_weights
-    _, level = np.unique(lead_of(evidence.scores, problem.held[0])[0], return_inverse=True)
+    positive, weights = problem.truth == problem.constrained[0], problem.known_weights
+    _, level = np.unique(lead_of(evidence.scores, problem.constrained[0])[0], return_inverse=True)
     hits, misses = np.bincount(level, weights * positive), np.bincount(level, weights * ~positive)
     total = weights.sum() or 1
     return float(misses @ (hits.cumsum() - hits / 2)), float((hits + misses).max() / total)
@@ -469,23 +470,27 @@ def judge_final_model(
         For a blind rule, it gives ``inferred`` as ``predict`` would, and not out of fold.
     """
     finals = list(decider.split(final))
-    telling = [key for key, own in problems.items() if _weight_of(finals[key], own) > _TELLING]
-    if not telling:
+    representative = [
+        key for key, own in problems.items() if _weight_of(finals[key], own) > _REPRESENTATIVE
+    ]
+    if not representative:
         return chosen
     is_coarse = any(
         _ranking(finals[key], problems[key])[1] > _LARGE_TIE
         and _ranking(problems[key].evidence, problems[key])[0] > 0
-        for key in telling
+        for key in representative
     )
     if is_coarse and infer_groups:
         # With ties, the model of the groups decides much, so it too must be the final one.
         final = final._replace(inferred=infer_groups())
     before, after = decider.decide(held_out).T, decider.decide(final).T
-    if not (is_coarse or any(_has_drifted(problems[k], before[k], after[k]) for k in telling)):
+    if not (
+        is_coarse or any(_has_drifted(problems[k], before[k], after[k]) for k in representative)
+    ):
         return chosen
-    decisions = [(after if key in telling else before)[key] for key in problems]
+    decisions = [(after if key in representative else before)[key] for key in problems]
     found = _measure(list(problems.values()), decisions, chosen.limit)
-    criterion = problems[telling[0]].criterion
+    criterion = problems[representative[0]].criterion
     is_less_fair = found.disparity > chosen.disparity and criterion.is_biased(found.rates)
     if is_less_fair or np.abs(np.subtract(found.shares, chosen.shares)).max() > _OTHER_SHARE:
         return found._replace(accuracy=chosen.accuracy, is_final=True)

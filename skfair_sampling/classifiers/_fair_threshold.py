@@ -28,14 +28,14 @@ from skfair_sampling.classifiers._criteria import (
     ROUNDING,
     Criterion,
     KnownGroups,
-    held_columns,
+    constrained_columns,
     read_criterion,
     sensitive_columns_of,
 )
 from skfair_sampling.classifiers._fair_rules import (
     Point,
     Promise,
-    is_hollow,
+    is_degenerate,
     judge_final_model,
     pose_problems,
     tune_rules,
@@ -243,13 +243,15 @@ class FairThresholdClassifier(Tuner):
         if not self._is_prefit:
             check_kernel(self.estimator, X, self.sensitive_columns)
         y, labels = read_target(y)
-        n_held = len(held_columns(labels, criterion, self.pos_label, self.selection_rate))
+        n_constrained = len(
+            constrained_columns(labels, criterion, self.pos_label, self.selection_rate)
+        )
         columns = sensitive_columns_of(self, X, self.sensitive_columns, sensitive_features)
         groups = read_groups(columns)
         check_cells(len(groups.values), len(labels.names), "classes or labels")
         known = KnownGroups.of(groups, self.unprivileged)
-        group, n_classes_held = known.codes(groups), 1 if labels.is_matrix else n_held
-        self._check_size(len(known.labels), n_classes_held, criterion)
+        group, n_classes = known.codes(groups), 1 if labels.is_matrix else n_constrained
+        self._check_size(len(known.labels), n_classes, criterion)
 
         # Score every row by a model that did not learn from it, and by the final one.
         located = (
@@ -260,7 +262,7 @@ class FairThresholdClassifier(Tuner):
         scored = self._score(X, y, labels, params, seed, columns, blindfold)
         rows, names = scored.rows, scored.labels.names  # in the estimator's order
         weights = scored.weights if np.any(scored.weights != 1) else None
-        sample = Sample(group[rows], len(known.labels), weights, scored.draws)
+        sample = Sample(group[rows], len(known.labels), weights, scored.clusters)
         folds = _tuning_folds(sample, scored.weights, seed)
         held_out, group_model = Evidence(scored.scores, sample.group, scored.decisions), None
         if self.blind:
@@ -279,9 +281,11 @@ class FairThresholdClassifier(Tuner):
             )
 
         # Tune a rule for the classes, or for each label.
-        held = held_columns(scored.labels, criterion, self.pos_label, self.selection_rate)
+        constrained = constrained_columns(
+            scored.labels, criterion, self.pos_label, self.selection_rate
+        )
         decider, problems = pose_problems(
-            scored, held_out, sample, known.attributes, held, criterion
+            scored, held_out, sample, known.attributes, constrained, criterion
         )
         points, chosen, promise = tune_rules(decider, problems, folds, self.selection_rate, final)
         if final is not None:
@@ -293,20 +297,20 @@ class FairThresholdClassifier(Tuner):
         self._decider, self._group_model, self._blindfold = decider, group_model, blindfold
         self._known, self._located = None if self.blind else known, located
         self.sensitive_groups_ = known.labels
-        is_priced = self.blind or n_classes_held > 1
+        is_priced = self.blind or n_classes > 1
         self.thresholds_ = None if is_priced else decider.thresholds(len(known.labels))
         # A point's strength is the share of the model's own disparity that it aims to remove.
         strengths = [0.0, *(round(1 - own.limit / points[0].disparity, 4) for own in points[1:])]
         self.strength_ = strengths[[own.limit for own in points].index(chosen.limit)]
         self.disparity_, self.cv_results_ = chosen.disparity, criterion.curve(strengths, points)
-        compared = [(names[column], rate) for column in held for rate in criterion.rates]
+        compared = [(names[column], rate) for column in constrained for rate in criterion.rates]
         self.rates_ = _rates_table(points[0], chosen, known.labels, compared)
 
         known.warn_of_small(chosen.rates, compared)
-        cause = self._likely_cause(chosen, criterion, scored.scores[:, held])
+        cause = self._likely_cause(chosen, criterion, scored.scores[:, constrained])
         _warn_of_miss(chosen, promise, criterion, known.labels, n_rows, cause)
         self._warn_of_shares(
-            [names[column] for column in held], list(problems.values()), points[0], chosen
+            [names[column] for column in constrained], list(problems.values()), points[0], chosen
         )
         return self
 
@@ -453,11 +457,11 @@ class FairThresholdClassifier(Tuner):
                     "group_estimator is used only by a blind rule. Set blind=True, or leave it out."
                 )
 
-    def _check_size(self, n_groups: int, n_classes_held: int, criterion: Criterion) -> None:
-        """Refuse more groups than a rule that holds this many classes can be tuned for."""
+    def _check_size(self, n_groups: int, n_classes: int, criterion: Criterion) -> None:
+        """Refuse more groups than a rule can be tuned for, if it constrains `n_classes`."""
         most = MAX_THRESHOLDS
-        if self.blind or n_classes_held > 1:
-            most = MAX_PRICES // (n_classes_held * len(criterion.rates))
+        if self.blind or n_classes > 1:
+            most = MAX_PRICES // (n_classes * len(criterion.rates))
         if n_groups > max(most, 1):
             raise InputError(
                 f"{n_groups:,} sensitive groups are over the limit of {most:,} for this rule. Bin "
@@ -526,14 +530,14 @@ class FairThresholdClassifier(Tuner):
         self, labels: list[Any], problems: list[RuleProblem], untreated: Point, chosen: Point
     ) -> None:
         """Warn of decisions that are all alike, or that miss the share which they were to keep."""
-        hollow, missed, moved = [], [], []
+        degenerate, missed, moved = [], [], []
         for at, problem in enumerate(problems):
-            before, after, column = untreated.shares[at], chosen.shares[at], problem.held[0]
+            before, after, column = untreated.shares[at], chosen.shares[at], problem.constrained[0]
             share, rate = round(float(after[column]), 3), self.selection_rate
             if rate is not None and abs(share - rate) > _RATE_MISSED:
                 missed.append((labels[at], share))
-            elif is_hollow(after, before):
-                hollow.append(labels[at])
+            elif is_degenerate(after, before):
+                degenerate.append(labels[at])
             elif problem.keeps_shares and abs(share - before[column]) > _OWN_SHARE_MISSED:
                 moved.append(f"from {before[column]:.0%} to {share:.0%} for {labels[at]!r}")
         if missed:
@@ -542,10 +546,11 @@ class FairThresholdClassifier(Tuner):
                 f"score of their own. The labels and their shares are {listed(missed)}.",
                 ParityWarning,
             )
-        if hollow:
+        if degenerate:
             warn(
-                f"All rows, or nearly all, get the same decision for {listed(hollow)}, so parity "
-                "there says little. Set selection_rate to the share of rows that you would select.",
+                f"All rows, or nearly all, get the same decision for {listed(degenerate)}, so "
+                "parity there says little. Set selection_rate to the share of rows that you would "
+                "select.",
                 ParityWarning,
             )
         if moved:

@@ -2,7 +2,7 @@
 
 A *rule* turns each row's `Evidence` into a class, and is tuned on a `RuleProblem`. This module has
 those two, the rules that leave a model as it is, and the search for thresholds. The rules that
-are blind, or hold several classes, are in `_prices`.
+are blind, or constrain several classes, are in `_prices`.
 """
 
 from dataclasses import dataclass, replace
@@ -70,7 +70,7 @@ class RuleProblem:
     evidence: Evidence
     truth: IntArray  # (n_rows,): the column of each row's class, or UNKNOWN
     sample: Sample  # the groups are known in tuning, even if the rule is blind
-    held: list[int]  # the classes whose rates must agree: the favourable one, or all
+    constrained: list[int]  # the classes whose rates must agree: the favourable one, or all
     criterion: Criterion
     attributes: tuple[IntArray, ...] = ()  # as in `KnownGroups`
     keeps_shares: bool = False  # whether each class is to be given as often as the model gives it
@@ -93,7 +93,7 @@ class RuleProblem:
     @property
     def compared(self) -> list[tuple[int, str]]:
         """The class and the name of each rate that is compared between groups."""
-        return [(column, name) for column in self.held for name in self.criterion.rates]
+        return [(column, name) for column in self.constrained for name in self.criterion.rates]
 
     @cached_property
     def counted(self) -> list[FloatArray]:
@@ -108,7 +108,7 @@ class RuleProblem:
 
     def rates(self, decisions: IntArray) -> Rates:
         """Measure the rates that some decisions give, with a column for each of `compared`."""
-        kinds = [self._kinds(column, decisions == column) for column in self.held]
+        kinds = [self._kinds(column, decisions == column) for column in self.constrained]
         return Rates.measure(self.sample, kinds, self.criterion.rates, self.attributes)
 
     def by_group(self, amounts: list[FloatArray]) -> FloatArray:
@@ -145,8 +145,8 @@ class Cutoffs(Stored):
     @classmethod
     def for_share(cls, problem: RuleProblem, share: float) -> Self:
         """Return the one threshold for all groups that selects this share of a problem's rows."""
-        lead, _ = lead_of(problem.evidence.scores, problem.held[0])
-        return cls(problem.held[0], np.array([top_threshold(lead, share, problem.weights)]))
+        lead, _ = lead_of(problem.evidence.scores, problem.constrained[0])
+        return cls(problem.constrained[0], np.array([top_threshold(lead, share, problem.weights)]))
 
     def decide(self, evidence: Evidence) -> IntArray:
         """Return each row's class."""
@@ -186,9 +186,9 @@ class ModelDecisions(Stored):
     @classmethod
     def of(cls, problem: RuleProblem) -> Self:
         """Find where the model draws its line, from its decisions in `problem`."""
-        evidence, column = problem.evidence, problem.held[0]
+        evidence, column = problem.evidence, problem.constrained[0]
         follows = np.array_equal(evidence.decisions, MostLikely().decide(evidence))
-        if follows or len(problem.held) > 1:
+        if follows or len(problem.constrained) > 1:
             return cls(MostLikely())
         return cls(Cutoffs.for_share(problem, problem.shares(evidence.decisions)[column]))
 
@@ -212,13 +212,13 @@ class CutoffSearch:
     Parameters
     ----------
     problem : RuleProblem
-        It holds one class.
+        It constrains one class.
     levels, trust
         As `Rates` gives them. They say how much a group's own rows count in its rates.
     """
 
     def __init__(self, problem: RuleProblem, levels: list[IntArray], trust: FloatArray) -> None:
-        self.column, self.criterion = problem.held[0], problem.criterion
+        self.column, self.criterion = problem.constrained[0], problem.criterion
         lead, rival = lead_of(problem.evidence.scores, self.column)
         weights = problem.weights / problem.weights.sum()
         group, n_groups = problem.sample.group, problem.sample.n_groups

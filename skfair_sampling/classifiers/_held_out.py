@@ -40,7 +40,7 @@ class Folds(NamedTuple):
     learner: Learner  # the estimator, and its fit arguments for all rows
     weights: FloatArray  # (n_rows,): what each row of X counts for in tuning
     rows: IntArray  # the test rows of each split in turn; a row repeats if test folds overlap
-    draws: IntArray | None  # for each of `rows`, its independent draw; None if each is one
+    clusters: IntArray | None  # for each of `rows`, its cluster; None if all are independent
 
 
 class Scored(NamedTuple):
@@ -54,7 +54,7 @@ class Scored(NamedTuple):
     scores: FloatArray  # (n, n_columns)
     decisions: IntArray | None  # the estimator's own, as `decisions_of` gives them
     weights: FloatArray  # (n,)
-    draws: IntArray | None  # as in `Folds`
+    clusters: IntArray | None  # as in `Folds`
 
     @property
     def label_names(self) -> list[Any] | None:
@@ -132,7 +132,7 @@ class Tuner(Wrapper):
         splits = inner_splits(self.cv, labels, random_state=seed, X=X, y=y, **of_splitter)
         rows, n_rows = np.concatenate([test for _, test in splits]), len(labels.codes)
         weights = read_weights(Learner(self.estimator, params).weights, n_rows)
-        return Folds(splits, learner, weights, rows, _draws(rows, of_splitter["groups"], n_rows))
+        return Folds(splits, learner, weights, rows, _clusters(rows, of_splitter["groups"], n_rows))
 
     def _take_groups(self, X: Any, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Return ``groups``, and the other fit arguments that are not None.
@@ -194,7 +194,7 @@ def _score_out_of_fold(
         scores=scores,
         decisions=decisions,
         weights=folds.weights[folds.rows],
-        draws=folds.draws,
+        clusters=folds.clusters,
     )
 
 
@@ -225,8 +225,8 @@ def _score_prefit(
     truth = _checked_truth(labels, scores)
     if not is_matched_by_name:
         check_label_order(truth, scores, labels)
-    draws = _draws(rows, groups, len(weights))
-    return Scored(estimator, [], rows, labels, truth, scores, decisions, weights[rows], draws)
+    clusters = _clusters(rows, groups, len(weights))
+    return Scored(estimator, [], rows, labels, truth, scores, decisions, weights[rows], clusters)
 
 
 def _classes_of(estimator: Any) -> list[Any]:
@@ -254,10 +254,10 @@ def _checked_truth(labels: Labels, scores: FloatArray) -> BoolArray:
     return labels.per_row().toarray()
 
 
-def _draws(rows: IntArray, groups: Any, n_rows: int) -> IntArray | None:
-    """Return the independent draw of each of the held-out `rows`, unless each is one.
+def _clusters(rows: IntArray, groups: Any, n_rows: int) -> IntArray | None:
+    """Return the cluster of each of the held-out `rows`, or None if all are independent.
 
-    Related rows are one draw, and so are the scores that one row got in several folds.
+    Related rows are one cluster, and so are the scores that one row got in several folds.
     """
     if groups is not None:
         return read_related(groups, n_rows).codes[rows]

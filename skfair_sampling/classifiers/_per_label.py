@@ -124,7 +124,7 @@ class PerLabelThresholdClassifier(ScoresMixin, Tuner):
             ``step__sample_weight`` counts in tuning too.
         **params : dict
             ``groups`` marks related rows, such as one patient's. They stay on one side
-            of every inner split, and count as one draw. The rest goes to the estimator.
+            of every inner split, and count as one observation. The rest goes to the estimator.
 
         Returns
         -------
@@ -160,7 +160,7 @@ class PerLabelThresholdClassifier(ScoresMixin, Tuner):
             thresholds=self.thresholds,
             weights=scored.weights,
             known=known_labels(scored.labels),
-            groups=scored.draws,
+            groups=scored.clusters,
             learnt=learnt,
             probabilities=gives_probabilities(scored.estimator),
             objective=self.objective,

@@ -1,4 +1,4 @@
-"""A price on each group's rates: the fair rule that is blind, or holds several classes.
+"""A price on each group's rates: the fair rule that is blind, or constrains several classes.
 
 The most accurate fair decisions solve a linear program. Its dual gives each group's rate
 a price, and each row then takes the class whose chance, less the price that the row
@@ -92,7 +92,7 @@ class PriceSearch:
         self.columns = [column for column, _ in problem.compared]
         n_classes = problem.evidence.chances.shape[1]
         # The classes whose shares can be set. Of two classes, one stands for both.
-        self.settable = problem.held if n_classes == 2 else list(range(n_classes))
+        self.settable = problem.constrained if n_classes == 2 else list(range(n_classes))
         everyone = [np.ones((len(self.weights), 1))] * len(self.settable)
         self.memberships = [*problem.evidence.memberships, *everyone]
         self.paying = [*self.columns, *self.settable]
@@ -243,7 +243,7 @@ class Beliefs(Stored):
     n_groups: int
     compared: list[tuple[int, str]]
     of_class: "Calibration"
-    # For a blind rule: one of the group, or for each held class, of (is of it, group).
+    # For a blind rule: one of the group, or for each constrained class, of (is of it, group).
     of_group: dict[int | None, "Calibration"]
 
     @classmethod
@@ -259,7 +259,7 @@ class Beliefs(Stored):
             if problem.criterion.rates == ("selection_rate",):
                 of_group[None] = Calibration.fit(both, group, n_groups, problem.weights)
             else:
-                for column in problem.held:
+                for column in problem.constrained:
                     cells = n_groups * (problem.truth == column) + group
                     of_group[column] = Calibration.fit(both, cells, 2 * n_groups, weights)
         return cls(are_probabilities, n_groups, problem.compared, of_class, of_group)

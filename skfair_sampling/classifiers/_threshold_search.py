@@ -33,7 +33,7 @@ from skfair_sampling.exceptions import InputError
 Objective = str | Callable[..., Any]  # a name, or a function of (tp, fp, fn, tn)
 
 _ROUNDING = 1e-12  # rates that differ by less are equal
-_MOST_DRAWS = 10**9  # a target that takes more is out of reach
+_MOST_CLUSTERS = 10**9  # a target that takes more is out of reach
 _BIN_WIDTH = 0.15  # in the logit of a score's rank, so that bins are finest at both ends
 _EQUAL_TRUST = 300  # with this many positive rows, outcomes count as much as chances
 _LEAST_CHANCE = 0.03  # a label that no row has is flagged only where its chance is this high
@@ -44,7 +44,7 @@ _NARROW_GAP = 2**-6  # relative; a short step in a narrower gap would be lost in
 class LabelRows(NamedTuple):
     """The rows that tune one label: its outcome is known, and their weight is above 0.
 
-    Weights are at most 1. A *draw* is a set of related rows, or else one row.
+    Weights are at most 1. A *cluster* is a set of related rows, or else one row.
     """
 
     truth: BoolArray
@@ -52,17 +52,17 @@ class LabelRows(NamedTuple):
     weights: FloatArray
     groups: IntArray | None  # related rows share a code
 
-    def draws(self, chosen: BoolArray) -> FloatArray:
-        """Return the weight of each independent draw among the chosen rows."""
+    def cluster_totals(self, chosen: BoolArray) -> FloatArray:
+        """Return the weight of each cluster among the chosen rows."""
         if self.groups is None:
             return self.weights[chosen]
         totals = np.bincount(self.groups[chosen], self.weights[chosen]).astype(float)
         return totals[totals > 0]
 
-    def draw_weight(self, chosen: BoolArray) -> float:
-        """Return the weight that counts as one draw, by Kish's effective sample size."""
-        draws = self.draws(chosen)
-        return draws.sum() / kish_size(draws.sum(), draws @ draws)
+    def cluster_weight(self, chosen: BoolArray) -> float:
+        """Return the weight that counts as one observation, by Kish's effective sample size."""
+        clusters = self.cluster_totals(chosen)
+        return clusters.sum() / kish_size(clusters.sum(), clusters @ clusters)
 
 
 class Curve(NamedTuple):
@@ -110,8 +110,8 @@ class Choice(NamedTuple):
 
     threshold: float
     is_met: bool
-    # If the target is not met: the label's positive draws, and about how many would be enough.
-    n_draws: int = 0
+    # If the target is not met: the label's positive clusters, and about how many would be enough.
+    n_clusters: int = 0
     n_needed: int | None = None  # None if no number would do
 
 
@@ -249,14 +249,14 @@ def _confident_choice(
     def is_enough(factor: float) -> bool:
         return bool(binomial_p_values(rates[position], factor * sizes[position], target) <= risk)
 
-    n_draws = len(rows.draws(rows.truth))
-    factor = more_rows_needed(is_enough, most=_MOST_DRAWS / n_draws, tolerance=1e-6)
-    return Choice(threshold, False, n_draws, math.ceil(factor * n_draws) if factor else None)
+    n_clusters = len(rows.cluster_totals(rows.truth))
+    factor = more_rows_needed(is_enough, most=_MOST_CLUSTERS / n_clusters, tolerance=1e-6)
+    return Choice(threshold, False, n_clusters, math.ceil(factor * n_clusters) if factor else None)
 
 
 def _recall_sizes(rows: LabelRows, reached: IntArray, curve: Curve) -> FloatArray:
     """Return the effective size of the recall at each threshold."""
-    n_thresholds, draws = len(curve.hits), rows.draws(rows.truth)
+    n_thresholds, clusters = len(curve.hits), rows.cluster_totals(rows.truth)
     groups = None if rows.groups is None else rows.groups[rows.truth]
     weights = [rows.weights[rows.truth]]
     (of_hits,) = _flagged_squares(weights, groups, reached[rows.truth], n_thresholds)
@@ -264,7 +264,7 @@ def _recall_sizes(rows: LabelRows, reached: IntArray, curve: Curve) -> FloatArra
     (of_misses,) = _flagged_squares(
         weights, groups, n_thresholds - reached[rows.truth], n_thresholds
     )
-    squares = of_hits, of_misses[::-1], np.full(n_thresholds, draws @ draws)
+    squares = of_hits, of_misses[::-1], np.full(n_thresholds, clusters @ clusters)
     misses = np.maximum(curve.positives - curve.hits, 0)
     sizes = effective_size(curve.hits, misses, squares, _weight_tilt(rows, reached, n_thresholds))
     return np.minimum(sizes, rows.truth.sum())
@@ -275,8 +275,10 @@ def _precision_sizes(rows: LabelRows, reached: IntArray, curve: Curve) -> FloatA
     sides = [rows.weights * rows.truth, rows.weights * ~rows.truth, rows.weights]
     squares = _flagged_squares(sides, rows.groups, reached, len(curve.hits))
     # All negative rows tell what a false alarm weighs: heavy ones may happen not to be flagged.
-    false_alarm = rows.draw_weight(rows.truth if rows.truth.all() else ~rows.truth)
-    expected = (1 - curve.precision) * rows.draw_weight(rows.truth) + curve.precision * false_alarm
+    false_alarm = rows.cluster_weight(rows.truth if rows.truth.all() else ~rows.truth)
+    expected = (1 - curve.precision) * rows.cluster_weight(
+        rows.truth
+    ) + curve.precision * false_alarm
     heavier = np.fmax(1, ratio(expected * curve.flagged, squares[2]))
     return effective_size(curve.hits, np.maximum(curve.flagged - curve.hits, 0), squares, heavier)
 
@@ -284,7 +286,7 @@ def _precision_sizes(rows: LabelRows, reached: IntArray, curve: Curve) -> FloatA
 def _flagged_squares(
     weightings: list[FloatArray], groups: IntArray | None, reached: IntArray, n_thresholds: int
 ) -> list[FloatArray]:
-    """Sum the squares of the draws' flagged weights at every threshold, for each weighting."""
+    """Sum the squares of the clusters' flagged weights at every threshold, for each weighting."""
     weights = np.array(weightings)
     squares = weights**2
     if groups is not None:
@@ -317,7 +319,7 @@ def _n_looks(rows: LabelRows, target: float, risk: float) -> float:
     Near thresholds flag nearly the same rows. So there is one chance at the fewest hits that
     could pass, and another each time that they double.
     """
-    n_positives = rows.weights[rows.truth].sum() / rows.draw_weight(rows.truth)
+    n_positives = rows.weights[rows.truth].sum() / rows.cluster_weight(rows.truth)
     fewest = max(np.log(risk) / np.log(target), 1) if 0 < target < 1 else np.inf
     return 1 + np.log2(max(n_positives / fewest, 1))
 
@@ -400,8 +402,10 @@ def _effective_row(rows: LabelRows) -> float:
     That lies mostly in its positive rows. Related rows tell more than one row and less than all,
     so the geometric mean of the two is taken: a few large groups, such as sites, still count.
     """
-    telling = rows.truth if rows.truth.any() else ~rows.truth
-    return np.sqrt(rows.draw_weight(telling) * rows._replace(groups=None).draw_weight(telling))
+    informative = rows.truth if rows.truth.any() else ~rows.truth
+    return np.sqrt(
+        rows.cluster_weight(informative) * rows._replace(groups=None).cluster_weight(informative)
+    )
 
 
 def _best_threshold(bins: _Bins, chances: FloatArray, objective: Objective) -> float:

@@ -92,8 +92,8 @@ def tune_thresholds(
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row. A heavy row is still one observation.
     groups : array-like of shape (n_rows,), default=None
-        Marks related rows, such as one patient's. They count as one draw for `confidence`,
-        and tell ``"auto"`` less than independent rows. A plain search has no use for them.
+        Marks related rows, such as one patient's. They count as one observation for
+        `confidence`, and as fewer than their number for ``"auto"``. A plain search ignores them.
 
     Returns
     -------
@@ -264,7 +264,7 @@ def find_thresholds(
     known : ndarray of shape (n_rows, n_labels), default=None
         Where the outcome is known. A label is tuned on those rows.
     groups : ndarray of shape (n_rows,), default=None
-        Codes from 0. Rows with the same code count as one draw.
+        Codes from 0. Rows with the same code count as one observation.
     learnt : ndarray of shape (n_labels,), default=None
         The labels that the model was shown a positive row of, if that is known. Only they can
         borrow a threshold when no row here has them.
@@ -364,9 +364,9 @@ def _warn_of_missed(
     objective: Objective,
     target: float | None,
     confidence: float | None,
-    draws: str,
+    units: str,
 ) -> None:
-    """Warn of the labels that miss the target. `draws` is the word for what is independent."""
+    """Warn of the labels that miss the target. `units` is the word for what is independent."""
     if hopeless := [name for name, choice in missed if choice.n_needed is None]:
         if confidence is not None and target == 1:
             problem = f"No number of rows can promise a {objective} of 1 on new ones"
@@ -380,13 +380,13 @@ def _warn_of_missed(
         )
     if too_few := [(name, choice) for name, choice in missed if choice.n_needed is not None]:
         counts = "; ".join(
-            f"label {listed([name])} has {choice.n_draws:,} and needs at least {choice.n_needed:,}"
-            for name, choice in too_few[:_MOST_NAMED]
+            f"label {listed([name])} has {own.n_clusters:,} and needs at least {own.n_needed:,}"
+            for name, own in too_few[:_MOST_NAMED]
         )
         if len(too_few) > _MOST_NAMED:
             counts += f"; and {len(too_few) - _MOST_NAMED} more"
         warn(
-            f"There are too few positive {draws} to promise a {objective} of {target} with "
+            f"There are too few positive {units} to promise a {objective} of {target} with "
             f"confidence={confidence} for {len(too_few)} of the labels, so they get the threshold "
             f"that comes nearest: {counts}. Tune on more rows, or lower target or confidence.",
             UntunedThresholdWarning,
