@@ -94,11 +94,14 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
 
     Each strength is judged on pooled out-of-fold predictions. Among those that cost at most
     `max_accuracy_drop`, it takes the cheapest that meets `target`, or else the one with the
-    least disparity. Where there is no bias beyond noise, or the target is already met, the
-    strength is 0.
+    least disparity. The strength is 0 if the classes do not depend on the groups, if the target is
+    already met or, with no target, if the disparity is at most 0.01 or could be chance.
 
     A :class:`~skfair_sampling.exceptions.ParityWarning` says when a disparity is left, and
-    why. The estimator gets the resampled rows as it does from :class:`ResampledClassifier`.
+    why. If there is a favourable class, it also says when a gap of at most 0.05 hides a ratio
+    under a half, in the rate that `fairness` compares.
+
+    The estimator gets the resampled rows as it does from :class:`ResampledClassifier`.
 
     Parameters
     ----------
@@ -116,7 +119,8 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         The largest gap, or the smallest ratio, that will do. None aims at parity.
     confidence : float or None, default=0.9
         The chance that `target` holds on new rows, for all sensitive groups at once. None aims
-        at the target itself, which new rows then miss about half the time.
+        at the target itself, which new rows then miss about half the time. It applies only to
+        a `target`.
     scoring : str or callable, default=None
         The score that the budget is set in, such as ``"roc_auc"``, averaged over the inner
         folds. None is accuracy, which says little if a class is rare. A name such as
@@ -126,7 +130,8 @@ class DEMVClassifierCV(ScoresMixin, Tuner):
         class. `predict` then selects about that share, by `threshold_`.
     pos_label : class, default=None
         The favourable class. None means 1 for 0/1, -1/1 or boolean classes, and otherwise
-        every class. It is needed where the criterion treats other classes differently.
+        every class. Other classes need it in the same cases as for
+        :class:`FairThresholdClassifier`.
     unprivileged : dict, tuple or plain value, default=None
         The group to bring to parity with everyone else. None narrows the spread over
         all groups.

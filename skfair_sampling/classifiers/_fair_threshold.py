@@ -64,9 +64,12 @@ class FairThresholdClassifier(Tuner):
     There is no ``predict_proba`` or ``decision_function``, since an outer estimator would read
     those in place of the fair decisions. `unadjusted_scores` has the model's own.
 
-    If the groups differ no more than by chance, or the target is already met, the model's own
-    ``predict`` is kept. A :class:`~skfair_sampling.exceptions.ParityWarning` says when the
-    target is missed or cannot be promised, and why.
+    A group's threshold stays near the common one, as far as its gap could be chance. The model's
+    own ``predict`` is kept if it already meets the target, with `confidence`. With no target, it
+    is kept if the groups differ no more than by chance. A `selection_rate` always replaces it.
+
+    A :class:`~skfair_sampling.exceptions.ParityWarning` says when the target is missed or cannot
+    be promised, and why. It also says when nearly all rows get the same decision.
 
     Parameters
     ----------
@@ -75,27 +78,34 @@ class FairThresholdClassifier(Tuner):
         needs ``predict_proba`` or ``decision_function``, which need not be calibrated.
     sensitive_columns : str, int or list of them, default=None
         Names or positions of the sensitive columns of X. With None, pass
-        ``sensitive_features`` to `fit`, and unless `blind`, to `predict`.
+        ``sensitive_features`` to `fit`, and unless `blind`, to `predict`. With several columns,
+        each combination of values is a group, and each column is also compared on its own.
     fairness : str, default="statistical_parity"
         What must agree between the groups. ``"statistical_parity"`` takes the gap in
         selection rates, and ``"disparate_impact"`` their ratio. ``"equal_opportunity"``
         takes the gap in true positive rates, and ``"equalized_odds"`` the larger of that
-        and the gap in false positive rates.
+        and the gap in false positive rates. One threshold for each group cannot always match
+        both of those, and then comes as near as it can.
     target : float, default=None
         The largest gap, or the smallest ratio, that will do. None aims at parity. With
-        several labels it holds for each.
+        several labels it holds for each. A gap of 0.75 or more, or a ratio of 0.25 or less, is
+        refused as a mix-up of the two, unless it is the gap 1 or the ratio 0.
     confidence : float or None, default=0.9
         The chance that `target` holds on new rows, for all sensitive groups at once. The rule
         aims as far inside the target as that takes. None aims at the target itself, which new
-        rows then miss about half the time.
+        rows then miss about half the time. It applies only to a `target`.
     blind : bool, default=False
         If True, the estimator never sees the sensitive columns of X, and `predict` needs no
-        groups. The columns are taken out or, if the estimator needs them in their places, are
-        given one value for all rows.
+        groups. The columns are taken out of X. They get one value for all rows instead if the
+        estimator counts on their places: if it was fitted with them, names them, picks columns
+        by position, has a setting for each column, or has a transformer from neither
+        scikit-learn nor imbalanced-learn. Columns of X that repeat ``sensitive_features``, by
+        name or under any coding, are hidden too.
     pos_label : class or label, default=None
         The favourable class, or the one label to treat. None means 1 for 0/1, -1/1 or
-        boolean classes, and otherwise every class or label. Name it if there are two other
-        classes and the criterion treats them differently.
+        boolean classes, and otherwise every class or label. Other classes need it for
+        ``"disparate_impact"``, for `selection_rate` and, if they are two, for
+        ``"equal_opportunity"``.
     unprivileged : dict, tuple or plain value, default=None
         The group to bring level with everyone else. None brings all groups together.
     selection_rate : float, default=None
@@ -105,10 +115,12 @@ class FairThresholdClassifier(Tuner):
     group_estimator : classifier, default=None
         With `blind`, the model that infers each sensitive column from the other columns of
         X. None takes logistic regression or boosted trees, on what the estimator's last step gets.
+        If that is no table, as with images, it takes a clone of that step.
     cv : int, splitter, iterable, float or "prefit", default=3
         Where the scores for tuning come from. An int gives shuffled, stratified folds, and a
         float holds out that share; the estimator is then fitted on all rows. ``"prefit"``,
-        or a ``FrozenEstimator``, takes a fitted model, to which the rows must be new.
+        or a ``FrozenEstimator``, takes a fitted model, to which the rows must be new. A search
+        clones its estimator, so there only a ``FrozenEstimator`` stays fitted.
     n_jobs : int, default=None
         The number of the estimator's folds to fit at once.
     random_state : int, RandomState instance or None, default=None
@@ -135,10 +147,12 @@ class FairThresholdClassifier(Tuner):
     sensitive_groups_ : list
         The groups that the rule tells apart. Those of fewer than 20 rows are pooled: with
         several columns, first with others that agree in the columns that have fewer values.
+        With `unprivileged`, they are that group and ``"everyone else"``.
     thresholds_ : ndarray of shape (n_groups,) or (n_groups, n_labels), or None
         The score from which each group gets a label, or the favourable class: of two classes
         with none named, the second. With more than two, the best other class's score is
-        taken off first. None if the rule is blind, or holds every one of several classes.
+        taken off first. None if the rule is blind, or if y has more than two classes and
+        `pos_label` is None.
     estimator_ : classifier
         The fitted estimator.
     label_names_ : list or None

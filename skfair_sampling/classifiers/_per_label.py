@@ -62,8 +62,8 @@ class PerLabelThresholdClassifier(ScoresMixin, Tuner):
     pos_label_ : scalar or None
         The class that was tuned for, or None for a matrix of labels.
     estimator_ : classifier
-        The fitted estimator. If y has unknown labels, its classifier is fitted once for each
-        label, on the rows where that label is known.
+        The fitted estimator. If its classifier takes no matrix of labels, or y has unknown ones,
+        it is fitted once for each label, on the rows where that label is known.
     label_names_ : list or None
         The names of the labels, in the order of `thresholds_` and of the predictions, if
         they have any. Where a fitted estimator has this attribute too, the columns of y

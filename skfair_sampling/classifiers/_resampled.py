@@ -52,6 +52,9 @@ class ResampledClassifier(ScoresMixin, Wrapper):
     The model is the one that the resampled rows give, copies included. The exception is a model
     that holds rows out, to stop early or for its own folds. If it takes ``sample_weight``, it gets
     each drawn row once, weighted by its count, and so never validates on a copy of a training row.
+    That is not done if the model balances the classes by their numbers of rows, as with
+    ``class_weight="balanced"``, if `estimator` has a sampler of its own, or if `sampler` makes new
+    rows, as ``SMOTE`` does.
 
     Parameters
     ----------

@@ -80,7 +80,9 @@ def tune_thresholds(
         The recall or precision to reach, from 0 to 1.
     confidence : float or None, default=0.9
         The chance that a label meets `target` on new rows. None aims at the target itself,
-        and so misses it about half the time.
+        and so misses it about half the time. It rests on a binomial test, which is exact for the
+        recall of a fixed model on independent, unweighted rows, and otherwise approximate. A
+        recall of 0.9 takes at least 22 positive rows at the default.
     pos_label : scalar, default=None
         Which of two classes to tune for. It is required unless the classes are 0/1, -1/1
         or booleans.

@@ -96,7 +96,8 @@ def disparate_impact(
         The values whose combinations form the groups.
     pos_label : class, or name or position of a column, default=None
         The outcome that is counted; the classes in a list count as one. None means 1 for 0/1,
-        -1/1 or boolean classes, and the worst column of a matrix. Other classes need it.
+        -1/1 or boolean classes, and the worse column of a matrix of two labels. Other classes
+        need it, and so do more labels, since a rare one could set the ratio to 0.
     unprivileged : dict, tuple or plain value, default=None
         The group to set against everyone else: values by column name, a value for
         each column, or the value of the only column. A list in place of a value pools
@@ -228,13 +229,13 @@ def zero_one_loss_difference(
     """Measure the highest minus the lowest group error rate.
 
     This is what the DEMV authors report as zero-one loss. A multi-label row is wrong
-    if any of its labels is.
+    if any of its known labels is.
 
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n_rows,) or (n_rows, n_labels)
         True and predicted classes, or 0/1 matrices of labels. NaN in a matrix `y_true` is an
-        unknown label: the row counts in that label's selection rate, and in no other rate.
+        unknown label. A row with no known label is left out.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         The values whose combinations form the groups.
     sample_weight : array-like of shape (n_rows,), default=None
@@ -278,7 +279,7 @@ def group_table(
         The values whose combinations form the groups.
     pos_label : class, or name or position of a column, default=None
         The outcome that is counted; the classes in a list count as one. None means 1 for 0/1,
-        -1/1 or boolean classes, and otherwise gives each group an entry for every class.
+        -1/1 or boolean classes, and otherwise gives each group an entry for every class or label.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
 

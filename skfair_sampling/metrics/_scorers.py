@@ -206,6 +206,8 @@ def make_fairness_scorer(
 
     Classes are taken from ``estimator.classes_``, so every fold means the same thing.
     A scorer's error becomes NaN in a search unless you set ``error_score="raise"``.
+    ``TunedThresholdClassifierCV`` does not show X to a scorer, so there one that compares groups
+    needs metadata routing and ``sensitive_features``.
 
     Parameters
     ----------
@@ -223,7 +225,9 @@ def make_fairness_scorer(
         Names or positions of the sensitive columns in the raw X. With None, the scorer
         requests ``sensitive_features`` as metadata.
     pos_label, unprivileged : default=None
-        As in :func:`statistical_parity`.
+        As in :func:`statistical_parity`. The scores that never ask for groups, and
+        ``"neg_zero_one_loss_difference"``, use `pos_label` only for `selection_rate`, and
+        `unprivileged` not at all.
     selection_rate : float, default=None
         Score the decision to select this share of the rows, those with the highest
         scores for `pos_label`, in place of ``predict``. A ``FairThresholdClassifier``
