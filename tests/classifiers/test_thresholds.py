@@ -146,6 +146,8 @@ def test_bad_input_is_named(tags):
         PerLabelThresholdClassifier(OVR, thresholds="grid").fit(*tags)
     with pytest.raises(ValueError, match="pass y one-hot"):
         PerLabelThresholdClassifier(OVR).fit(tags[0], np.arange(400) % 3)
+    with pytest.raises(ValueError, match="only the class 0. Pass rows of both classes"):
+        PerLabelThresholdClassifier(OVR).fit(tags[0], np.zeros(400, dtype=int))
 
 
 @pytest.mark.filterwarnings("ignore:The threshold flags every row")  # a label of most rows
