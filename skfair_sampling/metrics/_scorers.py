@@ -125,10 +125,14 @@ class Scorer(Stored, ScorerInternals):
             )
             if outcomes.unknown is not None:
                 y = np.where(outcomes.unknown.toarray(), np.nan, y)
-        values = []
+        values, options = [], {} if self.pos_label is None else {"pos_label": self.pos_label}
+        # scikit-learn takes 0/0 for 0, so the precisions of a model that selects nobody are equal.
+        # An average over classes is left alone, since NaN would change which classes it counts.
+        defaults = {name: own.default for name, own in signature(function).parameters.items()}
+        if defaults.get("zero_division") == "warn" and defaults.get("average") == "binary":
+            options["zero_division"] = np.nan
         for position, name in enumerate(names):
             rows = np.flatnonzero((group == position) & (weights > 0))
-            options = {} if self.pos_label is None else {"pos_label": self.pos_label}
             if sample_weight is not None:
                 options["sample_weight"] = weights[rows]
             values.append(function(take_rows(y, rows), take_rows(y_pred, rows), **options))
@@ -220,7 +224,9 @@ def make_fairness_scorer(
 
         Any ``function(y_true, y_pred)``, such as ``precision_score``, is applied to each
         group, and the score is minus the widest gap between them. The function also
-        gets ``pos_label`` and ``sample_weight``, where those are given.
+        gets ``pos_label`` and ``sample_weight``, where those are given. It must return one
+        number. Where a binary metric of scikit-learn is 0/0 for a group, the score is NaN,
+        unless you set its ``zero_division``.
     sensitive_columns : str, int or list of them, default=None
         Names or positions of the sensitive columns in the raw X. With None, the scorer
         requests ``sensitive_features`` as metadata.

@@ -66,14 +66,22 @@ def test_named_labels_are_matched_by_name(tags):
     assert score == pytest.approx(-abs(first - second))
 
 
-def test_an_undefined_gap_is_never_called_fair(hiring):
+@pytest.mark.parametrize(
+    "function", [precision_score, partial(precision_score, zero_division=np.nan)]
+)
+def test_an_undefined_gap_is_never_called_fair(hiring, function):
     X, y = hiring
     nobody = DummyClassifier(strategy="constant", constant=0).fit(X, y)
-    scorer = make_fairness_scorer(partial(precision_score, zero_division=np.nan), 0)
+    scorer = make_fairness_scorer(function, 0)
     with pytest.warns(UndefinedMetricWarning, match="NaN for the group 0"):
         assert np.isnan(scorer(nobody, X, y))
     with pytest.warns(UndefinedMetricWarning, match="only one group"):
         assert np.isnan(scorer(nobody, X[X[:, 0] == 1], y[X[:, 0] == 1]))
+
+
+def test_the_users_own_zero_division_is_kept(hiring):
+    nobody = DummyClassifier(strategy="constant", constant=0).fit(*hiring)
+    assert make_fairness_scorer(partial(precision_score, zero_division=0), 0)(nobody, *hiring) == 0
 
 
 def test_functions_of_another_kind_are_refused(hiring):
