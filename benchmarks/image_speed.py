@@ -34,16 +34,12 @@ def timing(function, seconds):
 def ours(paths, y, size):
     """Time the epochs of a real fit. Decoding is charged to them, as a twelfth of its time each."""
     from skfair_sampling.vision import ResNet50Classifier, _fine_tuning
+    from skfair_sampling.vision._images import Images
 
     epochs, decoding, predictions = [], [], []
     model = ResNet50Classifier(image_size=size, epochs=ROUNDS, batch_size=BATCH, random_state=0)
-    if hasattr(model, "recipe"):
-        from skfair_sampling.vision._images import Images
-
-        _fine_tuning._run_epoch = timing(_fine_tuning._run_epoch, epochs)
-        Images.keep = timing(Images.keep, decoding)
-    else:  # release 2.0.0
-        _fine_tuning.epochs.run_epoch = timing(_fine_tuning.epochs.run_epoch, epochs)
+    _fine_tuning._run_epoch = timing(_fine_tuning._run_epoch, epochs)
+    Images.keep = timing(Images.keep, decoding)
     model.fit(paths[BATCH:], y[BATCH:], X_val=paths[:BATCH], y_val=y[:BATCH])
     for _ in range(ROUNDS):
         timing(model.predict_proba, predictions)(paths[BATCH:])

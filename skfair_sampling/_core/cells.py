@@ -161,6 +161,9 @@ def split_quotas(
 ) -> Iterator[IntArray]:
     """Share the quotas between parts of the data, as one uniform draw would.
 
+    In such a draw, the number of a cell's rows that falls in one part is hypergeometric. Those
+    numbers are drawn here, one part after another. Each part then draws uniformly within itself.
+
     Parameters
     ----------
     quotas, sizes : ndarray of shape (n_cells,)

@@ -1,9 +1,25 @@
 """Bounds on unfairness that know that counts are whole numbers.
 
-The relaxation holds a tie of many labels at one fractional level, at no cost. Whole
-counts cannot do that: either the tie's sum moves to a multiple of its size, or the labels
-differ. Relaxations with that sum *pinned* put a price on both. docs/mathematics.md has
-the proof.
+The relaxation holds a tie of many labels at one fractional level, at no cost. Whole counts cannot
+do that: either the tie's sum moves to a multiple of its size, or the labels differ. Relaxations
+with that sum *pinned* put a price on both. The proof follows on from the bound by prices in
+docs/mathematics.md, where U is the unfairness of the L counts X, and w are the prices.
+
+Picture the counts as a bar chart, and cut it into horizontal *levels*, one row high. A level that n
+labels reach adds n (L - n) to U. To ``w @ X`` it adds at most the n highest prices. The difference
+is the level's *slack*, which the bound from prices gives away.
+
+Now take a tie G of g labels, whose counts sum to T. We know which labels lie below G and which
+above, so we fix the signs of the differences between those three blocks. That can only lower U.
+Each block then needs prices only for its own pairs, and a further price p on G holds its sum at T::
+
+    U(X)  >=  w @ X - p T + the slacks of G's levels
+
+A level that all of G reaches has no slack. So if g does not divide T, some level is incomplete, and
+the least slack that this forces is a shortest path over the remainders modulo g. Any prices thus
+give a bound for every T. The solver finds prices for a few values of T, keeps the best bound for
+each T, and reports the lowest of those. If a second tie could complete the proof, it does the same
+for both sums at once.
 """
 
 import math

@@ -222,7 +222,9 @@ class FairerCoverageSampler(CellSampler):
         """Choose the rows and return them.
 
         A pipeline hands the keyword arguments on only with metadata routing, and they are an
-        error without it. Turn it on, or use :class:`~skfair_sampling.ResampledClassifier`.
+        error without it. Turn it on, or use :class:`~skfair_sampling.ResampledClassifier`. With
+        routing, sensitive features that you pass for a scorer reach the sampler too, unless you
+        call ``sampler.set_fit_resample_request(sensitive_features=False)``.
 
         Parameters
         ----------

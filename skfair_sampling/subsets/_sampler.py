@@ -29,7 +29,12 @@ class HerdingSampler(RowSampler):
     kernel herding [1]_, done for all labels at once. It is a heuristic, and claims no
     proof.
 
-    If k is at least the number of labels, every label gets a row.
+    If k is at least the number of labels, every label gets a row. Otherwise an
+    :class:`~skfair_sampling.exceptions.UncoveredLabelWarning` names those that did not fit.
+
+    Each step looks at no more than 2,048 rows, so time grows in proportion to the rows. Memory
+    holds one more copy of the features, and a sum for each label and feature. Sparse features are
+    hashed into fewer columns where those sums would pass 16 million.
 
     Parameters
     ----------
