@@ -1,10 +1,11 @@
-"""Every use of a private name of scikit-learn, imbalanced-learn or Dask.
+"""Every use of a private name of scikit-learn, imbalanced-learn, Dask or Keras.
 
 When one of them changes, this is the module to mend.
 """
 
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from types import FrameType
 from typing import Any, ClassVar, NamedTuple
 
@@ -53,6 +54,12 @@ class ScorerInternals:
 def empty_partition(collection: Any) -> Any:
     """Return a frame or array with no rows, typed like a Dask collection's partitions."""
     return collection._meta
+
+
+def keras_has_policy() -> bool:
+    """Tell whether Keras has a global dtype policy yet. Its public getter would set one."""
+    state = import_module("keras.src.backend.common.global_state")
+    return state.get_global_attribute("dtype_policy") is not None
 
 
 def first_leaf_sizes(boosting: Any) -> Any:

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from skfair_sampling._core.borrowed import keras_has_policy
 from skfair_sampling._core.messages import require
 
 _BACKENDS = ("tensorflow", "jax", "torch")
@@ -51,11 +52,10 @@ def dtype_policy(*, may_mix: bool = True) -> str:
     """Name the precision for a network: the user's policy, or else the fastest that is safe.
 
     Keras fills in its global policy when that is first read, and then cannot tell it from one
-    that the user chose. So this looks, by a private name, before it reads.
+    that the user chose. So this first asks whether there is one.
     """
     keras = import_keras()
-    state = import_module("keras.src.backend.common.global_state")
-    if state.get_global_attribute("dtype_policy") is None:
+    if not keras_has_policy():
         _UNCHOSEN_POLICIES.append(keras.config.dtype_policy())
     policy = keras.config.dtype_policy()
     is_chosen = not any(policy is unchosen for unchosen in _UNCHOSEN_POLICIES)
