@@ -15,7 +15,7 @@ from narwhals import dependencies
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skfair_sampling._core.arrays import FloatArray, IntArray
+from skfair_sampling._core.arrays import BoolArray, FloatArray, IntArray
 from skfair_sampling._core.messages import listed
 from skfair_sampling._core.parameters import is_int
 from skfair_sampling.exceptions import InputError, InputTypeError
@@ -372,6 +372,36 @@ def read_weights(
     if not weights.any():
         raise InputError(f"{name} is all zero. Give some row a positive weight.")
     return weights
+
+
+def read_keep(keep: Any, n_rows: int) -> BoolArray:
+    """Return a mask of the rows to keep, given a mask or positions."""
+    values = as_array(sorted(keep) if isinstance(keep, set) else keep)
+    if values.dtype == object:  # a list; with a missing value it stays of this type
+        values = np.array(values.tolist())
+    mask = np.zeros(n_rows, dtype=bool)
+    if not values.size:
+        return mask
+    if not has_rows(values) or values.ndim != 1 or values.dtype.kind not in "biu":
+        raise InputError(
+            "keep must be a boolean mask or a list of row positions; got "
+            f"{values.dtype} values of shape {values.shape}. Convert it to one of them."
+        )
+    if values.dtype == bool:
+        return read_numbers(values, "keep", n_rows) > 0
+    outside = values[(values < 0) | (values >= n_rows)]
+    if len(outside):
+        raise InputError(
+            f"keep holds position {outside[0]}, but X has {n_rows} rows. Use 0 to "
+            f"{n_rows - 1}, or a boolean mask."
+        )
+    if len(values) == n_rows > 2 and values.max() <= 1:
+        raise InputError(
+            "keep holds a 0 or 1 for each row, but ints are positions. For a mask, "
+            "convert it with keep.astype(bool)."
+        )
+    mask[values] = True
+    return mask
 
 
 # Hugging Face data sets

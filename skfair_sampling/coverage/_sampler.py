@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from skfair_sampling._core.arrays import BoolArray, IntArray
+from skfair_sampling._core.arrays import IntArray
 from skfair_sampling._core.cells import Cells, count_cells, draw_by_priority, draw_rows
-from skfair_sampling._core.containers import as_array, count_rows, has_rows, read_numbers
+from skfair_sampling._core.containers import count_rows, read_keep, read_numbers
 from skfair_sampling._core.messages import listed, warn
 from skfair_sampling._core.related import Related, read_related
 from skfair_sampling._core.sampler import CellSampler
@@ -276,7 +276,7 @@ class FairerCoverageSampler(CellSampler):
         self, X: Any, y: Any, sensitive_features: Any, rng: np.random.Generator, **per_row: Any
     ) -> None:
         n_rows, priority = count_rows(X, "X"), per_row["priority"]
-        keep = None if per_row["keep"] is None else _read_keep(per_row["keep"], n_rows)
+        keep = None if per_row["keep"] is None else read_keep(per_row["keep"], n_rows)
         related = self._read_related(per_row["groups"], n_rows)
         if priority is not None:
             scores = priority(X, y) if callable(priority) else priority
@@ -407,33 +407,3 @@ def _warn_of_empty_pairs(cells: Cells) -> None:
         "counts do not mean that each group has each label. Add such rows, or merge groups.",
         EmptyCellWarning,
     )
-
-
-def _read_keep(keep: Any, n_rows: int) -> BoolArray:
-    """Return a mask of the rows to keep, given a mask or positions."""
-    values = as_array(sorted(keep) if isinstance(keep, set) else keep)
-    if values.dtype == object:  # a list; with a missing value it stays of this type
-        values = np.array(values.tolist())
-    mask = np.zeros(n_rows, dtype=bool)
-    if not values.size:
-        return mask
-    if not has_rows(values) or values.ndim != 1 or values.dtype.kind not in "biu":
-        raise InputError(
-            "keep must be a boolean mask or a list of row positions; got "
-            f"{values.dtype} values of shape {values.shape}. Convert it to one of them."
-        )
-    if values.dtype == bool:
-        return read_numbers(values, "keep", n_rows) > 0
-    outside = values[(values < 0) | (values >= n_rows)]
-    if len(outside):
-        raise InputError(
-            f"keep holds position {outside[0]}, but X has {n_rows} rows. Use 0 to "
-            f"{n_rows - 1}, or a boolean mask."
-        )
-    if len(values) == n_rows > 2 and values.max() <= 1:
-        raise InputError(
-            "keep holds a 0 or 1 for each row, but ints are positions. For a mask, "
-            "convert it with keep.astype(bool)."
-        )
-    mask[values] = True
-    return mask

@@ -19,6 +19,7 @@ from skfair_sampling._core.containers import (
     check_target,
     count_rows,
     follow_rows,
+    read_keep,
     read_weights,
     take_rows,
 )
@@ -27,7 +28,6 @@ from skfair_sampling._core.messages import suggest
 from skfair_sampling._core.predictions import in_order_of
 from skfair_sampling._core.related import read_related
 from skfair_sampling.classifiers._fitting import check_sampler, sampler_arguments
-from skfair_sampling.coverage._sampler import _read_keep
 from skfair_sampling.exceptions import InputError, InputTypeError
 from skfair_sampling.model_selection import related_rows
 from skfair_sampling.model_selection._inner import inner_splits
@@ -283,7 +283,7 @@ def _resample(
         params["groups"] = data.groups
     if params.get("keep") is not None:
         # Positions count the rows of X, and would name other rows of the training part.
-        params["keep"] = _read_keep(params["keep"], len(data.images))
+        params["keep"] = read_keep(params["keep"], len(data.images))
     params = follow_rows(params, rows, len(data.images))
     X: Any = np.full((len(rows), 1), "samplers do not see the images", dtype=object)
     if needs_features(sampler, params):
