@@ -175,7 +175,7 @@ def run(options: Namespace) -> int:
     source = read_source(options)
     options.name_row = source.place
     with stage("Comparing"):
-        result = audit(**_what(source, pairings), **_whom(source))
+        result = audit(**_outcome_arguments(source, pairings), **_group_arguments(source))
         verdict = _verdict(result, limits, options) if has_limits else None
     result = replace(result, notes=tuple(in_flags(note, options) for note in result.notes))
     save_report(options, "Fairness audit", partial(result.to_html, verdict=verdict))
@@ -214,10 +214,10 @@ def _verdict(result: Audit, limits: dict[str, Any], options: Namespace) -> Verdi
     """Hold the audit to the `limits`. The verdict's sentences name flags, and not arguments."""
     from dataclasses import replace
 
-    from skfair_sampling.cli._cells import typed
+    from skfair_sampling.cli._cells import find_value
 
     names = [row["attribute"] for row in result.to_dict()["attributes"]] if options.judge else []
-    judged = [typed(text, names, "--judge") for text in options.judge or ()]
+    judged = [find_value(text, names, "--judge") for text in options.judge or ()]
     given = {"attributes": judged or None, "pairs": options.pairs, "min_share": options.min_share}
     verdict = result.check(
         **limits, **{k: value for k, value in given.items() if value is not None}
@@ -259,14 +259,14 @@ def _show(options: Namespace, result: Audit, verdict: Verdict | None) -> None:
 # What is audited
 
 
-def _what(source: Source, pairings: dict[str, list[str]]) -> dict[str, Any]:
+def _outcome_arguments(source: Source, pairings: dict[str, list[str]]) -> dict[str, Any]:
     """Return the arguments of `audit` that say what is audited.
 
     `pairings` has, for --score and --prediction, the labels that their columns were given to.
     """
     import pandas as pd
 
-    from skfair_sampling.cli._cells import only, read_numbers, typed
+    from skfair_sampling.cli._cells import find_value, read_numbers, single
 
     options = source.options
     if options.labels:
@@ -277,13 +277,13 @@ def _what(source: Source, pairings: dict[str, list[str]]) -> dict[str, Any]:
     if columns := [read_numbers(c, options.missing == "exclude") for c in source.columns("score")]:
         names = [column.name for column in columns]
         known = known or pairings.get("score", names)
-        names = [typed(text, known, "--score") for text in pairings.get("score", ())] or names
+        names = [find_value(text, known, "--score") for text in pairings.get("score", ())] or names
         scores = pd.DataFrame(dict(enumerate(column.array(source.table) for column in columns)))
         scores.columns = names
     weights = None
     if options.weight:
-        weights = read_numbers(only(source.columns("weight"))).array(source.table)
-    counted = [typed(text, known, "--pos-label") for text in options.pos_label or ()]
+        weights = read_numbers(single(source.columns("weight"))).array(source.table)
+    counted = [find_value(text, known, "--pos-label") for text in options.pos_label or ()]
     return {
         "y_true": y_true,
         "y_pred": y_pred,
@@ -299,11 +299,11 @@ def _what(source: Source, pairings: dict[str, list[str]]) -> dict[str, Any]:
 
 def _classes(source: Source) -> tuple[Any, Any, list[Any]]:
     """Return the true and the predicted classes, or None for each, and all that occur."""
-    from skfair_sampling.cli._cells import check_classes, only, read_values, without_gaps
+    from skfair_sampling.cli._cells import check_classes, missing_as_none, read_values, single
 
     options = source.options
     flags = [flag for flag in ("label", "prediction") if source.found[flag]]
-    columns = [without_gaps(only(source.columns(flag))) for flag in flags]
+    columns = [missing_as_none(single(source.columns(flag))) for flag in flags]
     for column in columns:
         if_blank = "To leave such rows out, pass --missing exclude."
         check_classes(
@@ -321,15 +321,17 @@ def _label_sets(source: Source, pairing: list[str] | None) -> tuple[Any, Any, li
     from dataclasses import replace
 
     from skfair_sampling._core.predictions import column_order
-    from skfair_sampling.cli._cells import gaps, key_of, typed
+    from skfair_sampling.cli._cells import find_value, key_of, mark_missing
     from skfair_sampling.cli._labels import kept_labels, label_reader, with_the_same_labels
 
     options = source.options
 
     def read(flag: str) -> Any:
         columns = source.columns(flag)
-        if options.missing == "exclude" and len(columns) > 1:  # a gap is left to the library
-            blanks = {key_of(cell) for own in columns for cell in compress(own.cells, gaps(own))}
+        if options.missing == "exclude" and len(columns) > 1:  # the library drops those rows
+            blanks = {
+                key_of(cell) for own in columns for cell in compress(own.cells, mark_missing(own))
+            }
             unknown = [*options.unknown, *blanks - set(map(key_of, options.absent))]
             columns = [replace(column, unknown=unknown) for column in columns]
         # --ignore waits until the true and the predicted labels are paired.
@@ -340,7 +342,7 @@ def _label_sets(source: Source, pairing: list[str] | None) -> tuple[Any, Any, li
         true, predicted = with_the_same_labels(true, predicted, options)
     elif predicted is not None:
         if pairing:
-            predicted.columns = [typed(text, list(true), "--prediction") for text in pairing]
+            predicted.columns = [find_value(text, list(true), "--prediction") for text in pairing]
         if predicted.shape == true.shape:
             order = column_order(list(true), list(predicted), ("--labels", "--prediction"))
             predicted = predicted.iloc[:, order].set_axis(list(true), axis=1)
@@ -354,7 +356,7 @@ def _label_sets(source: Source, pairing: list[str] | None) -> tuple[Any, Any, li
 # Who is compared
 
 
-def _whom(source: Source) -> dict[str, Any]:
+def _group_arguments(source: Source) -> dict[str, Any]:
     """Return the arguments of `audit` that say who is compared."""
     import pandas as pd
 
@@ -374,7 +376,9 @@ def _whom(source: Source) -> dict[str, Any]:
     def group(name: str, text: str, flag: str) -> Any:
         """Read a value of a sensitive column. A band goes by its name, or by a number in it."""
         return (
-            _cells.key_of(text) if name in bins else _cells.typed(text, columns[name].values, flag)
+            _cells.key_of(text)
+            if name in bins
+            else _cells.find_value(text, columns[name].values, flag)
         )
 
     references, unprivileged = (

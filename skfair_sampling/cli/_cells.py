@@ -58,7 +58,7 @@ class Column:
         """Tell whether --unknown names a cell."""
         return bool(self.unknown) and key_of(cell) in map(key_of, self.unknown)
 
-    def meaning(self, values: Iterable[Any]) -> "Column":
+    def with_values(self, values: Iterable[Any]) -> "Column":
         """Return the column with these `values`, one for each distinct cell."""
         return replace(self, values=list(values), locate=None)
 
@@ -110,7 +110,7 @@ def new_column(
     return column
 
 
-def only(columns: list[Column]) -> Column:
+def single(columns: list[Column]) -> Column:
     """Return the column of an option that takes just one."""
     if len(columns) > 1:
         raise InputError(
@@ -130,8 +130,8 @@ def read_values(columns: list[Column], case: str | None) -> list[Column]:
     for column in columns:
         _check_plain(column)
     what = "Column " + " with ".join(repr(column.name) for column in columns)
-    read = iter(meanings([value for column in columns for value in column.values], case, what))
-    return [column.meaning(next(read) for _ in column.cells) for column in columns]
+    read = iter(parse_values([value for column in columns for value in column.values], case, what))
+    return [column.with_values(next(read) for _ in column.cells) for column in columns]
 
 
 def frame_reader(columns: list[Column], case: str | None) -> Callable[[Any], pd.DataFrame | None]:
@@ -145,7 +145,9 @@ def check_classes(column: Column, if_blank: str | None = "", if_fraction: str = 
 
     The arguments are a command's own ways out. With None for `if_blank`, a class may be missing.
     """
-    blanks = [cell for cell in compress(column.cells, gaps(column)) if not column.is_unknown(cell)]
+    blanks = [
+        cell for cell in compress(column.cells, mark_missing(column)) if not column.is_unknown(cell)
+    ]
     if blanks and if_blank is not None:
         instead = "" if key_of(blanks[0]) == "" else f" but {blanks[0]!r}"
         raise InputError(
@@ -162,14 +164,14 @@ def check_classes(column: Column, if_blank: str | None = "", if_fraction: str = 
 
 def first_fraction(column: Column) -> Any:
     """Return the first cell that is no whole number, if the column holds only numbers."""
-    cells = [cell for cell in without_gaps(column).values if cell is not None]
+    cells = [cell for cell in missing_as_none(column).values if cell is not None]
     if all(as_number(cell) is not None for cell in cells):
         return next((cell for cell in cells if isinstance(as_number(cell), float)), None)
     return None
 
 
 def read_numbers(column: Column, allow_missing: bool = False) -> Column:
-    """Read a column of numbers. With `allow_missing`, a gap or an unknown value is NaN."""
+    """Read a column of numbers. With `allow_missing`, a missing or unknown value is NaN."""
     _check_plain(column)
     texts = [str(value).strip() for value in column.values]
     has_decimal_commas = not any("." in text for text in texts) and any(
@@ -178,15 +180,17 @@ def read_numbers(column: Column, allow_missing: bool = False) -> Column:
     numbers = [_float(text.replace(",", ".") if has_decimal_commas else text) for text in texts]
     is_odd = np.isnan(numbers)
     if allow_missing and is_odd.any():
-        is_odd &= ~np.array(gaps(column))
+        is_odd &= ~np.array(mark_missing(column))
     if odd := list(compress(column.cells, is_odd)):
         way_out = "Write a number there, with a decimal point and no mark between thousands."
         if allow_missing and not any(map(str.isdigit, str(odd[0]))):
             way_out = f"Write a number there.{_if_unknown(column, odd)}"
-        elif column.unknown is not None and gaps(column)[is_odd.argmax()]:  # an audit's scores
+        elif (
+            column.unknown is not None and mark_missing(column)[is_odd.argmax()]
+        ):  # an audit's scores
             way_out = "Write a number there. To leave such rows out, pass --missing exclude."
         raise InputError(f"{column.where(odd[0])} {_has(odd[0])} where a number belongs. {way_out}")
-    return column.meaning(numbers)
+    return column.with_values(numbers)
 
 
 def _float(text: str) -> float:
@@ -220,7 +224,9 @@ def read_marks(
     marks |= {key: key for key in seen if counts and isinstance(key, int) and key > 1}
     marks |= dict.fromkeys(map(key_of, absent or ()), 0)
     marks |= dict.fromkeys(map(key_of, unknown), math.nan)
-    read = [column.meaning(marks.get(key_of(cell)) for cell in column.cells) for column in columns]
+    read = [
+        column.with_values(marks.get(key_of(cell)) for cell in column.cells) for column in columns
+    ]
     odd = [(own, cell) for own in columns for cell in own.cells if key_of(cell) not in marks]
     if not odd:
         return read
@@ -235,20 +241,20 @@ def read_marks(
     )
 
 
-def gaps(column: Column) -> list[bool]:
+def mark_missing(column: Column) -> list[bool]:
     """Mark the distinct cells that stand for no value, those of --unknown among them.
 
-    Beside numbers NA is a gap. Beside other words it may be a class or a group.
+    Beside numbers, NA is a missing value. Beside other words it may be a class or a group.
     """
     texts = ["" if v is None or v != v else str(v).strip().lower() for v in column.values]
     is_numeric = all(not t or t in PLACEHOLDERS or as_number(t) is not None for t in texts)
     return [not text or (is_numeric and text in PLACEHOLDERS) for text in texts]
 
 
-def without_gaps(column: Column) -> Column:
-    """Return the column with None as the value of each gap."""
-    values = zip(column.values, gaps(column), strict=True)
-    return replace(column, values=[None if is_gap else value for value, is_gap in values])
+def missing_as_none(column: Column) -> Column:
+    """Return the column with None as the value of each cell that stands for no value."""
+    values = zip(column.values, mark_missing(column), strict=True)
+    return replace(column, values=[None if is_missing else value for value, is_missing in values])
 
 
 def _check_plain(column: Column) -> None:
@@ -292,7 +298,7 @@ def key_of(value: Any) -> Any:
     return text if number is None else number
 
 
-def meanings(
+def parse_values(
     values: Iterable[Any], case: str | None, what: str, are_codes: bool = False
 ) -> list[Any]:
     """Read values that belong together. They are numbers, or true and false, only if all are.
@@ -334,7 +340,7 @@ def _one_spelling(texts: list[str], case: str | None, what: str) -> dict[str, st
     return merged
 
 
-def typed(text: str, known: list[Any], flag: str) -> Any:
+def find_value(text: str, known: list[Any], flag: str) -> Any:
     """Return the value among `known` that the user means by `text`."""
     known = [value for value in dict.fromkeys(known) if value is not None]
     matches = [value for value in known if str(value) == tidy(text)]

@@ -27,12 +27,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """Resample, and print the size of each group and class before and after."""
-    from skfair_sampling.cli._cells import check_classes, frame_reader, key_of, only, read_values
+    from skfair_sampling.cli._cells import check_classes, frame_reader, key_of, read_values, single
     from skfair_sampling.cli._resampling import resample
     from skfair_sampling.demv import DEMVSampler
 
     def readers(columns: Any) -> dict[str, Any]:
-        label, sensitive = only(columns("label")), columns("sensitive")
+        label, sensitive = single(columns("label")), columns("sensitive")
         if any(column.position == label.position for column in sensitive):
             raise InputError(f"{label.name!r} is both --label and --sensitive. Choose one.")
         if set(map(key_of, label.cells)) & set(map(key_of, options.unknown)):

@@ -24,7 +24,7 @@ from skfair_sampling._core.messages import listed
 from skfair_sampling.cli import _arrow, _text
 from skfair_sampling.cli._cells import Column, new_column, plain
 from skfair_sampling.cli._output import STANDARD_STREAM, say, stage, until_closed
-from skfair_sampling.cli._tables import Rows, check_size, find_columns, has_columns, wanted
+from skfair_sampling.cli._tables import Rows, check_size, columns_by_flag, find_columns, has_columns
 from skfair_sampling.exceptions import InputError
 
 _TEXT, _JSON_LINES, _WORKBOOK = "text", "JSON Lines", "a workbook"
@@ -87,7 +87,7 @@ class Source:
         """Yield all the input's rows, with the columns at `positions` or with all of them."""
         return (rows for piece in self.pieces for rows in piece.batches(positions))
 
-    def only(self, is_kept: Any) -> "Source":
+    def filter(self, is_kept: Any) -> "Source":
         """Return the marked rows."""
         table = {position: cells.filter(is_kept) for position, cells in self.table.items()}
         return replace(self, table=table, positions=self.positions[is_kept])
@@ -125,7 +125,7 @@ def open_source(options: Namespace) -> Source:
             say("warning", f"{flag} has no effect, since the input is {format_name}.")
     first: Any = pieces[0]
     table = first.schema.empty_table() if format_name == _PARQUET else first.table
-    typed = wanted(options)
+    typed = columns_by_flag(options)
     if "column" in options and has_columns([options.column], table.column_names):
         typed["column"] = [options.column]
 

@@ -14,24 +14,24 @@ from skfair_sampling._core.messages import listed
 from skfair_sampling.cli._cells import (
     PLACEHOLDERS,
     Column,
+    find_value,
     key_of,
-    only,
+    missing_as_none,
     plain,
     read_values,
     shell_words,
-    typed,
-    without_gaps,
+    single,
 )
 from skfair_sampling.cli._files import Source
 from skfair_sampling.cli._labels import label_frame
 from skfair_sampling.cli._output import say
-from skfair_sampling.cli._tables import TEXT_TYPES, chosen
+from skfair_sampling.cli._tables import TEXT_TYPES, rows_at
 from skfair_sampling.exceptions import InputError
 
 _NO_ID = {"NA", "N/A", "NaN", "nan", "NULL", "null"}  # as R, pandas and SQL write none
 _FEWEST_IDS, _TOP_ROWS = 10, 100  # that make a column one of ids, and that show what it holds
 # Names of columns, as words in lower case.
-_UNIT = re.compile(
+_PERSON_OR_FILE = re.compile(
     r"(patient|subject|person|participant|speaker|user|customer|image|img|photo|video|recording"
     r"|slide|scan|study|file)( ?(id|uid|no|nr|nbr|num|number|name|path))?"
 )
@@ -76,8 +76,8 @@ def read_groups(
 def _read_ids(
     column: Column, options: Namespace, pattern: re.Pattern[str] | None, may_be_blank: bool
 ) -> Column:
-    """Read a column of ids, or of cells in which a `pattern` finds them. A gap is None."""
-    ids = without_gaps(column).values
+    """Read a column of ids, or of cells in which a `pattern` finds them. No id is None."""
+    ids = missing_as_none(column).values
     if not may_be_blank and None in ids:
         raise InputError(
             f"{column.where(column.cells[ids.index(None)])} has no id. Fill it in, with an id of "
@@ -88,7 +88,7 @@ def _read_ids(
     if may_be_blank and options.case != "keep" and (words := [v for v in ids if v in _NO_ID]):
         say("note", f"{words[0]!r} in {column.name!r} means no id. If it is one, pass --case keep.")
         ids = [None if cell in _NO_ID else cell for cell in ids]
-    return column.meaning(ids)
+    return column.with_values(ids)
 
 
 def _find(pattern: re.Pattern[str], cell: Any, column: Column) -> str:
@@ -151,9 +151,9 @@ def _fewest_ids(name: str, cells: list[str], n_rows: int) -> float | None:
     """
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
     is_file = 2 * sum(bool(_FILE_OR_HASH.search(cell)) for cell in cells) > len(cells)
-    if is_file or (_UNIT.fullmatch(words) and re.search(r"\d", "".join(cells))):
+    if is_file or (_PERSON_OR_FILE.fullmatch(words) and re.search(r"\d", "".join(cells))):
         return _FEWEST_IDS
-    is_id = _UNIT.fullmatch(words) or _ANY_ID.fullmatch(words)
+    is_id = _PERSON_OR_FILE.fullmatch(words) or _ANY_ID.fullmatch(words)
     return max(_FEWEST_IDS, 2 * n_rows**0.5) if is_id else None
 
 
@@ -181,20 +181,20 @@ def _equal_rows(source: Source) -> Any:
     Each column in turn is hashed, for only the rows that still have an equal. Most files are thus
     settled by one or two columns, and a column of images is seldom read.
     """
-    hashes, is_open = np.zeros_like(source.positions), np.ones_like(source.positions, bool)
+    hashes, has_equal = np.zeros_like(source.positions), np.ones_like(source.positions, bool)
     is_plain = [pa.types.is_integer(kind) or kind in _PLAIN for kind in source.schema.types]
     compared = [i for i in range(len(is_plain)) if i not in source.found["column"]]
     for position in sorted(compared, key=is_plain.__getitem__, reverse=True):
         found = []
-        for rows in chosen(source.batches([position]), np.flatnonzero(is_open)):
+        for rows in rows_at(source.batches([position]), np.flatnonzero(has_equal)):
             cells, places = rows.table[0].combine_chunks(), slice(None)
             if is_plain[position]:  # then each distinct cell is hashed once
                 encoded = cells.dictionary_encode(null_encoding="encode")
                 cells, places = encoded.dictionary, encoded.indices
             found.append(np.fromiter(map(hash, map(str, cells.to_pylist())), np.int64)[places])
-        hashes[is_open] = hashes[is_open] * _HASH_FACTOR + np.concatenate(found)
-        is_open[is_open] = pd.Index(hashes[is_open]).duplicated(keep=False)
-        if not is_open.any():
+        hashes[has_equal] = hashes[has_equal] * _HASH_FACTOR + np.concatenate(found)
+        has_equal[has_equal] = pd.Index(hashes[has_equal]).duplicated(keep=False)
+        if not has_equal.any():
             break
     return pd.factorize(hashes)[0]
 
@@ -216,9 +216,11 @@ class Samples:
     """
 
     def __init__(self, rows: Source) -> None:
-        column = _read_ids(only(rows.columns("id")), rows.options, None, False)
+        column = _read_ids(single(rows.columns("id")), rows.options, None, False)
         if rows.options.case != "keep":  # one id gets both 7 and 007 when tables are joined
-            column = column.meaning(re.sub(r"^\s*0+(?=\d+$)", "", str(v)) for v in column.values)
+            column = column.with_values(
+                re.sub(r"^\s*0+(?=\d+$)", "", str(v)) for v in column.values
+            )
         codes = read_values([column], rows.options.case)[0].categories(rows.table).cat.codes
         self.rows, self.of_row = rows, pd.factorize(codes)[0]
         self.first_rows = np.unique(self.of_row, return_index=True)[1]
@@ -229,7 +231,7 @@ class Samples:
             (read,) = read_values([column], self.rows.options.case or "merge")
             codes = read.categories(self.rows.table).cat.codes.to_numpy(int)
             self.value_of_each(codes + 1, column.name)
-        return self.rows.only(np.isin(np.arange(len(self.of_row)), self.first_rows))
+        return self.rows.filter(np.isin(np.arange(len(self.of_row)), self.first_rows))
 
     def value_of_each(self, codes: Any, column_name: str) -> Any:
         """Return the code that each sample's rows share. -1 is a blank, which agrees with any."""
@@ -264,13 +266,15 @@ class Samples:
 
 def _part_keys(column: Column) -> list[Any]:
     """Give each distinct cell the key of its part's name, which is "" if it is blank."""
-    return list(map(key_of, without_gaps(column).values))
+    return list(map(key_of, missing_as_none(column).values))
 
 
 def rows_to_resample(column: Column, options: Namespace) -> Column:
     """Read the column of parts as whether --part names each. It need not, if there is only one."""
     keys = _part_keys(column)
-    names = sorted({str(cell).strip() for cell in without_gaps(column).values if cell is not None})
+    names = sorted(
+        {str(cell).strip() for cell in missing_as_none(column).values if cell is not None}
+    )
     if not options.part and len(set(keys)) > 1:
         example = next((name for name in names if key_of(name) == "train"), names[0])
         raise InputError(
@@ -278,13 +282,13 @@ def rows_to_resample(column: Column, options: Namespace) -> Column:
             f"rows must stay as they are. Name the part to resample, as in --part "
             f"{shell_words([example])}, and the others are passed through. --part takes several."
         )
-    wanted = [key_of(typed(name, names, "--part")) for name in options.part or ()] or keys
-    return column.meaning(key in wanted for key in keys)
+    wanted = [key_of(find_value(name, names, "--part")) for name in options.part or ()] or keys
+    return column.with_values(key in wanted for key in keys)
 
 
 def fixed_parts(source: Source, names: list[Any]) -> Any:
     """Return each row's position among the parts' `names`, or -1 where its cell is blank."""
-    column = only(source.columns("column"))
+    column = single(source.columns("column"))
     number_of = {key_of(name): number for number, name in enumerate(names)} | {"": -1}
     numbers = list(map(number_of.get, _part_keys(column)))
     if None in numbers:
@@ -293,4 +297,4 @@ def fixed_parts(source: Source, names: list[Any]) -> Any:
             f"{column.where(cell)} has {cell!r}, which is none of the parts {listed(names)}. Give "
             "a size for each part that the file has, and name them in that order with --names."
         )
-    return column.meaning(numbers).array(source.table)
+    return column.with_values(numbers).array(source.table)

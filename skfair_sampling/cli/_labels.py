@@ -23,7 +23,7 @@ from skfair_sampling.cli._cells import (
     as_number,
     first_fraction,
     key_of,
-    meanings,
+    parse_values,
     read_marks,
     shell_words,
     to_text,
@@ -125,7 +125,7 @@ def with_the_same_labels(
 ) -> list[pd.DataFrame]:
     """Read the names of both frames as one column's values, and give both a column for each."""
     spelled = [str(name) for name in (*true, *predicted)]
-    shared = meanings(spelled, options.case, "--labels with --prediction", are_codes=True)
+    shared = parse_values(spelled, options.case, "--labels with --prediction", are_codes=True)
     ours, theirs = shared[: true.shape[1]], shared[true.shape[1] :]
     if theirs and set(ours).isdisjoint(theirs):
         raise InputError(
@@ -176,7 +176,7 @@ def _from_columns(columns: list[Column], options: Namespace) -> tuple[list[Any],
     if are_words and max(map(len, found)) == 1 and not any(own.is_list for own in columns):
         # A survey's tick boxes: each column holds the text of its choice, or nothing.
         marks = [
-            column.meaning(
+            column.with_values(
                 np.nan if column.is_unknown(c) else key_of(c) in own for c in column.cells
             )
             for column, own in zip(columns, found, strict=True)
@@ -236,7 +236,7 @@ def _from_lists(column: Column, options: Namespace) -> tuple[list[Any], Any]:
         say("note", f"Each cell of {column.name!r} is a vector, of the labels 0 to {names[-1]}.")
     else:
         _check_names(items, options)
-        read = meanings(items.values, options.case, f"Column {column.name!r}", are_codes=True)
+        read = parse_values(items.values, options.case, f"Column {column.name!r}", are_codes=True)
         labels, found = pd.factorize(np.fromiter(read, object), sort=True)
         # A blank item is no label. It gets a column past the last, which is dropped below.
         names, labels, marks = list(found), labels[codes] % (len(found) + 1), np.ones(len(codes))
@@ -251,8 +251,8 @@ def _from_lists(column: Column, options: Namespace) -> tuple[list[Any], Any]:
     starts, shape = np.append(0, lengths.cumsum()), (len(lists), len(names) + 1)
     sets = sparse.csr_array((marks, labels, starts), shape, np.float32)[:, kept]
     sets.sum_duplicates()
-    rows, gaps = np.nonzero(sets[np.flatnonzero(is_unknown)].toarray() == 0)
-    unknown = np.full(len(rows), np.nan), (np.flatnonzero(is_unknown)[rows], gaps)
+    rows, unlisted = np.nonzero(sets[np.flatnonzero(is_unknown)].toarray() == 0)
+    unknown = np.full(len(rows), np.nan), (np.flatnonzero(is_unknown)[rows], unlisted)
     sets += sparse.csr_array(unknown, sets.shape, np.float32)
     return [names[i] for i in kept], lambda table: sets[column.indices(table)]
 
@@ -425,6 +425,7 @@ _NOTHING = ("None", "null", "NULL", "nan", "NaN", "<NA>")
 
 
 def _parse(parser: Callable[[str], Any], cell: str, column: Column) -> Any:
+    """Apply `parser` to a cell, and name the cell if that fails."""
     try:
         return parser(cell.strip())
     except (ValueError, TypeError, SyntaxError, RecursionError) as error:

@@ -21,7 +21,7 @@ from skfair_sampling.cli._arrow import ParquetFile
 from skfair_sampling.cli._cells import Column, new_column, plain
 from skfair_sampling.cli._ids import Samples, rows_to_resample
 from skfair_sampling.cli._output import stage
-from skfair_sampling.cli._tables import Rows, chosen
+from skfair_sampling.cli._tables import Rows, rows_at
 from skfair_sampling.exceptions import InputError
 
 # A command's `readers` gets a function that describes the columns of a flag. For each argument of
@@ -51,7 +51,7 @@ def resample(sampler: Any, readers: Readers, options: Namespace) -> dict[str, in
         )
     whole = rows = _files.read_source(options)
     for column in whole.columns("column"):
-        rows = whole.only(in_part := rows_to_resample(column, options).array(whole.table))
+        rows = whole.filter(in_part := rows_to_resample(column, options).array(whole.table))
         if whole.found["id"]:  # a sample that lay partly outside would lose some of its rows
             Samples(whole).value_of_each(in_part.astype(int), column.name)
     samples = Samples(rows) if rows.found["id"] else None
@@ -73,7 +73,7 @@ def resample(sampler: Any, readers: Readers, options: Namespace) -> dict[str, in
     if options.output:
         copies = np.ones_like(whole.positions)
         copies[rows.positions] = times
-        _files.write_rows(whole, [chosen(whole.batches(), np.repeat(whole.positions, copies))])
+        _files.write_rows(whole, [rows_at(whole.batches(), np.repeat(whole.positions, copies))])
     return counts
 
 
@@ -108,7 +108,7 @@ class _Slice:
     def output(self, picked: pd.DataFrame) -> Iterator[Rows]:
         """Yield the `picked` rows, among those that are passed through."""
         others = np.flatnonzero(~self.mask())
-        return chosen(self.piece.batches(), np.sort(np.append(picked["position"], others)))
+        return rows_at(self.piece.batches(), np.sort(np.append(picked["position"], others)))
 
     def write(self, folder: Path, number: int, picked: pd.DataFrame) -> None:
         """Write the output as a file of a folder, unless it has no rows."""

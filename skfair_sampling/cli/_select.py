@@ -162,7 +162,7 @@ def run(options: Namespace) -> int:
 
 def _readers(sampler: Any, options: Namespace, columns: Any) -> dict[str, Any]:
     """Say how to read the sampler's arguments, and give it the limits by the labels' own names."""
-    from skfair_sampling.cli._cells import frame_reader, only, read_marks, read_numbers
+    from skfair_sampling.cli._cells import frame_reader, read_marks, read_numbers, single
     from skfair_sampling.cli._ids import read_groups
     from skfair_sampling.cli._labels import label_reader
 
@@ -176,21 +176,21 @@ def _readers(sampler: Any, options: Namespace, columns: Any) -> dict[str, Any]:
     if options.sensitive:
         readers["sensitive_features"] = frame_reader(columns("sensitive"), options.case)
     if options.priority:
-        readers["priority"] = read_numbers(only(columns("priority"))).array
+        readers["priority"] = read_numbers(single(columns("priority"))).array
     if options.keep:
-        (marks,) = read_marks([only(columns("keep"))])
-        readers["keep"] = marks.meaning(map(bool, marks.values)).array
+        (marks,) = read_marks([single(columns("keep"))])
+        readers["keep"] = marks.with_values(map(bool, marks.values)).array
     return readers
 
 
 def _counts(options: Namespace, name: str, labels: list[Any]) -> Any:
     """Turn terms such as ``100 Hernia=50`` into the sampler's number, or its dict by label."""
-    from skfair_sampling.cli._cells import typed
+    from skfair_sampling.cli._cells import find_value
 
     flag = f"--{name.replace('_', '-')}"
     limits: dict[Any, float] = {}
     for label, count in vars(options)[name]:
-        key = None if label is None else typed(label, labels, flag)
+        key = None if label is None else find_value(label, labels, flag)
         if limits.setdefault(key, count) != count:
             what = "all labels" if key is None else repr(key)
             raise InputError(f"{flag} gives {what} both {limits[key]} and {count}. Choose one.")

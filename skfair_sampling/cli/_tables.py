@@ -116,7 +116,7 @@ def from_values(names: Sequence[str], columns: Iterable[list[Any]], lines: Any) 
     return Rows(pa.table(arrays, names=list(names)), lines, originals=originals)
 
 
-def chosen(batches: Iterable[Rows], positions: Any) -> Iterator[Rows]:
+def rows_at(batches: Iterable[Rows], positions: Any) -> Iterator[Rows]:
     """Yield the rows at the ascending `positions`, which count through all the `batches`."""
     for rows in batches:
         own, positions = np.split(positions, [np.searchsorted(positions, len(rows))])
@@ -150,7 +150,7 @@ def check_names_differ(names: Sequence[str], format_name: str) -> None:
 # The columns that flags name
 
 
-def wanted(options: Namespace) -> dict[str, list[str]]:
+def columns_by_flag(options: Namespace) -> dict[str, list[str]]:
     """Return what the user typed for each flag that names columns."""
     flags = ["label", "labels", "prediction", "score", "weight", "priority", "keep"]
     flags += ["sensitive", "within", "group", "id"]
@@ -196,9 +196,9 @@ def find_columns(
     return list(dict.fromkeys(i for text in texts for i in expand(tidy(text))))
 
 
-def all_wanted(options: Namespace) -> list[str]:
+def named_columns(options: Namespace) -> list[str]:
     """Return what the user typed for all the flags that name columns."""
-    return [text for texts in wanted(options).values() for text in texts]
+    return [text for texts in columns_by_flag(options).values() for text in texts]
 
 
 def has_columns(texts: Iterable[str], cells: Iterable[str]) -> bool:
@@ -216,12 +216,12 @@ def has_columns(texts: Iterable[str], cells: Iterable[str]) -> bool:
 def find_header(heads: Sequence[Head], options: Namespace) -> tuple[int, int]:
     """Return which of `heads` has the header, and how many lines are above it.
 
-    `heads` are the ways to read the same lines, one for each separator. With --no-header, the
+    `heads` has the first lines as each of the separators cuts them. With --no-header, the
     first line that is not empty stands in for it.
     """
     lines = [
-        (line, way, cells)
-        for way, head in enumerate(heads)
+        (line, choice, cells)
+        for choice, head in enumerate(heads)
         for line, cells in enumerate(head)
         if filled(cells) and options.header in (None, line + 1)
     ]
@@ -229,10 +229,14 @@ def find_header(heads: Sequence[Head], options: Namespace) -> tuple[int, int]:
         what = f"Line {options.header}, which --header names," if options.header else "The file"
         raise InputError(f"{what} is empty. It needs a header and at least one row.")
     if options.no_header:
-        return _steady_way(heads), min(lines)[0]
-    typed = all_wanted(options)
-    # A lone cell may be a title, so it comes last.
-    found = [(len(c) == 1, line, -len(c), way) for line, way, c in lines if has_columns(typed, c)]
+        return _most_regular(heads), min(lines)[0]
+    typed = named_columns(options)
+    # The first and widest line wins. A lone cell may be a title, so it comes last.
+    found = [
+        (len(cells) == 1, line, -len(cells), choice)
+        for line, choice, cells in lines
+        if has_columns(typed, cells)
+    ]
     if not found:
         likeliest = max((line < 10, filled(cells), -line, cells) for line, _, cells in lines)
         try:
@@ -240,17 +244,17 @@ def find_header(heads: Sequence[Head], options: Namespace) -> tuple[int, int]:
         except InputError as error:
             raise InputError(f"{error} {_IF_NOT_FOUND} {_IF_NO_HEADER}") from None
         raise InputError(f"No line has all of the columns {listed(typed)}. {_IF_NOT_FOUND}")
-    _, line, _, way = min(found)
+    _, line, _, choice = min(found)
     if not options.header:
-        _check_title(heads[way], line)
-    return way, line
+        _check_title(heads[choice], line)
+    return choice, line
 
 
-def _steady_way(heads: Sequence[Head]) -> int:
+def _most_regular(heads: Sequence[Head]) -> int:
     """With no header to go by, choose the separator that gives most lines the same width."""
     widths = [[len(cells) for cells in head if filled(cells)] or [1] for head in heads]
     steady = [found.count(found[0]) if found[0] > 1 else 0 for found in widths]
-    best = [SEPARATORS[way] for way, n_lines in enumerate(steady) if n_lines == max(steady)]
+    best = [SEPARATORS[choice] for choice, n_lines in enumerate(steady) if n_lines == max(steady)]
     if len(best) > 1 and max(steady) and "\t" not in best:
         raise InputError(
             f"The separator is not clear. Pass --sep {best[0]!r} or --sep {best[1]!r}."
@@ -298,16 +302,16 @@ def lines_flag(options: Namespace, first: int | None = None, last: int | None = 
     return f"--lines {first or typed_first or ''}..{last or typed_last or ''}"
 
 
-def checked(rows: Rows, above: int, options: Namespace) -> Rows:
+def clean_rows(rows: Rows, above: int, options: Namespace) -> Rows:
     """Check the rows below a header with `above` lines over it, and drop what is empty."""
     rows = _without_blanks(replace(rows, has_header=not options.no_header), options)
     table, lines = rows.table, rows.lines
-    sample = _Sample(table)
+    excerpt = _Excerpt(table)
     first, last = options.lines or (None, None)
     if rows.has_header:
         if (row := _repeated_header(table)) is not None:
             raise InputError(f"Line {lines[row]} repeats the header. Delete it. {_IF_NO_HEADER}")
-        if not options.header and sample.names_look_like_data(all_wanted(options)):
+        if not options.header and excerpt.names_look_like_data(named_columns(options)):
             raise InputError(
                 f"Line {above + 1} looks like data, since its cells are like those below them. "
                 f"{_IF_NO_HEADER} If that line is the header, pass --header {above + 1}."
@@ -315,7 +319,7 @@ def checked(rows: Rows, above: int, options: Namespace) -> Rows:
         # --lines 3.. may leave out a second header but not a third, so alone it settles nothing.
         is_settled = first and (options.header or first <= above + 2)
         top = range(0 if is_settled else min(_MOST_HEADERS, len(lines) - 1))
-        if headers := list(takewhile(sample.is_header, top)):
+        if headers := list(takewhile(excerpt.is_header, top)):
             if_data = f"--header {above + 1} " * int(lines[0] > above + 2)
             raise InputError(
                 f"Line {lines[0]} looks like a second header or a row of units. Pass "
@@ -323,9 +327,9 @@ def checked(rows: Rows, above: int, options: Namespace) -> Rows:
                 f"or {if_data}{lines_flag(options, first=lines[0])} if that line is data."
             )
     last_rows = range(len(lines) - 1, 0, -1)[: 0 if last else _LAST_ROWS]
-    if row := min(takewhile(lambda row: sample.is_note(row, lines), last_rows), default=None):
+    if row := min(takewhile(lambda row: excerpt.is_note(row, lines), last_rows), default=None):
         raise InputError(
-            f"Line {lines[row]} starts with {next(iter(sample.filled(row).values()))[:40]!r}, and "
+            f"Line {lines[row]} starts with {next(iter(excerpt.filled(row).values()))[:40]!r}, and "
             f"looks like a note or a sum. Pass {lines_flag(options, last=lines[row - 1])} to end "
             f"the table above it, or {lines_flag(options, last=lines[-1])} if it is data."
         )
@@ -359,7 +363,7 @@ def _without_blanks(rows: Rows, options: Namespace) -> Rows:
 def _may_lack_labels(table: pa.Table, filled_row: int, options: Namespace) -> bool:
     """Tell whether a row with no label would be empty: there are only labels, and blank is "no"."""
     names = table.column_names
-    if len(find_columns(wanted(options)["labels"], names)) < len(names):
+    if len(find_columns(columns_by_flag(options)["labels"], names)) < len(names):
         return False
     # Among tick boxes, which hold words or nothing, a blank means "no" without --absent.
     are_words = all(isinstance(key_of(cells[filled_row].as_py()), str) for cells in table.columns)
@@ -383,8 +387,11 @@ def _repeated_header(table: pa.Table) -> int | None:
     return None
 
 
-class _Sample:
-    """What the first and the last rows of a table hold. Cells are compared by `key_of`."""
+class _Excerpt:
+    """The first and the last rows of a table, by which to tell headers and notes from data.
+
+    Cells are compared by `key_of`.
+    """
 
     def __init__(self, table: pa.Table) -> None:
         self.table = table
@@ -426,8 +433,8 @@ class _Sample:
             return False
         return not any(self.numbers(i) for i in words if keys[i] not in PLACEHOLDERS)
 
-    def strangers(self, row: int) -> dict[int, str]:
-        """Return a row's cells, but for gaps, if none of them is like the others of its column."""
+    def unusual_cells(self, row: int) -> dict[int, str]:
+        """Return a row's cells that have a value, if none is like the others of its column."""
         cells = {
             i: text for i, text in self.filled(row).items() if key_of(text) not in PLACEHOLDERS
         }
@@ -445,7 +452,7 @@ class _Sample:
         columns of repeated answers, and twice as many such cells as any row further down.
         """
         cells = self.filled(row)
-        if self.has_numbers(cells if set(cells.values()) == {"-"} else self.strangers(row)):
+        if self.has_numbers(cells if set(cells.values()) == {"-"} else self.unusual_cells(row)):
             return True
         if any(as_number(text) is not None for text in cells.values()):
             return False
@@ -454,12 +461,12 @@ class _Sample:
         return n_alone[row] >= 2 * n_alone[_MOST_HEADERS:].max(initial=1)
 
     def is_note(self, row: int, lines: Any) -> bool:
-        """Tell whether a row is a sum, or a stranger that is set apart or has misplaced words."""
+        """Tell whether a row is a sum, or is unusual and set apart or has misplaced words."""
         column, text = next(iter(self.filled(row).items()), (0, ""))
         if _TOTAL.fullmatch(key := text.casefold()) and self.counts(column)[key] == 1:
             return True
         is_apart = lines[row] - lines[row - 1] > np.diff(lines[:row]).max(initial=1)
         is_prose = self.table.num_columns <= 2 and " " in self.filled(0).get(column, "")
         is_sentence = " " in text and len(self.filled(row)) == 1 and not is_prose
-        cells = self.strangers(row)
+        cells = self.unusual_cells(row)
         return bool(cells) and (is_apart or is_sentence or self.has_numbers(cells))

@@ -51,12 +51,12 @@ def read_delimited(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     separators = _separators(options.sep)
     # Each line is read as if the table began there, since a title's quotes need not pair up.
     heads = [[_row(top[i:], sep, options, True) for i in range(len(top))] for sep in separators]
-    way, above = _tables.find_header(heads, options)
-    separator, typed = separators[way], text[len("".join(top[:above])) :]
+    choice, above = _tables.find_header(heads, options)
+    separator, typed = separators[choice], text[len("".join(top[:above])) :]
     text = _strict(typed, separator, above, options)
 
     names = _row(_lines(text), separator, options)
-    widths = [len(cells) for cells in heads[way][above + 1 :] if filled(cells)][:1]
+    widths = [len(cells) for cells in heads[choice][above + 1 :] if filled(cells)][:1]
     if options.no_header:
         names = numbered(len(names))
     elif separator == _WHITESPACE and widths == [len(names) + 1]:
@@ -65,7 +65,7 @@ def read_delimited(data: pa.Buffer, name: str, options: Namespace) -> Rows:
         names = names[: widths[0]]  # only the header has empty cells at its end
     rows = _parse(text, names, " " if separator == _WHITESPACE else separator, above, options)
     rows = replace(rows, verbatim=separator != _WHITESPACE and len(text) == len(typed))
-    return _tables.checked(rows, above, options)
+    return _tables.clean_rows(rows, above, options)
 
 
 def _decoded(data: pa.Buffer, name: str, encoding: str) -> str:

@@ -29,11 +29,11 @@ from skfair_sampling.cli._cells import tidy, to_text
 from skfair_sampling.cli._output import say
 from skfair_sampling.cli._tables import (
     Rows,
-    all_wanted,
     check_size,
     find_columns,
     from_values,
     has_columns,
+    named_columns,
     numbered,
 )
 from skfair_sampling.exceptions import InputError
@@ -84,7 +84,7 @@ def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
     lines = np.arange(len(grid)) + 1
     rows = _tables.data_rows(lines, above, options)
     is_written = "--output" in options.typed
-    used = range(len(names)) if is_written else find_columns(all_wanted(options), names)
+    used = range(len(names)) if is_written else find_columns(named_columns(options), names)
     for row, column in uncalculated:
         if rows.start <= row < rows.stop and column in used:
             raise InputError(
@@ -98,7 +98,7 @@ def read_workbook(data: pa.Buffer, name: str, options: Namespace) -> Rows:
             f"Column {blank[0]!r} has a cell that is blank, merged or an error. Save the workbook "
             "as .xlsx, in which these can be told apart."
         )
-    return _tables.checked(read, above, options)
+    return _tables.clean_rows(read, above, options)
 
 
 def _choose_sheet(book: CalamineWorkbook, is_ods: bool, options: Namespace) -> tuple[str, Grid]:
@@ -113,7 +113,7 @@ def _choose_sheet(book: CalamineWorkbook, is_ods: bool, options: Namespace) -> t
         title
         for title, grid in grids.items()
         if options.no_header
-        or any(has_columns(all_wanted(options), row) for row in _head(grid, options))
+        or any(has_columns(named_columns(options), row) for row in _head(grid, options))
     ]
     if len(fitting) != 1 and (len(grids) != 1 or (hidden and not options.sheet)):
         raise InputError(
