@@ -18,6 +18,7 @@ from skfair_sampling.cli._flags import (
     by_column,
     check_label_forms,
     is_given,
+    number,
     read_bins,
 )
 from skfair_sampling.cli._output import (
@@ -158,7 +159,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def _share(text: str) -> float:
     """Read a share, written as 0.1 or as 10%."""
-    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    return number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
 def run(options: Namespace) -> int:

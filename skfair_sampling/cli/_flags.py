@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+from functools import partial
 from typing import Any
 
 from skfair_sampling.cli._output import say
@@ -69,7 +70,7 @@ def add_labels(parser: Any, either: Any = None) -> None:
     )
     parser.add_argument(
         "--label-min",
-        type=number_or("any"),
+        type=partial(number, word="any"),
         metavar="X",
         help="a key of a dict is a label if its value is X or more; 'any' takes every key",
     )
@@ -218,18 +219,15 @@ def seed_of(options: argparse.Namespace) -> int:
     return int.from_bytes(os.urandom(4)) // 2 if options.seed is None else options.seed
 
 
-def number(text: str) -> float:
-    """Read an int or a float, which mean different things."""
-    return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
-
-
-def number_or(word: str) -> Any:
-    """Return a function that reads a `number`, or a `word` such as "auto"."""
-
-    def word_or_number(text: str) -> float | str:
-        return word if text.strip().lower() == word else number(text)
-
-    return word_or_number
+def number(text: str, word: str | None = None) -> Any:
+    """Read an int or a float, which mean different things, or a `word` such as "auto"."""
+    if text.strip().lower() == word:
+        return word
+    try:
+        return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
+    except ValueError:
+        allowed = f"a number or {word}" if word else "a number"
+        raise argparse.ArgumentTypeError(f"write {allowed}; got {text!r}") from None
 
 
 def by_column(terms: list[str], names: list[str], flag: str) -> dict[str, list[str]]:
@@ -268,8 +266,8 @@ def read_bins(terms: list[str], names: list[str]) -> dict[str, list[float]]:
 
 def line_number(text: str) -> int:
     """Read an int of at least 1."""
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"the first line is 1; got {text}")
+    if not isinstance(number(text), int) or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"write a line's number, counted from 1; got {text!r}")
     return int(text)
 
 

@@ -12,7 +12,6 @@ from skfair_sampling.cli._flags import (
     add_resampling,
     add_samples,
     number,
-    number_or,
     seed_of,
 )
 from skfair_sampling.cli._output import present, save_report
@@ -39,14 +38,14 @@ def add_flags(parser: ArgumentParser) -> None:
     add(
         "-k",
         "--k",
-        type=number_or("min"),
+        type=partial(number, word="min"),
         default=0.5,
         help="rows, a share, or min for the fewest that meet --min-count (default: 0.5)",
     )
     add(
         "-s",
         "--s",
-        type=number_or("auto"),
+        type=partial(number, word="auto"),
         default="auto",
         help="the fewest labels in total: a number, or from 0.0 to 1.0 a place in their "
         "feasible range (default: auto)",

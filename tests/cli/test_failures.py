@@ -27,6 +27,22 @@ def test_an_empty_value_is_refused(run, line):
     assert f"{line.split()[-1]} is empty" in run(f"{line} ''", 2).err
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("select people.csv --labels Label --k all", "write a number or min; got 'all'"),
+        ("select people.csv --labels Label --min-count a=b", "write a number; got 'b'"),
+        (f"{AUDIT} --top half", "write a number; got 'half'"),
+        (f"{AUDIT} --header 0", "write a line's number, counted from 1; got '0'"),
+        (f"{AUDIT} --header 1.5", "write a line's number, counted from 1; got '1.5'"),
+    ],
+)
+def test_a_value_that_cannot_be_read_says_what_to_write(capsys, line, advice):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    assert advice in capsys.readouterr().err
+
+
 def test_a_repeated_flag_is_refused_or_remarked_on(run, people):
     assert "got 'hired' and 'predicted'" in run(f"{AUDIT} --label predicted", 2).err
     result = run(f"{DEBIAS} --seed 1 --seed 2 --json")
