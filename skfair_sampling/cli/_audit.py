@@ -72,7 +72,12 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="X",
         help="a score of X or more is selected; give one X, or one for each score",
     )
-    add("--top", type=_share, metavar="SHARE", help="the highest scores are selected, such as 0.1")
+    add(
+        "--top",
+        type=_share,
+        metavar="SHARE",
+        help="select this share of the rows, by highest score, such as 0.1 or 10%%",
+    )
     add(
         "--pos-label",
         nargs=1,
@@ -93,15 +98,11 @@ def add_flags(parser: ArgumentParser) -> None:
     add(
         "--each",
         action="store_true",
-        help="also audit each sensitive column on its own, as is done with no labels",
+        help="also audit each sensitive column on its own, as is done with --judge or no labels",
     )
     add_list(whom, "--within", "compare inside each value of this, such as the job applied for")
-    add(
-        "--bins",
-        nargs="+",
-        default=[],
-        metavar="COLUMN=EDGES",
-        help="cut a number into bands, as in age=25,40,62",
+    add_list(
+        whom, "--bins", "cut a column of --sensitive into bands, as in age=25,40,62", "COLUMN=EDGES"
     )
     add(
         "--reference",

@@ -6,7 +6,7 @@ from typing import Any
 
 from skfair_sampling.cli._output import until_closed
 
-SUMMARY = "show both samplers at work on generated data"
+SUMMARY = "show a split, both samplers and an audit on generated data"
 EXAMPLE = ""
 _LABELS = [f"label {name}" for name in "ABCDEF"]
 _SUBSETS: dict[str, dict[str, Any]] = {

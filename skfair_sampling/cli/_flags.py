@@ -59,14 +59,16 @@ def add_labels(parser: Any, either: Any = None) -> None:
     add_list(
         either or parser,
         "--labels",
-        "labels, of which a row can have several: one column of joined or listed labels, or "
-        f"several of 0 and 1. {SEVERAL}",
+        "labels, of which a row can have several: one column of joined labels, lists, vectors, "
+        "dicts or objects, or a column for each label, of 0 and 1, -1 and 1, true and false, "
+        f"yes and no, or a survey's tick boxes. {SEVERAL}",
         required=either is None,
     )
     parser.add_argument(
         "--label-sep",
         metavar="TEXT",
-        help="what joins labels (default: |, or spaces between numbers)",
+        help="what joins labels, or '' if a cell is one label (default: |, or spaces between "
+        "numbers)",
     )
     parser.add_argument(
         "--label-min",
@@ -101,7 +103,8 @@ def add_related(parser: Any, purpose: str) -> None:
         "--group-pattern",
         type=regular_expression,
         metavar="REGEX",
-        help=r"finds the id in the first column of --group, as 'patient\d+' does in a path",
+        help=r"finds the id in the first column of --group, as 'patient\d+' does in a path; with "
+        "brackets, the id is what they match",
     )
 
 
@@ -110,8 +113,8 @@ def add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--id",
         metavar="COLUMN",
-        help="names each row's sample, in a file with a row for each label or box; samples are "
-        "then counted in place of rows, and taken whole",
+        help="names each row's sample, in a file with a row for each label or box, as image_id "
+        "does in a COCO file; samples are then counted in place of rows, and taken whole",
     )
 
 
@@ -127,8 +130,9 @@ def add_drawing(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="PATH",
-        help="a .csv, .tsv or .jsonl file (or with .gz), a .parquet, .feather or .xlsx file, "
-        "a folder if the input is one, or - for standard output; without it no rows are written",
+        help="a .csv, .tsv or .jsonl file (or with .gz), a .parquet, .feather or .xlsx file, or - "
+        "for CSV on standard output (JSON Lines if the input is JSON). If the input is a folder, "
+        "Parquet is written as a folder. Without this flag, no rows are written",
     )
 
 
@@ -145,7 +149,8 @@ def add_resampling(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",
-        help="the Dask scheduler for a folder (default: a cluster on this machine)",
+        help="the Dask scheduler for a folder, whose workers must see the input and the output "
+        "under the same paths (default: a cluster on this machine)",
     )
 
 
@@ -153,8 +158,8 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     """Add the input, and the flags for reading and reporting."""
     parser.add_argument(
         "input",
-        help="a CSV, TSV, JSON Lines, Parquet or Feather file or a workbook (or one of them "
-        "compressed), a folder of Parquet files, or - for standard input",
+        help="a CSV, TSV, JSON Lines, JSON, COCO, Parquet or Feather file or a workbook (also as "
+        ".gz, .bz2, .xz or .zip), a folder of Parquet files, or - for standard input",
     )
     reading = parser.add_argument_group("reading and reporting")
     add = reading.add_argument
@@ -165,7 +170,8 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--sep",
-        help="what is between cells: a character, tab or whitespace (default: the header's)",
+        help="what is between cells: a character, tab or whitespace (default: the tab, comma, "
+        "semicolon or | that the header has)",
     )
     add("--encoding", default="utf-8", help="of a text file (default: utf-8)")
     either = reading.add_mutually_exclusive_group().add_argument
@@ -195,17 +201,23 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     add(
         "--case",
         choices=["merge", "keep"],
-        help="whether values such as Male and male are one or two (default: stop and ask)",
+        help="whether values such as Male and male are one or two (default: stop and ask); keep "
+        "also tells ids such as 7 and 007 apart",
     )
     add_list(
         reading,
         "--unknown",
-        "cells of label, score or sensitive columns that are not known, such as -1, '?' or ''",
+        "cells of label, prediction, score or sensitive columns that are not known, such as -1, "
+        "'?' or ''",
         "VALUE",
     )
-    add("--json", action="store_true", help="print the result as JSON")
+    add(
+        "--json",
+        action="store_true",
+        help='print the result as JSON, with null for an undefined value and "inf" for infinity',
+    )
     add("--report", metavar="FILE.html", help="also write a report with plots")
-    add("--force", action="store_true", help="replace output that exists")
+    add("--force", action="store_true", help="replace output that exists, but never the input")
     add("--debug", action="store_true", help="show where in the code an error arose")
 
 

@@ -22,6 +22,12 @@ from skfair_sampling.exceptions import InputError, WorkLimitError
 _COMMANDS = {"demo": _demo, "select": _select, "debias": _debias, "split": _split, "audit": _audit}
 _BAD_INPUT, _OUR_FAULT = 2, 3
 _SIGNALLED = 128  # plus the signal's number, as shells report it
+_EXIT_STATUSES = """exit status:
+  0  done
+  1  an audit failed a limit
+  2  bad input
+  3  a fault in this package
+  4  an audit was inconclusive"""
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -36,7 +42,13 @@ def main(arguments: list[str] | None = None) -> int:
     -------
     int
         The exit status: 0, 1 if an audit fails a limit, 2 for bad input, 3 for a fault in
-        this package, or 4 if an audit has too few rows to tell.
+        this package, 4 if an audit is inconclusive, or 128 plus the number of a signal that
+        stopped it.
+
+    Raises
+    ------
+    SystemExit
+        After ``--help`` or ``--version``, or with status 2 if the flags cannot be parsed.
 
     Examples
     --------
@@ -70,7 +82,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="skfair-sampling",
         description="Make training data fairer before a model sees it.",
-        epilog="example: skfair-sampling select --help",
+        epilog=f"{_EXIT_STATUSES}\n\nexample: skfair-sampling select --help",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -40,7 +40,8 @@ def add_flags(parser: ArgumentParser) -> None:
         "--k",
         type=partial(number, word="min"),
         default=0.5,
-        help="rows, a share, or min for the fewest that meet --min-count (default: 0.5)",
+        help="how many rows: a whole number, a share such as 0.1 or 1.0, or min for the fewest "
+        "that meet --min-count (default: 0.5)",
     )
     add(
         "-s",
@@ -74,7 +75,7 @@ def add_flags(parser: ArgumentParser) -> None:
         help="how many chosen rows have no label: a number, or a share of k",
     )
     add("--max-per-group", type=int, metavar="N", help="the most rows for each value of --group")
-    add_related(parser, "count as one for --max-per-group")
+    add_related(parser, "share the limit of --max-per-group")
     add_samples(parser)
     add(
         "--max-copies",
@@ -91,7 +92,11 @@ def add_flags(parser: ArgumentParser) -> None:
         help="the share of the rows that is a plain random draw (default: 0)",
     )
     add_list(parser, "--sensitive", "balance each label within the groups of these")
-    add("--priority", metavar="COLUMN", help="among equal rows, take the highest of this")
+    add(
+        "--priority",
+        metavar="COLUMN",
+        help="among rows with the same labels, take the highest of this",
+    )
     add("--keep", metavar="COLUMN", help="a column with 1 for rows that must be chosen")
     add(
         "--work-limit",

@@ -45,7 +45,8 @@ def add_flags(parser: ArgumentParser) -> None:
     add_list(
         parser,
         "--bins",
-        "cut the numbers of --label into N bands of equal size, or at edges, as in age=25,40,62",
+        "cut the numbers of --label into N bands with about as many rows each, or at edges, as in "
+        "age=25,40,62",
         "N|COLUMN=EDGES",
     )
     either = parser.add_mutually_exclusive_group(required=True).add_argument
@@ -62,7 +63,8 @@ def add_flags(parser: ArgumentParser) -> None:
     add(
         "--independent",
         action="store_true",
-        help="the rows are unrelated, although an id or a whole row repeats",
+        help="the rows are unrelated. Without this, --group or --id, a column that looks like "
+        "repeated ids stops the command, and equal rows stay together if most rows are distinct",
     )
     add_list(parser, "--sensitive", "also share out each label within the groups of these")
     add(
