@@ -267,39 +267,49 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         self._check_parameters()
         if X_val is None:
             check_groups_arrived(self, groups)
-        arguments = X, y, sample_weight, groups, X_val, y_val, sample_weight_val, sampler_params
-        data = read_fit_data(self._reader(), self.sampler, *arguments)
+        data = read_fit_data(
+            self._reader(),
+            self.sampler,
+            X,
+            y,
+            sample_weight=sample_weight,
+            groups=groups,
+            X_val=X_val,
+            y_val=y_val,
+            sample_weight_val=sample_weight_val,
+            sampler_params=sampler_params,
+        )
         self._warn_of_unused(data)
-        outcome = fit_network(self, data)
+        result = fit_network(self, data)
 
         names, is_matrix = data.labels.names, data.labels.is_matrix
         self.thresholds_: Any = None
         if is_matrix:
-            _, validation = data.validation_rows(outcome.held_out)
+            _, validation = data.validation_rows(result.held_out)
             self.thresholds_ = find_thresholds(
                 validation.truth,
-                probabilities(outcome.validation_logits, multi_label=True),
+                probabilities(result.validation_logits, multi_label=True),
                 names,
                 thresholds=self.thresholds,
                 weights=validation.weights,
                 known=validation.known,
-                groups=data.related[outcome.held_out] if len(outcome.held_out) else None,
-                learnt=np.asarray(data.targets.truth[outcome.train].any(axis=0)),
+                groups=data.related[result.held_out] if len(result.held_out) else None,
+                learnt=np.asarray(data.targets.truth[result.train].any(axis=0)),
                 probabilities=True,
             )
         self.classes_ = np.array(range(len(names)) if is_matrix else names)
         self.label_names_ = names if data.labels.is_named else None
-        self.weights_, self.history_ = outcome.backbone.weights | outcome.layer, outcome.history
-        self.fine_tuned_, self.sampler_ = outcome.is_fine_tuned, outcome.sampler
-        self.train_indices_, self.validation_indices_ = outcome.train, outcome.held_out
-        self._unchecked = ["depth"] if outcome.depth_is_settled else []
-        self._predates_3_0 = outcome.predates_3_0
+        self.weights_, self.history_ = result.backbone.weights | result.layer, result.history
+        self.fine_tuned_, self.sampler_ = result.is_fine_tuned, result.sampler
+        self.train_indices_, self.validation_indices_ = result.train, result.held_out
+        self._unchecked = ["depth"] if result.depth_is_settled else []
+        self._predates_3_0 = result.predates_3_0
         held_out_scores = np.full(data.targets.truth.shape, np.nan, dtype=np.float32)
-        held_out_scores[outcome.scored] = probabilities(outcome.scored_logits, is_matrix)
+        held_out_scores[result.scored] = probabilities(result.scored_logits, is_matrix)
         seen = np.setdiff1d(data.images.rows, data.in_x_val)
         self._seen_images = _short_hashes(data.images.take(seen))
         self._seen_probabilities = held_out_scores[seen]
-        self._backbone = outcome.backbone
+        self._backbone = result.backbone
         return self
 
     def _check_parameters(self) -> None:
@@ -341,10 +351,16 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
                 warn(f"{name} has no effect, since {reasons[name]}.", UserWarning)
 
     def _reader(self, *, as_fitted: bool = False) -> Reader:
-        options = self.image_size, self.channel, self.bit_depth, self.value_range, self.channel_axis
-        if as_fitted:
-            return Reader(*options, "bands" in self._unchecked, self._predates_3_0)
-        return Reader(*options)
+        """Return how to read images: for a new fit, or as the fitted model was trained to."""
+        return Reader(
+            self.image_size,
+            channel=self.channel,
+            bit_depth=self.bit_depth,
+            value_range=self.value_range,
+            channel_axis=self.channel_axis,
+            drops_the_rest=as_fitted and "bands" in self._unchecked,
+            predates_3_0=as_fitted and self._predates_3_0,
+        )
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Estimate the probability of each label or class.
@@ -371,10 +387,15 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
             folder = None
         if not hasattr(self, "_backbone"):
             self._backbone = Backbone(self.weights_)
-        options, may_mix = (self.batch_size, folder, self.verbose), not self._predates_3_0
         logits = np.empty((len(images), len(self.classes_)))
         for part in chunks(len(images), _IMAGES_AT_ONCE):
-            features = self._backbone.features(images.take(part), *options, may_mix=may_mix)
+            features = self._backbone.features(
+                images.take(part),
+                self.batch_size,
+                folder,
+                self.verbose,
+                may_mix=not self._predates_3_0,
+            )
             logits[part] = apply_last_layer(self.weights_, features)
         return probabilities(logits, multi_label=self.thresholds_ is not None)
 
@@ -418,6 +439,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         return self._decide(self.predict_proba(X))
 
     def _decide(self, scores: FloatArray) -> Any:
+        """Turn probabilities into predictions. The wrappers call this on held-out ones."""
         if self.thresholds_ is None:
             return self.classes_[scores.argmax(axis=1)]
         return (scores >= self.thresholds_).astype(int)
@@ -535,4 +557,5 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
 
 
 def _short_hashes(images: Images) -> NDArray[np.uint64]:
+    """Return the first 64 bits of each image's hash."""
     return np.array([int(digest[:16], 16) for digest in images.digests()], dtype=np.uint64)

@@ -68,7 +68,7 @@ def fine_tune(
     (images, targets), history, epochs = training, state.history, epochs_of(model)
     is_short = model.recipe == "auto"
     n_steps = epochs * math.ceil(len(images) / model.batch_size)
-    tuner = FineTuner(
+    network = FineTuner(
         state.last,
         images.reader.shape,
         dtype_policy(),
@@ -77,7 +77,7 @@ def fine_tune(
         cosine=(learning_rate_of(model), int(_WARM_UP * n_steps), n_steps) if is_short else None,
     )
     if state.optimiser:
-        tuner.load_optimiser(state.optimiser)
+        network.load_optimiser(state.optimiser)
 
     n_done = len(history["loss"])
     with progress_bar("Training", epochs * len(images), model.verbose, n_done * len(images)) as bar:
@@ -88,8 +88,8 @@ def fine_tune(
             bar.set_description(f"Epoch {epoch + 1}/{epochs}", refresh=False)
             # A generator for each epoch lets a resumed fit repeat an unbroken one.
             rng = np.random.default_rng([state.seed, epoch])
-            loss, rate = _run_epoch(model, tuner, training, rate, rng, bar)
-            logits = outputs_of(tuner, validation[0], model.batch_size).astype(float)
+            loss, rate = _run_epoch(model, network, training, rate, rng, bar)
+            logits = outputs_of(network, validation[0], model.batch_size).astype(float)
             if not np.isfinite(logits).all():
                 raise InputError(
                     f"Training diverged in epoch {epoch + 1}. Lower learning_rate from "
@@ -98,14 +98,14 @@ def fine_tune(
             validation_loss = validation[1].loss(logits)
             bar.set_postfix(val_loss=validation_loss, refresh=False)
 
-            state.last = tuner.dump()
+            state.last = network.dump()
             if not is_short and validation_loss < min(history["val_loss"], default=np.inf):
                 state.best = state.last
             history["loss"].append(loss)
             history["val_loss"].append(validation_loss)
             history["learning_rate"].append(rate)
             if path is not None:
-                state.optimiser = tuner.dump_optimiser()
+                state.optimiser = network.dump_optimiser()
                 write_checkpoint(path, state)
 
 
@@ -121,7 +121,7 @@ def _papers_schedule(model: Any, losses: list[float]) -> tuple[float, int]:
 
 def _run_epoch(
     model: Any,
-    tuner: Any,
+    network: Any,
     training: LabelledImages,
     rate: float | None,
     rng: np.random.Generator,
@@ -147,7 +147,7 @@ def _run_epoch(
     def after_step(step: int) -> None:
         bar.update(min(size, len(images) - step * size))
 
-    return tuner.learn(batch_at, math.ceil(len(images) / size), rate, after_step)
+    return network.learn(batch_at, math.ceil(len(images) / size), rate, after_step)
 
 
 def _sampling_grids(

@@ -53,7 +53,7 @@ _VERSION_1_FILES = "?" * 32 + ".safetensors"
 _SAME_LOSS = 2e-3  # losses that differ by a smaller share were computed from the same rows
 
 
-class Outcome(NamedTuple):
+class FitResult(NamedTuple):
     """What a fit found."""
 
     backbone: Backbone
@@ -70,7 +70,7 @@ class Outcome(NamedTuple):
     predates_3_0: bool = False  # whether the fit began in an earlier release
 
 
-def fit_network(model: Any, data: FitData) -> Outcome:
+def fit_network(model: Any, data: FitData) -> FitResult:
     """Fit as the parameters of `model`, a ResNet50Classifier, say."""
     # All draws follow from one seed. None reads no global state.
     rng = np.random.default_rng() if model.random_state is None else make_rng(model.random_state)
@@ -78,11 +78,11 @@ def fit_network(model: Any, data: FitData) -> Outcome:
     if model.fine_tune:
         return _fit_fine_tuned(model, data, seed)
     depth_is_settled = _check_bit_depth(data)
-    start = _Start(model, data, np.random.default_rng(seed))
+    start = _StartingNetwork(model, data, np.random.default_rng(seed))
     return _fit_frozen(model, data, start, seed, depth_is_settled)
 
 
-class _Start:
+class _StartingNetwork:
     """The starting weights, and the features under them. A row's are computed only once."""
 
     def __init__(self, model: Any, data: FitData, rng: np.random.Generator) -> None:
@@ -122,11 +122,11 @@ def _check_bit_depth(data: FitData, *, resumes: bool = False) -> bool:
 def _fit_frozen(
     model: Any,
     data: FitData,
-    start: _Start,
+    start: _StartingNetwork,
     seed: int,
     depth_is_settled: bool,
     also_score: IntArray | None = None,
-) -> Outcome:
+) -> FitResult:
     """Fit only a kernel layer. Every image may train it, and validates it too, when left out."""
     sampler, train = choose_training_rows(
         model.sampler, data, data.in_x_val, seed, start.features_of
@@ -155,7 +155,7 @@ def _fit_frozen(
     else:
         layer |= fit_link(scores, training)
     logits, validation_logits = apply_link(layer, scores), apply_link(layer, validation_scores)
-    return Outcome(
+    return FitResult(
         backbone=start.backbone,
         layer=layer,
         is_fine_tuned=False,
@@ -177,31 +177,33 @@ def _fit_frozen(
 # Fine-tuned
 
 
-def _fit_fine_tuned(model: Any, data: FitData, seed: int) -> Outcome:
+def _fit_fine_tuned(model: Any, data: FitData, seed: int) -> FitResult:
     """Train the whole network. Under the short recipe, the frozen model may still win."""
     path, state = _find_checkpoint(model, data, seed)
     resumes, predates_3_0 = bool(state.last), state.first_version < 3
     if predates_3_0:
         data = _as_before_3_0(data)
     depth_is_settled = _check_bit_depth(data, resumes=resumes)
-    start = _Start(model, data, np.random.default_rng(state.seed))
+    start = _StartingNetwork(model, data, np.random.default_rng(state.seed))
 
+    # Divide the rows, unless the checkpoint has them, and decode those that every epoch needs.
     if state.validation is None:
         state.validation = hold_out(data, model.validation_fraction, state.seed)
     held_out = state.validation
     images, validation = data.validation_rows(held_out)
     watched = _watched_rows(data, held_out)
-    barred = held_out if predates_3_0 else np.append(held_out, data.in_x_val)
+    excluded = held_out if predates_3_0 else np.append(held_out, data.in_x_val)
     sampler, train = choose_training_rows(
-        model.sampler, data, barred, state.seed, start.features_of
+        model.sampler, data, excluded, state.seed, start.features_of
     )
     if state.train is not None and not np.array_equal(train, state.train):
-        sampler, train = None, state.train
+        sampler, train = None, state.train  # an earlier release drew others from this seed
     state.train, distinct = train, np.unique(train)
     warn_of_hours(model, state, data.images.take(train))
     data.images.take(distinct).keep(model.verbose)
     images.keep(model.verbose)
 
+    # Fit the frozen model and a last layer to start from, and then train.
     training, related = data.training_targets(train).take(distinct), data.related_among(distinct)
     frozen = None
     if model.recipe == "auto":
@@ -215,6 +217,7 @@ def _fit_fine_tuned(model: Any, data: FitData, seed: int) -> Outcome:
     del start  # and its features
     fine_tune(model, state, path, (data.images.take(train), data.targets.take(train)), watched)
 
+    # Score the validation rows. The short recipe first gets the frozen model's kind of last layer.
     weights = state.best or state.last
     backbone = Backbone(weights)
     layer = {name: weights[name] for name in ("fc.weight", "fc.bias")}
@@ -230,12 +233,12 @@ def _fit_fine_tuned(model: Any, data: FitData, seed: int) -> Outcome:
     logits = apply_last_layer(layer, features)
 
     if frozen is not None:
-        rivals = frozen.validation_logits
+        frozen_logits = frozen.validation_logits
         if data.validation is None:
-            rivals = frozen.scored_logits[np.searchsorted(frozen.scored, held_out)]
-        if not _ranks_better(logits, rivals, validation):
+            frozen_logits = frozen.scored_logits[np.searchsorted(frozen.scored, held_out)]
+        if not _ranks_better(logits, frozen_logits, validation):
             return frozen._replace(history=state.history)
-    return Outcome(
+    return FitResult(
         backbone=backbone,
         layer=layer,
         is_fine_tuned=True,
@@ -268,13 +271,15 @@ def _watched_rows(data: FitData, held_out: IntArray) -> LabelledImages:
     return images, targets
 
 
-def _ranks_better(logits: FloatArray, rivals: FloatArray, targets: Targets) -> bool:
+def _ranks_better(logits: FloatArray, frozen_logits: FloatArray, targets: Targets) -> bool:
     """Tell whether `logits` beat the frozen model's by over a standard error, in mean precision.
 
     The measure is each label's average precision, which needs no thresholds. A near tie goes to
     the frozen model, since it tunes its thresholds on all the rows, and not on a fifth of them.
     """
-    ours, theirs = (probabilities(values, targets.multi_label) for values in (logits, rivals))
+    ours, theirs = (
+        probabilities(values, targets.multi_label) for values in (logits, frozen_logits)
+    )
     gains = []
     for label, truth in enumerate(targets.truth.T):
         weights = targets.weights * targets.known[:, label]
@@ -375,7 +380,7 @@ def _repeats_version_1(model: Any, data: FitData, state: Checkpoint) -> bool:
     rng, held_out = np.random.default_rng(state.seed), data.images.rows[:0]
     if data.validation is None:
         held_out = version_1_hold_out(data.labels, model.validation_fraction, rng)
-    features_of = _Start(model, data, rng).features_of
+    features_of = _StartingNetwork(model, data, rng).features_of
     _, train = choose_training_rows(model.sampler, data, held_out, state.seed, features_of)
     n_steps = len(state.history["loss"]) * math.ceil(len(train) / model.batch_size)
     if state.optimiser[0] != n_steps:

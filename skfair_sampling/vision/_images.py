@@ -48,9 +48,9 @@ _MOST_CAMERA_BITS = 14
 _COLOURS = {"red": 0, "green": 1, "blue": 2}
 _ROUNDING = 1e-5  # how far past white, as a share of it, a float may stray
 _OPAQUE_SHARE = 0.1  # at least this share of what is visible is opaque, if a band is transparency
-_GROUNDS = (255, 0, 128)  # for a transparent image, in order of preference
-_LEAST_CONTRAST = 32  # a colour that is nearer to the ground than this is lost on it
-_MOST_LOST = 0.1  # the share of what is visible that a preferred ground may hide
+_BACKGROUNDS = (255, 0, 128)  # for a transparent image, in order of preference
+_LEAST_CONTRAST = 32  # a colour that is nearer to the background than this is lost on it
+_MOST_LOST = 0.1  # the share of what is visible that a preferred background may hide
 
 
 def read_images(X: Any, reader: "Reader", name: str = "X") -> "Images":
@@ -290,7 +290,7 @@ class Reader:
         values, alpha = self._bands_and_alpha(picture)
         pixels = self._scaled(values, picture)
         if alpha is not None and not self.predates_3_0:
-            pixels = _on_a_ground(pixels, alpha)
+            pixels = _on_a_background(pixels, alpha)
         if pixels.shape[:2] != self.shape:
             planes = (Image.fromarray(plane) for plane in np.moveaxis(pixels, 2, 0))
             resized = (
@@ -392,17 +392,17 @@ def _ends_in_transparency(values: NDArray[Any], is_marked: bool) -> bool:
     return n_opaque >= _OPAQUE_SHARE * n_visible or not np.ptp(values[last != 0, :-1], axis=0).any()
 
 
-def _on_a_ground(pixels: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
+def _on_a_background(pixels: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
     """Lay an image over white or, where that would hide much of it, over black or grey."""
     if alpha.min() == alpha.max():
         return pixels
     opacity = (alpha / alpha.max()).astype(np.float32)[..., None]
     lost = []
-    for ground in _GROUNDS:
-        is_like = np.abs(pixels.astype(np.float32) - ground) < _LEAST_CONTRAST
+    for background in _BACKGROUNDS:
+        is_like = np.abs(pixels.astype(np.float32) - background) < _LEAST_CONTRAST
         lost.append(np.average(is_like.all(axis=2, keepdims=True), weights=opacity))
-    ground = _GROUNDS[np.maximum(lost, _MOST_LOST).argmin()]
-    laid = opacity * pixels + (1 - opacity) * ground
+    background = _BACKGROUNDS[np.maximum(lost, _MOST_LOST).argmin()]
+    laid = opacity * pixels + (1 - opacity) * background
     return np.rint(laid).astype(np.uint8) if pixels.dtype == np.uint8 else laid
 
 

@@ -25,7 +25,7 @@ import_keras()  # with a back end that is installed
 import keras  # noqa: E402
 from keras import layers, ops  # noqa: E402
 
-# The images, where to sample each (see `_resample`), their targets and their weights.
+# The images, where to sample each (see `_crop_and_flip`), their targets and their weights.
 Batch = tuple[tuple[Pixels, FloatArray], FloatArray, FloatArray]
 UNKNOWN = -1.0  # among targets that are otherwise 0 or 1
 
@@ -200,8 +200,8 @@ class FineTuner(Network):
         self._adam = keras.optimizers.Adam(rate)
         pixels = keras.Input((*shape, None), dtype="float32")
         grids = keras.Input((2, 2), dtype="float32")
-        resample = layers.Lambda(_resample, output_shape=(*shape, None), dtype="float32")
-        self.trainer = keras.Model([pixels, grids], self.model(resample([pixels, grids])))
+        crop = layers.Lambda(_crop_and_flip, output_shape=(*shape, None), dtype="float32")
+        self.trainer = keras.Model([pixels, grids], self.model(crop([pixels, grids])))
         class_loss = keras.losses.CategoricalCrossentropy(from_logits=True)
         # Under mixed_float16, Keras wraps Adam in an optimiser that scales the loss.
         self.trainer.compile(self._adam, _label_loss if multi_label else class_loss)
@@ -297,7 +297,7 @@ class _Batches(keras.utils.PyDataset):
         return self._batch_at(step)
 
 
-def _resample(inputs: list[Any]) -> Any:
+def _crop_and_flip(inputs: list[Any]) -> Any:
     """Crop and flip images on the device, by bilinear interpolation along each axis.
 
     The inputs are the images and their grids, of shape (n_images, 2, 2). For the rows and for the

@@ -121,6 +121,7 @@ def read_fit_data(
     sampler: Any,
     X: Any,
     y: Any,
+    *,
     sample_weight: Any,
     groups: Any,
     X_val: Any,
@@ -234,7 +235,7 @@ def version_1_hold_out(labels: Labels, share: float, rng: np.random.Generator) -
 def choose_training_rows(
     sampler: Any,
     data: FitData,
-    barred: IntArray,
+    excluded: IntArray,
     seed: int,
     features_of: Callable[[IntArray], FloatArray],
 ) -> tuple[Any, IntArray]:
@@ -246,7 +247,7 @@ def choose_training_rows(
         The classifier's own. Those of a pipeline have run already.
     data : FitData
         The arguments of ``fit``.
-    barred : ndarray
+    excluded : ndarray
         The rows of X that must not be trained on.
     seed : int
         For a sampler that has none.
@@ -254,7 +255,7 @@ def choose_training_rows(
         Computes the features of some rows, which stand in for their images.
     """
     rows = data.images.rows if data.drawn is None else data.drawn
-    rows = rows[~np.isin(rows, barred)]
+    rows = rows[~np.isin(rows, excluded)]
     if not len(rows):
         raise InputError(
             "Every training image is among those to validate on. If X_val repeats X, leave out "

@@ -125,7 +125,7 @@ def test_crops_and_flips_are_scipys_bilinear_samples(flips, crops):
     )
     tensors = [keras.ops.convert_to_tensor(array) for array in (pixels, grids)]
     for image, grid, found in zip(
-        pixels, grids, keras.ops.convert_to_numpy(_network._resample(tensors)), strict=True
+        pixels, grids, keras.ops.convert_to_numpy(_network._crop_and_flip(tensors)), strict=True
     ):
         lines = [first + step * np.arange(n) for (first, step), n in zip(grid, (9, 7), strict=True)]
         expected = map_coordinates(
