@@ -52,6 +52,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     ----------
     image_size : int or tuple of two ints, default=512
         Every image is resized to a square of this many pixels a side, or to (height, width).
+        A side has at most 8,192.
     fine_tune : bool, default=True
         Whether to train the whole network. False computes each image's features once, and
         fits only a last layer, in closed form. It then trains on every image, and validates
@@ -72,7 +73,8 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         the starting `weights`. If it has no seed, it gets one from `random_state`.
     weights : "imagenet", path or None, default="imagenet"
         The starting point: ``timm/resnet50.a1_in1k`` from the Hugging Face hub at a
-        pinned revision, a safetensors file in that layout, or random weights.
+        pinned revision (100 MB, downloaded once), a safetensors file in that layout, or random
+        weights. The file may be a saved model, or a deeper or wider ResNet50.
     channel : {"red", "green", "blue", "first"}, int or tuple of three ints, default=None
         The one colour or band to use, shown to the network as grey, or the three bands to
         show as red, green and blue. Bands are numbered from 0. None takes grey and colour
@@ -82,11 +84,12 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         None takes them as last in an array, and refuses a shape that leaves it in doubt.
     bit_depth : int, default=None
         The bits in use in images stored with more than 8, such as 12 for many cameras.
-        None means 16 for 16-bit types, 8 for other integers, and 0 to 1 for floats, and
-        refuses 16-bit images that would all be nearly black.
+        None takes the depth that a file states, or else 16 for 16-bit types, 8 for other
+        integers, and 0 to 1 for floats. It refuses values outside that range, and 16-bit images
+        if 32 of them have no value above 16,383. For floats of 0 to 255, set it to 8.
     value_range : tuple of two numbers, default=None
         The values that stand for black and white, in place of `bit_depth`, such as
-        ``(0, 10000)`` for reflectance. Values beyond them are clipped.
+        ``(0, 10000)`` for reflectance or ``(-1000, 400)`` for CT. Values beyond them are clipped.
     flips : bool, default=False
         Whether to flip training images at random, left to right and top to bottom.
     batch_size : int, default=16
@@ -96,7 +99,8 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     patience : int, default=20
         The paper's recipe stops after this many epochs with no lower validation loss.
     lr_patience : int, default=10
-        Its learning rate falls tenfold after this many. The other recipe uses neither.
+        The paper's recipe divides the learning rate by ten after this many such epochs.
+        ``recipe="auto"`` uses neither this nor `patience`, and warns if they are set.
     train_batch_norm : bool, default=False
         Whether fine-tuning updates batch normalisation, whose statistics drift on small
         batches. It always does from random weights.
@@ -109,12 +113,14 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         paper, among every distinct score, or among a list.
     checkpoint : path, default=None
         A folder that gets a checkpoint after every epoch. A fit with the same data and
-        parameters resumes from it. Under the paper's recipe, `epochs` and `patience` may be
-        raised; under the other, `epochs` shapes the rate, so a change starts a new fit. A frozen
-        fit keeps its features there, if there is no `memory`.
+        parameters resumes from it, even if the files have moved. `memory`, `thresholds` and
+        `verbose` may change. Under the paper's recipe, `epochs` and `patience` may be raised;
+        under the other, `epochs` shapes the rate, so a change starts a new fit. A frozen fit
+        keeps its features there, if there is no `memory`.
     memory : path or joblib.Memory, default=None
         A folder that keeps each image's features under the starting `weights`, so that the
-        fits and predictions of a search compute them once. :meth:`save` leaves it out.
+        fits and predictions of a search compute them once. It grows by 8 kB an image, or 32 kB
+        with `flips`, and processes can share it. :meth:`save` leaves it out.
     verbose : bool or "auto", default="auto"
         Whether to show progress and the time left. ``"auto"`` does on a terminal, for long work.
     random_state : int, RandomState instance or None, default=None
@@ -128,8 +134,9 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     thresholds_ : ndarray of shape (n_labels,) or None
         Each label's threshold. None for classes.
     history_ : dict of list
-        For each epoch, the ``loss``, the ``val_loss`` and the first ``learning_rate``. With
-        ``fine_tune=False`` each has one entry: the held-out losses, and a rate of 0.
+        For each epoch, the ``loss``, the ``val_loss`` and the first ``learning_rate``, even if
+        the frozen model was then kept. With ``fine_tune=False`` each has one entry: the held-out
+        losses, and a rate of 0.
     classes_ : ndarray
         The classes, or the positions of the labels.
     label_names_ : list or None
@@ -137,12 +144,29 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
     weights_ : dict of ndarray
         The network's weights, named as in timm.
     sampler_ : sampler or None
-        The fitted clone of `sampler`. :meth:`save` keeps its parameters only.
+        The fitted clone of `sampler`. It is None in a model from :meth:`load`, and in a resumed
+        fit whose checkpoint has other rows than the sampler now picks.
     train_indices_ : ndarray
         The rows of X that were trained on, after the split and the sampler. In a pipeline,
         positions count the rows before any sampler.
     validation_indices_ : ndarray
-        The rows of X that were validated on. Empty if ``X_val`` was given.
+        The rows of X that were validated on. A frozen model leaves each out in turn, so they
+        include those it trained on. Empty if ``X_val`` was given.
+
+    Notes
+    -----
+    TIFF, DICOM, PNG, JPEG 2000 and PPM are read at their full depth, and Pillow reads other
+    formats. Every image is scaled in the same way, never by its own brightest pixel or its own
+    DICOM window. DICOM's rescaling and MONOCHROME1 are followed, and a GeoTIFF's pixels with no
+    data are black. Unless `channel` holds numbers, a transparent image is laid over white or, where
+    that would hide it, over black or grey.
+
+    Fine-tuning keeps its decoded images. Those to train on may take a quarter of the free memory,
+    up to 2 GB, and so may those to validate on. The rest go to a temporary file, in ``TMPDIR``.
+
+    On a TPU, or an NVIDIA GPU from the A100 on, the network works in mixed bfloat16 precision,
+    unless Keras's global policy is set. ``keras.config.set_dtype_policy`` sets that, and building
+    a Keras model of your own first sets it to float32.
 
     Examples
     --------
@@ -247,11 +271,12 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         sample_weight : array-like of shape (n_images,), default=None
             The weight of each row in training. It does not count in the choice of thresholds.
         groups : array-like of shape (n_images,), default=None
-            Marks related rows, such as one patient's images. They are held out together, as
-            copies of an image always are, and go on to a sampler that has ``max_per_group``.
+            Marks related rows, such as one patient's images. They are held out together, and go
+            on to a sampler that has ``max_per_group``. Copies of an image are held out together
+            too, given at least ten distinct images.
         X_val, y_val : array-like, default=None
             Validation rows, in place of those held out of X. Named labels are matched to
-            those of y by name. An image that is in both is not trained on.
+            those of y by name. Given ten distinct images, one that is in both is not trained on.
         sample_weight_val : array-like, default=None
             The weight of each row in validation: one for each image of `X_val` or, without
             it, of X.
@@ -509,7 +534,8 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
         keras.Model
             From RGB pixels of 0 to 255, of shape (n_images, height, width, 3) at `image_size`, to
             the numbers of :meth:`predict_proba`. It picks `channel` itself; if that holds numbers,
-            it takes all of an image's bands. Resizing and `value_range` are left to the caller.
+            it takes all of an image's bands. Decoding, scaling to that range and resizing are
+            left to the caller.
         """
         from skfair_sampling.vision._network import export
 

@@ -59,7 +59,7 @@ def resnet50_features(
     Returns
     -------
     ndarray of shape (n_images, 2048)
-        The mean of the last convolutional stage over the image.
+        The mean of the last convolutional stage over the image. Wider `weights` give more.
 
     Examples
     --------

@@ -40,7 +40,8 @@ Pixels = NDArray[Any]
 
 _MOST_THREADS = 16
 _ROWS_A_TASK = 8  # that a thread decodes at a time
-_MEMORY_SHARE, _MOST_IN_MEMORY = 0.25, 2e9  # bytes; a container may allow less than is free
+# For each call of `Images.keep`. The limit is in bytes: a container may allow less than is free.
+_MEMORY_SHARE, _MOST_IN_MEMORY = 0.25, 2e9
 _QUIET_SECONDS = 3  # work that ends sooner shows no progress bar, unless one is asked for
 _DEPTH_SAMPLE = 32  # this many images are looked at, to see whether they use all 16 bits
 _MOST_CAMERA_BITS = 14
