@@ -337,7 +337,8 @@ class FairThresholdClassifier(Tuner):
             As in `fit`. For a blind rule it may lack the sensitive columns.
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
             The rows' sensitive values, if `sensitive_columns` is None. Each group must have
-            been seen in `fit`. A blind rule does not read them.
+            been seen in `fit`. A blind rule does not read them. In a search, they take metadata
+            routing and this package's scorers.
 
         Returns
         -------

@@ -270,6 +270,11 @@ def read_target(y: Any) -> tuple[Any, Labels]:
     NaN in a matrix is an unknown label.
     """
     labels = read_labels(y, unknown=True)
+    if labels.is_lists and len(labels.names) == 1:
+        raise InputError(
+            f"y lists only the one label {labels.names[0]!r}, which a classifier takes as two "
+            f"classes. Pass [{labels.names[0]!r} in row for row in y]."
+        )
     if labels.is_lists or (labels.is_matrix and count_columns(as_table(y)) != len(labels.names)):
         y, known = labels.per_row().toarray().astype(int), known_labels(labels)
         y = y if known is None else np.where(known, y, np.nan)

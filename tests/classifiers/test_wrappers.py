@@ -152,3 +152,18 @@ def test_lists_of_labels_are_scored_with_a_label_that_training_lacked(tags):
         assert model.score(X, with_new) == pytest.approx(right[50:].sum() / len(right))
     with pytest.raises(ValueError, match="MultiLabelBinarizer makes"):
         ResampledClassifier(None, RidgeClassifier()).fit(X, lists)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        PerLabelThresholdClassifier(LogisticRegression(), random_state=0),
+        FairThresholdClassifier(LogisticRegression(), 0, random_state=0),
+    ],
+)
+def test_lists_of_one_label_are_told_to_be_two_classes(model, hiring):
+    X, y = hiring
+    lists = [{"hired"} if hired else set() for hired in y]
+    with pytest.raises(ValueError, match=r"Pass \['hired' in row for row in y\]"):
+        clone(model).fit(X, lists)
+    assert clone(model).fit(X, ["hired" in row for row in lists]).score(X, y) > 0.6
