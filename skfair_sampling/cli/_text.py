@@ -299,6 +299,8 @@ def _records_in(document: Any, name: str) -> list[dict[str, Any]]:
         return document
     coco: Any = [document.get(key, []) for key in _COCO] if isinstance(document, dict) else [None]
     if not (all(map(is_table, coco)) and coco[0] and "annotations" in document):
+        if isinstance(document, dict) and ".jsonl" in name.lower():  # which has a single line
+            return [document]
         raise InputError(
             f"{name} is one JSON document, but neither a list of objects nor a COCO file. Save "
             "its rows on their own, as a list of objects or with one object a line."

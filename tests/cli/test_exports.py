@@ -126,3 +126,9 @@ def test_a_json_list_of_objects_is_a_table(run):
     Path("in.json").write_text(json.dumps(rows, indent=1))
     written = run("select in.json --labels tag -k 1.0 -o -").out
     assert list(map(json.loads, written.splitlines())) == rows
+
+
+def test_json_lines_with_a_single_line_are_one_row(run):
+    Path("in.jsonl").write_text('{"tag": ["oak", "elm"], "size": 3}\n')
+    written = run("select in.jsonl --labels tag -k 1.0 -o -").out
+    assert json.loads(written) == {"tag": ["oak", "elm"], "size": 3}
