@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,6 +38,24 @@ def suggest(wrong: Any, known: Iterable[Any]) -> str:
     if near:
         return f"Did you mean {' or '.join(repr(by_text[text]) for text in near)}?"
     return f"Choose from {listed(list(by_text.values()))}."
+
+
+class Advice(str):
+    """A sentence of a result that names an argument, which is given with backticks around it.
+
+    It reads as plain text, and is stored as that. Like an error or a warning, it keeps the marked
+    form as ``cause``, in which a command puts its flag in place of the argument.
+    """
+
+    cause: str
+
+    def __new__(cls, marked: str) -> Self:
+        advice = super().__new__(cls, _unmarked(marked))
+        advice.cause = marked
+        return advice
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -2,31 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from skfair_sampling._core.registry import GROUP_METRICS
-from skfair_sampling.exceptions import _unmarked
 
 FOUR_FIFTHS = 0.8  # the ratio of selection rates below which US hiring guidelines ask why
 NOT_SHARES = "mean_score", "roc_auc", "calibration_gap"  # of an audit's metrics
-
-
-class Advice(str):
-    """A sentence of a result that names an argument, which is given with backticks around it.
-
-    It reads as plain text, and is stored as that. Like an error or a warning, it keeps the marked
-    form as ``cause``, in which a command puts its flag in place of the argument.
-    """
-
-    cause: str
-
-    def __new__(cls, marked: str) -> Self:
-        advice = super().__new__(cls, _unmarked(marked))
-        advice.cause = marked
-        return advice
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self),)
 
 
 def text_of(value: Any, longest: int = 32) -> str:

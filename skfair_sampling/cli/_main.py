@@ -57,11 +57,8 @@ def main(arguments: list[str] | None = None) -> int:
     2
     """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    # A command sets `name_row` once it knows which line of the file each row is, and
-    # `show_warning` fills `warned`.
-    options = argparse.Namespace(
-        arguments=arguments, debug=False, warned={}, name_row="row {}".format
-    )
+    # A command sets `name_row` once it knows which line of the file each row is.
+    options = argparse.Namespace(arguments=arguments, debug=False, name_row="row {}".format)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks
     try:

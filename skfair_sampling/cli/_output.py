@@ -148,9 +148,8 @@ def say(kind: str, message: object) -> None:
 
 
 def show_warning(options: Namespace, warning: object, *_: Any) -> None:
-    """Print one of the library's warnings, and keep its wording for a result that repeats it."""
-    options.warned[str(warning)] = text = in_flags(warning, options)
-    say("warning", text)
+    """Print one of the library's warnings."""
+    say("warning", in_flags(warning, options))
 
 
 def in_flags(message: object, options: Namespace) -> str:

@@ -20,7 +20,7 @@ from skfair_sampling.cli._flags import (
     read_bins,
     seed_of,
 )
-from skfair_sampling.cli._output import present, save_report, say, stage
+from skfair_sampling.cli._output import in_flags, present, save_report, say, stage
 from skfair_sampling.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -105,8 +105,7 @@ def run(options: Namespace) -> int:
     with stage("Splitting"):
         arguments = _arguments(source, samples, names)
         result = stratified_split(sizes=sizes, random_state=seed, **arguments)
-    in_flags = (options.warned.get(text, text) for text in result.shortfalls)
-    result = replace(result, shortfalls=tuple(in_flags))
+    result = replace(result, shortfalls=tuple(in_flags(own, options) for own in result.shortfalls))
     part_of_row = result.parts if samples is None else result.parts[samples.of_row]
     if options.output:
         _write(source, names, part_of_row)

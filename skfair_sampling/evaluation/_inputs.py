@@ -25,7 +25,7 @@ from skfair_sampling._core.containers import (
 )
 from skfair_sampling._core.factorize import combine, factorize, is_missing, kind_of
 from skfair_sampling._core.labels import ScoresError, is_label_lists, read_labels
-from skfair_sampling._core.messages import listed, suggest
+from skfair_sampling._core.messages import Advice, listed, suggest
 from skfair_sampling._core.parameters import check_number, is_real
 from skfair_sampling._core.predictions import Outcomes, read_outcomes
 from skfair_sampling._core.scores import (
@@ -39,7 +39,7 @@ from skfair_sampling._core.scores import (
 from skfair_sampling._core.sensitive import Columns, Groups, read_groups
 from skfair_sampling._core.statistics import Sample
 from skfair_sampling._core.stored import Stored
-from skfair_sampling._report.text import Advice, column_text, group_text, joined, plural, text_of
+from skfair_sampling._report.text import column_text, group_text, joined, plural, text_of
 from skfair_sampling.exceptions import InputError
 from skfair_sampling.metrics._decisions import top_thresholds
 

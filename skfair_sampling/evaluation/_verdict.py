@@ -9,6 +9,7 @@ import numpy as np
 
 from skfair_sampling._core.containers import has_rows
 from skfair_sampling._core.labels import positive_class
+from skfair_sampling._core.messages import Advice
 from skfair_sampling._core.parameters import check_choice, check_number
 from skfair_sampling._core.registry import GROUP_METRICS, GroupMetric
 from skfair_sampling._report.intervals import Entry
@@ -21,7 +22,6 @@ from skfair_sampling._report.page import (
     tidy_table,
 )
 from skfair_sampling._report.text import (
-    Advice,
     capitalized,
     column_text,
     joined,

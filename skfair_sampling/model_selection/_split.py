@@ -20,11 +20,11 @@ from skfair_sampling._core.containers import (
     is_dask,
 )
 from skfair_sampling._core.labels import Labels
-from skfair_sampling._core.messages import listed, warn
+from skfair_sampling._core.messages import Advice, listed, warn
 from skfair_sampling._core.parameters import is_int, is_real, make_rng
 from skfair_sampling._core.related import Related, read_related
 from skfair_sampling._core.sensitive import read_groups, split_features
-from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning, _unmarked
+from skfair_sampling.exceptions import InputError, InputTypeError, SplitWarning
 from skfair_sampling.model_selection._linking import NO_REPEATS
 from skfair_sampling.model_selection._plan import plan_split
 from skfair_sampling.model_selection._problem import ROWS, SplitProblem, count_pairs, count_units
@@ -142,7 +142,7 @@ def stratified_split(
     )
     for shortfall in result.shortfalls:
         warn(shortfall, SplitWarning)
-    return replace(result, shortfalls=tuple(map(_unmarked, result.shortfalls)))
+    return replace(result, shortfalls=tuple(map(Advice, result.shortfalls)))
 
 
 def split_labels(
