@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from skfair_sampling.demv import DEMVSampler
     from skfair_sampling.subsets import HerdingSampler
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 __all__ = [
     "CoverageResult",

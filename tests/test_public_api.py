@@ -4,6 +4,7 @@
 """
 
 import ast
+import copyreg
 import inspect
 import pickle
 import pkgutil
@@ -15,8 +16,6 @@ from pathlib import Path
 import pytest
 
 from skfair_sampling.cli._main import make_parser
-from skfair_sampling.evaluation import fairest_within
-from skfair_sampling.metrics import make_fairness_scorer
 
 RECORD = Path(__file__).with_name("public_api.txt")
 RECORDED = RECORD.read_text().splitlines()
@@ -28,7 +27,6 @@ PUBLIC = {
     for item in module.__all__
 }
 OURS = {n: item for n, item in PUBLIC.items() if item.__module__.startswith("skfair_sampling")}
-RETURNED = [type(make_fairness_scorer("accuracy")), type(fairest_within())]
 COMMANDS = make_parser()._subparsers._group_actions[0].choices
 
 
@@ -55,8 +53,12 @@ def public_surface():
             continue
         yield name + signature(item)
         yield from members(name, item) if inspect.isclass(item) else ()
-    for item in [*OURS.values(), *RETURNED]:
-        yield f"pickled as {item.__module__.partition('._')[0]} {item.__name__}"
+    for item in OURS.values():
+        if item not in copyreg.dispatch_table and "._" not in item.__module__:
+            yield f"pickled as {item.__module__} {item.__name__}"
+    for cls, reduce in copyreg.dispatch_table.items():  # which `publish` fills
+        if cls.__module__.startswith("skfair_sampling"):
+            yield f"pickled as {reduce.args[0].replace(':', ' ')}"
     for command, parser in COMMANDS.items():
         for action in parser._actions[1:]:
             flags = " ".join(action.option_strings) or action.dest

@@ -19,6 +19,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 from sklearn.base import clone
 
+from skfair_sampling import _restore
 from skfair_sampling._core.stored import Stored
 from skfair_sampling.vision import ResNet50Classifier, resnet50_features
 
@@ -144,14 +145,20 @@ def pickled_1_1():
     return pickle.loads((STORED / "objects-1.1.0.pickle").read_bytes())
 
 
-@pytest.mark.parametrize(("release", "n_classes"), [("1.1.0", 24), ("2.0.0", 35)])
+@pytest.mark.parametrize(("release", "n_classes"), [("1.1.0", 24), ("2.0.0", 35), ("3.0.0", 36)])
 def test_every_class_in_a_pickle_can_grow(release, n_classes):
     ours = set()
+
+    def restore_and_record(*arguments):
+        ours.add(type(restored := _restore(*arguments)))
+        return restored
 
     class Recording(pickle.Unpickler):
         def find_class(self, module, name):
             found = super().find_class(module, name)
-            if module.startswith("skfair_sampling"):
+            if found is _restore:  # from 3.0, pickles name their classes through this
+                return restore_and_record
+            if module.startswith("skfair_sampling") and isinstance(found, type):
                 ours.add(found)
             return found
 
@@ -373,3 +380,57 @@ def test_results_of_2_0(pickled_2_0, expected_2_0, tmp_path):
     for name in ("audit", "evaluation", "comparison", "split"):
         pickled_2_0[name].to_html(tmp_path / name)
         assert "<table" in (tmp_path / name).read_text()
+
+
+@pytest.fixture(scope="module")
+def expected_3_0():
+    return json.loads((STORED / "expected-3.0.0.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def pickled_3_0():
+    return pickle.loads((STORED / "objects-3.0.0.pickle").read_bytes())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("seeing", "blind", "blind odds", "classes", "labels", "untreated"),
+        *("thresholds", "related", "tuned", "resampled", "each label"),
+    ],
+)
+def test_classifiers_of_3_0(name, pickled_3_0, expected_3_0):
+    model = pickled_3_0[name]
+    assert model.predict(people_with_a_proxy()[:60]).tolist() == expected_3_0[name]
+    assert repr(clone(model)) == repr(model)
+
+
+def test_margins_a_scorer_and_a_resnet_of_3_0(pickled_3_0, expected_3_0, expected_v4):
+    X, y = people_with_a_proxy(), people()[1]
+    assert_allclose(pickled_3_0["blind"].decision_margin(X[:8]), expected_3_0["margins"], 1e-5)
+    score = pickled_3_0["scorer"](pickled_3_0["seeing"], X, y)
+    assert score == pytest.approx(expected_3_0["scorer"])
+    chances = pickled_3_0["resnet"].predict_proba(colours_on_a_clear_ground()[0][:8])
+    assert_allclose(chances, expected_v4["probabilities"], atol=1e-4)
+
+
+def test_samplers_and_splits_of_3_0(pickled_3_0, expected_3_0):
+    X, labels = people_with_a_proxy(), people()[2]
+    for name, rows in expected_3_0["rows"].items():
+        assert pickled_3_0[name].sample_indices_.tolist() == rows
+        assert len(clone(pickled_3_0[name]).fit(X, labels).sample_indices_) == 50
+    assert_allclose(pickled_3_0["demv"].sample_weights_[:12], expected_3_0["weights"])
+    split = pickled_3_0["split"]
+    assert_array_equal(split.label_counts, [labels[rows].sum(axis=0) for rows in split.indices])
+    assert [len(test) for _, test in pickled_3_0["folds"].split(X, X[:, 1])] == [200] * 3
+
+
+def test_results_of_3_0(pickled_3_0, expected_3_0, tmp_path):
+    for verdict in (pickled_3_0["verdict"], pickled_3_0["audit"].check(min_disparate_impact=0.8)):
+        assert_allclose(verdict.table["low"], expected_3_0["verdict"])
+    assert_allclose(pickled_3_0["evaluation"].by_group["low"], expected_3_0["evaluation"])
+    assert_allclose(pickled_3_0["comparison"].pooled["value"], expected_3_0["comparison"])
+    pages = [pickled_3_0[name] for name in ("audit", "evaluation", "comparison", "split", "demv")]
+    for number, result in enumerate([*pages, pickled_3_0["coverage"].result_]):
+        result.to_html(tmp_path / str(number))
+        assert "<table" in (tmp_path / str(number)).read_text()
