@@ -16,6 +16,7 @@ extensions = [
     "numpydoc",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
+    "sphinx_copybutton",
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build", "examples", "sg_execution_times.rst"]
@@ -24,6 +25,7 @@ myst_heading_anchors = 3
 default_role = "literal"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+copybutton_exclude = ".linenos, .gp, .go"  # copy the code without its prompts and output
 plot_formats = [("png", 110)]
 plot_html_show_formats = plot_html_show_source_link = False
 plot_rcparams = {"figure.figsize": (7, 3.5), "figure.constrained_layout.use": True}
