@@ -163,6 +163,7 @@ class ResNet50Classifier(Stored, ClassifierMixin, BaseEstimator):
 
     Fine-tuning keeps its decoded images. Those to train on may take a quarter of the free memory,
     up to 2 GB, and so may those to validate on. The rest go to a temporary file, in ``TMPDIR``.
+    A frozen fit takes about 32 kB an image.
 
     On a TPU, or an NVIDIA GPU from the A100 on, the network works in mixed bfloat16 precision,
     unless Keras's global policy is set. ``keras.config.set_dtype_policy`` sets that, and building
